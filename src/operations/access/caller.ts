@@ -18,6 +18,11 @@ export interface Caller {
 export const ANYONE: Caller = { name: '(anyone)', scope: 'read', roles: [] };
 export const THE_SERVER: Caller = { name: '(server)', scope: 'admin', roles: [] };
 
+/** Whose share of a bound the caller uses. The tokens of one role have one share between them. */
+export function tenantOf({ name, roles }: Caller): string {
+  return roles.length > 0 ? `the role ${roles.toSorted().join(', ')}` : name;
+}
+
 /** `some-role` is as much as can be asked before the role is known. */
 export type Need = 'read' | 'some-role' | { readonly role: string } | 'admin';
 
