@@ -125,6 +125,16 @@ test('a server that falls silent, or talks nonsense, is dialled again', async ()
   expect(agent.child.exitCode).toBeNull();
 });
 
+test('what a later server adds is ignored, whatever version it names', async () => {
+  const rig = await standIn();
+  rig.greeting = { ...rig.greeting, protocol: 99, novelty: true };
+  await rig.agent();
+  rig.send({ type: 'novelty' });
+  rig.send({ novelty: true });
+  await rig.caughtUp();
+  expect(rig.hellos).toHaveLength(1);
+});
+
 async function simulated(rig, hosts) {
   const file = join(rig.dir, 'hosts.json');
   writeFileSync(file, JSON.stringify(hosts));

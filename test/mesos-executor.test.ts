@@ -161,7 +161,6 @@ describe.skipIf(process.platform !== 'linux')('on Linux, which the stand-in need
 
   test.each([
     [{ data: btoa('thrift') }, "the task's data was not written by Boreal"],
-    [{ data: btoa('{"protocol":999,"launch":{}}') }, 'upgrade Boreal on this host'],
     [{ flags: '--single-user --task-user www' }, '--task-user: needs an agent that is root'],
   ])('a launch that cannot work fails with the cause: %j', async (options, cause) => {
     const run = await launch({ command: 'true' }, options);

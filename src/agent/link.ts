@@ -11,8 +11,8 @@ import {
   type Commands,
   CONTROL_PATH,
   MISSED_HEARTBEATS,
+  PROTOCOL,
   type ServerMessage,
-  SPOKEN,
   type StreamRequest,
 } from '../protocol/agent.ts';
 import { type Caller, dial } from './dial.ts';
@@ -25,7 +25,6 @@ const GREETING_TIMEOUT_MS = 15 * SECOND;
 const DOUBT_MS = 2 * SECOND;
 
 const welcomeSchema = z.object({
-  protocol: z.int().min(SPOKEN.min).max(SPOKEN.max),
   cluster: z.string().min(1).max(64),
   epoch: z.int(),
   heartbeatMs: z.number().positive().max(HOUR),
@@ -125,7 +124,7 @@ export class Link {
     socket.once('open', () =>
       this.#send({
         type: 'hello',
-        protocol: SPOKEN,
+        protocol: { min: PROTOCOL, max: PROTOCOL },
         cluster: this.#host.membership?.cluster,
         ...this.#host.describe(address),
       }),
@@ -163,7 +162,7 @@ export class Link {
   #welcome(socket: WebSocket, message: unknown): void {
     const welcome = welcomeSchema.safeParse(message).data;
     const server = `The server at ${this.#server.origin}`;
-    if (!welcome) return this.#refuse(`${server} speaks another protocol; upgrade this agent.`);
+    if (!welcome) return this.#refuse(`${server} did not answer as Boreal does; check --server.`);
     const { cluster, epoch, heartbeatMs } = welcome;
     const known = this.#host.membership;
     if (known && known.cluster !== cluster) {

@@ -1,7 +1,10 @@
 /**
  * What an agent and the server say to each other: JSON text frames on WebSockets that the agent
  * opens. Any message may be lost, repeated or late, so launch and kill are idempotent by task id
- * and a status is repeated until it is acknowledged. Both sides ignore fields they do not know.
+ * and a status is repeated until it is acknowledged.
+ *
+ * The protocol grows by addition: a new field is optional, both sides ignore fields and types of
+ * message that they do not know, and an agent lists what it can do in `features`.
  */
 import { z } from 'zod';
 import { attributeName, attributeValue } from '../model/constraints.ts';
@@ -10,21 +13,8 @@ import { WHOLE_GPU } from '../model/resources.ts';
 import type { SecretValues } from '../model/secrets.ts';
 import type { InspectionRequest } from './inspection.ts';
 
-export const PROTOCOL_VERSION = 1;
-
-export interface Versions {
-  readonly min: number;
-  readonly max: number;
-}
-
-/** Each side also speaks the version before its own, so that hosts can be upgraded one by one. */
-export const SPOKEN: Versions = { min: Math.max(1, PROTOCOL_VERSION - 1), max: PROTOCOL_VERSION };
-
-/** The newest that both speak, if there is one. */
-export function agreedVersion(ours: Versions, theirs: Versions): number | undefined {
-  const newest = Math.min(ours.max, theirs.max);
-  return newest >= Math.max(ours.min, theirs.min) ? newest : undefined;
-}
+/** Nothing reads this but release 0.1.0, which turns away a peer that does not name it. */
+export const PROTOCOL = 1;
 
 /** The control connection. The agent sends `hello` first and waits for `welcome` or `refused`. */
 export const CONTROL_PATH = '/v1/agent';
@@ -86,8 +76,7 @@ export const hostFacts = z.object({
 
 const hello = z.object({
   type: z.literal('hello'),
-  /** The oldest and newest versions that the agent speaks. */
-  protocol: z.object({ min: z.int(), max: z.int() }),
+  protocol: z.object({ min: z.int(), max: z.int() }).optional(),
   /** The cluster that the host belongs to, once it has been welcomed by one. */
   cluster: z.string().max(64).optional(),
   host: hostFacts,
@@ -206,7 +195,6 @@ export const streamOpening = z.discriminatedUnion('type', [
 export type ServerMessage =
   | {
       readonly type: 'welcome';
-      /** The version that both sides speak from here on. */
       readonly protocol: number;
       readonly cluster: string;
       /** Rises whenever a server takes over. An agent obeys none lower than it has seen. */

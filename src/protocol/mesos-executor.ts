@@ -13,7 +13,7 @@ import { stopBudgetMs, type TaskSpec, withdrawalMs } from '../model/job.ts';
 import { NO_RESOURCES, type Resources } from '../model/resources.ts';
 import type { SecretValues } from '../model/secrets.ts';
 import type { StatusUpdate } from '../model/status.ts';
-import { type Launch, PROTOCOL_VERSION, statusUpdate } from './agent.ts';
+import { type Launch, PROTOCOL, statusUpdate } from './agent.ts';
 
 /** For `command.value`, which a shell runs. An operator may give another path, and flags. */
 export const EXECUTOR_COMMAND = 'boreal mesos-executor';
@@ -39,11 +39,10 @@ export interface ExecutorLaunch extends Pick<Launch, 'instance' | 'ports' | 'rev
 
 /** For `TaskInfo.data`. */
 export function encodeLaunch(launch: ExecutorLaunch): string {
-  return toBytes({ protocol: PROTOCOL_VERSION, launch });
+  return toBytes({ protocol: PROTOCOL, launch });
 }
 
 const envelope = z.object({
-  protocol: z.int(),
   launch: z.custom<ExecutorLaunch>((launch) => typeof launch === 'object' && launch !== null),
 });
 
@@ -51,8 +50,7 @@ const envelope = z.object({
 export function decodeLaunch(data: string | undefined): ExecutorLaunch {
   const given = envelope.safeParse(fromBytes(data)).data;
   if (!given) throw new Error("the task's data was not written by Boreal");
-  if (given.protocol <= PROTOCOL_VERSION) return given.launch;
-  throw new Error('the server is newer than the executor; upgrade Boreal on this host');
+  return given.launch;
 }
 
 /** The fields of Mesos' `TaskStatus` that say what happened. */

@@ -1,6 +1,6 @@
 /** What a released agent said, played to today's server. */
 import { expect, test } from 'vitest';
-import { PROTOCOL_VERSION } from '../../src/protocol/agent.ts';
+import { collect } from '../../src/cli/iterate.ts';
 import type { Frame } from '../support/agent-relay.ts';
 import { eventually } from '../support/cluster.ts';
 import { lostFrom } from './breaks.ts';
@@ -54,13 +54,12 @@ const ordersIn = (messages) => ({
 
 const transcripts = RELEASES.map((release) => {
   const frames: Frame[] = frozenJson(release, 'agent-transcript');
-  const messages = messagesIn(frames);
-  return { release, frames, messages, version: messages[0].protocol.max };
-}).filter(({ version }) => version >= PROTOCOL_VERSION - 1);
+  return { release, frames, messages: messagesIn(frames) };
+});
 
 test.each(transcripts)(
-  'the agent of $release, on protocol $version, is still understood and given all it needs',
-  async ({ frames, messages, version }) => {
+  'the agent of $release is still understood and given all it needs',
+  async ({ frames, messages }) => {
     const server = await site(WRITTEN_MS).startServer();
     const reactions = reactionsIn(messages);
     const deliveries = [];
@@ -84,12 +83,42 @@ test.each(transcripts)(
     send(messages.find(({ type }) => type === 'heartbeat'));
     await converse(server);
 
-    expect(heard[0]).toMatchObject({ type: 'welcome', protocol: version });
+    const { protocol } = messages.find(({ type }) => type === 'welcome');
+    expect(heard[0]).toMatchObject({ type: 'welcome', protocol });
     expect(lostFrom(ordersIn(messages), ordersIn(heard))).toEqual([]);
     await eventually(() => {
       expect(heard).toContainEqual({ type: 'heartbeat' });
       const acknowledged = heard.flatMap(({ acknowledge = [] }) => acknowledge);
       expect(new Set(acknowledged)).toEqual(new Set(deliveries));
     });
+  },
+);
+
+test.each(transcripts)(
+  'the agent of $release keeps the tasks that it has',
+  async ({ messages }) => {
+    const place = site(WRITTEN_MS);
+    const running = reactionsIn(messages).get('launch wire-devel-web-0')!;
+    const answer = (message) =>
+      commandsIn(message).flatMap(([, taskId]) => running.map((each) => ({ ...each, taskId })));
+    const earlier = await place.startServer();
+    const first = await puppet(earlier, messages[0], answer);
+    await earlier.client.putJob({ role: 'wire', name: 'web', command: 'sleep 600' });
+    const tasksOf = ({ client }) => collect(client.tasks());
+    await eventually(async () =>
+      expect(await tasksOf(earlier)).toMatchObject([{ status: 'RUNNING' }]),
+    );
+    await earlier.stop();
+
+    const { launch, specs } = first.heard.find((message) => message.launch);
+    const [{ taskId, ports, gpus, revocable }] = launch;
+    const tasks = [{ taskId, resources: specs[0].resources, ports, gpus, revocable }];
+    const server = await place.startServer();
+    const { heard } = await puppet(server, { ...messages[0], tasks }, answer);
+    await server.client.reconcile();
+    await eventually(() => expect(heard.flatMap(commandsIn)).toContainEqual(['reconcile', taskId]));
+
+    expect(heard.filter(({ launch, kill }) => launch || kill)).toEqual([]);
+    expect(await tasksOf(server)).toMatchObject([{ id: taskId, status: 'RUNNING' }]);
   },
 );

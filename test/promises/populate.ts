@@ -2,7 +2,6 @@
 import { expect } from 'vitest';
 import { collect } from '../../src/cli/iterate.ts';
 import type { JobInput } from '../../src/index.ts';
-import { PROTOCOL_VERSION } from '../../src/protocol/agent.ts';
 import { auroraJob } from '../support/aurora.ts';
 import { eventually } from '../support/cluster.ts';
 import { COORDINATOR, LOGIN, type Server } from './frozen.ts';
@@ -40,9 +39,8 @@ function join(server: Server, name: string, cpu: number) {
     notes: ['Tasks run as nobody.'],
     features: ['containers', 'volume:rw:/srv/data'],
   };
-  const protocol = { min: PROTOCOL_VERSION, max: PROTOCOL_VERSION };
   const deaf = new Set();
-  const hello = { type: 'hello', protocol, host, tasks: [] };
+  const hello = { type: 'hello', host, tasks: [] };
   return puppet(server, hello, ({ launch = [], specs, kill = [] }) => [
     ...launch.map(({ taskId, spec }) => {
       if (specs[spec].command === 'deaf') deaf.add(taskId);

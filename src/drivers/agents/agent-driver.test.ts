@@ -12,7 +12,6 @@ import { AgentDriver } from './agent-driver.ts';
 const CREDENTIAL = 'the credential of h1';
 const HELLO = {
   type: 'hello',
-  protocol: { min: protocol.PROTOCOL_VERSION, max: protocol.PROTOCOL_VERSION },
   host: {
     name: 'h1',
     address: '127.0.0.1',
@@ -116,8 +115,6 @@ describe('joining', () => {
   });
 
   test.each([
-    [{ protocol: { min: 0, max: 0 } }, /upgrade this agent/],
-    [{ protocol: { min: 99, max: 99 } }, /upgrade the server/],
     [{ cluster: 'c2' }, /belongs to another cluster/],
     [{ host: { ...HELLO.host, name: 'h2' } }, /two names, h1 and h2/],
     [{ tasks: 'none' }, /could not accept the agent's message: .*tasks/],
@@ -131,14 +128,10 @@ describe('joining', () => {
     expect(listener.hostUp).not.toHaveBeenCalled();
   });
 
-  test('is on the newest version that both speak', async () => {
+  test('is welcomed whatever version it names, and whatever fields it adds', async () => {
     const agent = await (await setUp()).dial();
-    agent.send({ ...HELLO, protocol: { min: 1, max: 99 } });
-    expect(await agent.next()).toMatchObject({ protocol: protocol.PROTOCOL_VERSION });
-
-    const withServerAt3 = (max) =>
-      protocol.agreedVersion({ min: 2, max: 3 }, { min: max - 1, max });
-    expect([1, 2, 3, 4, 5].map(withServerAt3)).toEqual([undefined, 2, 3, 3, undefined]);
+    agent.send({ ...HELLO, protocol: { min: 99, max: 99 }, novelty: true });
+    expect(await agent.next()).toMatchObject({ type: 'welcome', protocol: 1 });
   });
 
   test('under a name that is taken is refused, and its owner is not disturbed', async () => {
@@ -187,6 +180,13 @@ describe('a connection', () => {
 
     current.socket.close();
     await eventually(() => expect(listener.hostDown).toHaveBeenCalledOnce());
+  });
+
+  test('outlives a type of message that the server does not know', async () => {
+    const agent = await (await setUp()).join();
+    agent.send({ type: 'novelty' });
+    agent.send({ type: 'heartbeat', novelty: true });
+    expect(await agent.next()).toEqual({ type: 'heartbeat' });
   });
 
   test('that falls silent is dropped', async () => {

@@ -156,6 +156,7 @@ export class AgentDriver implements ClusterDriver {
     connection.silentBeats = 0;
     try {
       const message = readMessage(data);
+      if (!message) return;
       if (message.type === 'hello') this.#greet(scheduler, connection, papers, message);
       else if (this.#hosts.get(connection.host) !== connection) connection.socket.terminate();
       else if (message.type === 'heartbeat') connection.send({ type: 'heartbeat' });
@@ -173,8 +174,6 @@ export class AgentDriver implements ClusterDriver {
   ): void {
     const { cluster, epoch } = this.#options;
     const { host } = connection;
-    const version = protocol.agreedVersion(protocol.SPOKEN, hello.protocol);
-    if (version === undefined) return connection.refuse(noCommonVersion(hello.protocol));
     const enrolled = scheduler.credentialHashOf(host);
     const objection = objectionTo(
       hello,
@@ -196,7 +195,7 @@ export class AgentDriver implements ClusterDriver {
       const heartbeatMs = this.#heartbeatMs;
       connection.send({
         type: 'welcome',
-        protocol: version,
+        protocol: protocol.PROTOCOL,
         cluster,
         epoch,
         heartbeatMs,
@@ -231,12 +230,6 @@ export class AgentDriver implements ClusterDriver {
       else if (++connection.silentBeats > protocol.MISSED_HEARTBEATS) connection.socket.terminate();
     }
   }
-}
-
-function noCommonVersion(agent: protocol.Versions): string {
-  const { min, max } = protocol.SPOKEN;
-  const older = agent.max < min ? 'this agent' : 'the server';
-  return `The server speaks agent protocol ${min === max ? max : `${min} to ${max}`}, which this agent does not; upgrade ${older}.`;
 }
 
 function objectionTo(

@@ -13,11 +13,15 @@ import {
 
 const messageSchema = z.compile(agentMessage);
 const updateSchema = z.compile(statusUpdate);
+const KNOWN_TYPES = new Set<string>(agentMessage.options.map(({ shape }) => shape.type.value));
+const laterMessage = z.object({ type: z.string().refine((type) => !KNOWN_TYPES.has(type)) });
 
-/** Throws if it is no message. */
-export function readMessage(data: RawData): AgentMessage {
-  const parsed = messageSchema.safeParse(JSON.parse((data as Buffer).toString()));
+/** Undefined for a type that a later release has added. Throws if it is no message. */
+export function readMessage(data: RawData): AgentMessage | undefined {
+  const given: unknown = JSON.parse((data as Buffer).toString());
+  const parsed = messageSchema.safeParse(given);
   if (parsed.success) return parsed.data;
+  if (laterMessage.safeParse(given).success) return undefined;
   throw refusalOfMistakes(mistakesOf(parsed.error));
 }
 
