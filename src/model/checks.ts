@@ -75,6 +75,16 @@ export function stopRequestsMs(requests: readonly StopRequest[] = []): number {
   return requests.reduce((sum, { wait }) => sum + STOP_REQUEST_TIMEOUT_MS + wait, 0);
 }
 
+/**
+ * The time that a task is promised to become healthy in: its check's grace, and the checks that then
+ * decide. Every other limit on a start is added to this, so that none cuts it short.
+ */
+export function startBudgetMs({ healthCheck }: { readonly healthCheck?: HealthCheck }): number {
+  if (!healthCheck) return 0;
+  const { grace, interval, timeout, successes, failures } = healthCheck;
+  return grace + (successes + failures) * (interval + timeout);
+}
+
 interface Checked {
   readonly ports: readonly string[];
   readonly healthCheck?: Check;

@@ -80,7 +80,7 @@ export const configSchema = fields({
       .describe('The longest a task may be ASSIGNED, or stopping beyond its own grace.'),
     startTimeout: period
       .default(defaults.startTimeoutMs)
-      .describe('The longest a task may be STARTING.'),
+      .describe("The longest a task may be STARTING, beyond its health check's grace."),
     commandRetry: period
       .default(defaults.commandRetryMs)
       .describe('When a launch or kill is first repeated. Later repeats back off.'),

@@ -1,3 +1,4 @@
+import { startBudgetMs } from '../model/checks.ts';
 import { SECOND } from '../model/clock.ts';
 import type { Resources } from '../model/resources.ts';
 import { isStopping } from '../model/status.ts';
@@ -32,8 +33,8 @@ export class IdealHosts implements Driver {
       if (task.status !== 'RUNNING' || this.#startMs.has(task.config.job)) continue;
       const tookMs = enteredAtMs(task, 'RUNNING')! - enteredAtMs(task, 'ASSIGNED')!;
       // Silence of its host, or of the server, says nothing of the job, and would time out every task.
-      const isTypical =
-        task.timesPartitioned === 0 && tookMs >= 0 && tookMs < settings.startTimeoutMs;
+      const longestMs = settings.startTimeoutMs + startBudgetMs(task.config.spec);
+      const isTypical = task.timesPartitioned === 0 && tookMs >= 0 && tookMs < longestMs;
       if (isTypical) this.#startMs.set(task.config.job, tookMs);
     }
     for (const task of tasks) {

@@ -114,6 +114,12 @@ function checkRoom(view: string, host: HostFacts, users: readonly Footprint[]): 
   }
 }
 
+function checkGrace({ id, event, config }: Task): void {
+  if (event.message !== 'Task timed out' || event.previous?.status !== 'STARTING') return;
+  const graceMs = config.spec.healthCheck?.grace ?? 0;
+  assert(event.atMs - event.previous.atMs > graceMs, `${id} timed out within its grace`);
+}
+
 function checkState(cluster: Cluster): void {
   const { tables, ledger } = cluster;
   const tasks = tables.tasks.all();
@@ -124,6 +130,7 @@ function checkState(cluster: Cluster): void {
     checkRoom('in the ledger', entry.host, users);
   }
   checkInstances(cluster, tasks);
+  tasks.forEach(checkGrace);
   checkConstraints(cluster, placed);
   checkUpdates(cluster);
   checkHosts(cluster, placed);

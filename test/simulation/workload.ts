@@ -106,6 +106,7 @@ export function randomJob(dice: Dice, isCrowded: boolean): JobInput {
     ...(dice.chance(0.15)
       ? { atMostOne: true }
       : { partition: { reschedule: dice.chance(0.8), delay: dice.pick(['0s', '0s', '90s']) } }),
+    healthCheck: instances === 3 ? { command: 'true', grace: '2m' } : undefined,
     sticky: kind !== 'system' && dice.chance(0.15) ? true : undefined,
     sla: randomSla(dice, kind === 'system' ? 4 : instances),
   };

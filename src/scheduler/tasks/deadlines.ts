@@ -1,5 +1,6 @@
 /** What happens to a task when its `dueAtMs` comes. Deadlines are rows, so they survive a restart. */
 import { nextDelayMs } from '../../model/backoff.ts';
+import { startBudgetMs } from '../../model/checks.ts';
 import { must } from '../../model/errors.ts';
 import { stopBudgetMs, withdrawalMs } from '../../model/job.ts';
 import { isStopping } from '../../model/status.ts';
@@ -86,9 +87,9 @@ function timeOut(cluster: Cluster, task: Task, entry: HostEntry): void {
 }
 
 function timeoutMs({ settings }: Cluster, task: Task): number {
-  if (task.status === 'STARTING') return settings.startTimeoutMs;
-  if (task.status === 'ASSIGNED') return settings.transientTimeoutMs;
   const { spec } = task.config;
+  if (task.status === 'STARTING') return settings.startTimeoutMs + startBudgetMs(spec);
+  if (task.status === 'ASSIGNED') return settings.transientTimeoutMs;
   return spec.atMostOne ? NEVER : settings.transientTimeoutMs + stopBudgetMs(spec);
 }
 

@@ -1,9 +1,16 @@
 /** What an update does next with one instance, or what it waits for. */
+import { startBudgetMs } from '../../model/checks.ts';
 import { assign } from '../../model/intent.ts';
 import { allowsTwoCopies, stopBudgetMs } from '../../model/job.ts';
 import { countOf, rangeHolding, rangesOf, subtract, union } from '../../model/ranges.ts';
 import { isStopping } from '../../model/status.ts';
-import { type Config, exitedByItself, isHealthy, type Task } from '../../model/task.ts';
+import {
+  type Config,
+  enteredAtMs,
+  exitedByItself,
+  isHealthy,
+  type Task,
+} from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
 import {
   gaitOf,
@@ -70,7 +77,7 @@ export function nextInUpdate(cluster: Cluster, update: Update, step: Step): Move
 
   const move = MOVES[step.phase](scene);
   if (typeof move === 'function' || move.kind === 'watch') return move;
-  const deadlineMs = deadlineOf(scene, move);
+  const deadlineMs = deadlineOf(scene, move, ended);
   if (scene.nowMs < deadlineMs) return noLaterThan(move, deadlineMs);
   if (move.kind === 'placement' && hasLostItsHost(cluster, scene.task!)) return () => pass(scene);
   const message = `No progress in ${formatDuration(update.settings.deadline)}: ${move.detail}.`;
@@ -150,7 +157,8 @@ const killedFor = ({ kind, key }: Update): string =>
   kind === 'update' ? `Killed for job update ${key}` : `Restarted by request (restart ${key}).`;
 
 /** Time that the job itself asks for, or that was spent paused or with no server, is not held against it. */
-function deadlineOf({ cluster, update, step, task, old }: Scene, { kind }: Wait): number {
+function deadlineOf(scene: Scene, { kind }: Wait, ended: readonly Task[]): number {
+  const { cluster, update, step, task, old } = scene;
   const { deadline, watch } = update.settings;
   const forMs = jobOf(cluster, update).policy.sla?.for ?? 0;
   let fromMs = Math.max(step.sinceMs, update.events.at(-1)!.atMs);
@@ -158,9 +166,23 @@ function deadlineOf({ cluster, update, step, task, old }: Scene, { kind }: Wait)
   if (kind === 'sla' || kind === 'coordinator')
     fromMs = Math.max(fromMs, update.progressAtMs) + forMs;
   if (kind === 'stop') fromMs += stopBudgetMs((old ?? task)!.config.spec);
-  if (step.phase === 'starting') fromMs += watch;
+  if (step.phase === 'starting') fromMs += watch + timeToStartMs(scene, ended);
   const graceMs = Math.min(deadline, cluster.settings.hostTimeoutMs);
   return Math.max(fromMs + deadline, cluster.startedAtMs + graceMs);
+}
+
+/** Each attempt gets its whole grace. One that was preempted or lost counts for what it used of it. */
+function timeToStartMs({ step, target, task }: Scene, ended: readonly Task[]): number {
+  const budgetMs = target ? startBudgetMs(target.spec) : 0;
+  if (budgetMs === 0) return 0;
+  const startOf = (each: Task): number | undefined =>
+    enteredAtMs(each, 'STARTING') ?? enteredAtMs(each, 'RUNNING');
+  let totalMs = step.failures * budgetMs;
+  for (const each of ended) {
+    const startMs = startOf(each) ?? 0;
+    if (startMs >= step.sinceMs) totalMs += Math.min(budgetMs, each.event.atMs - startMs);
+  }
+  return task && startOf(task) !== undefined ? totalMs + budgetMs : totalMs;
 }
 
 function begin(scene: Scene, how: 'replace' | 'surge' | 'skip'): void {
