@@ -147,7 +147,7 @@ describe.for(KINDS)('from %s', (kind) => {
       [Buffer.from(whole).fill(0, 20_000, 20_100), 'damaged'],
       [gzipSync(text.replace('"old"', '"odd"')), 'checksum is wrong'],
       [gzipSync(text + text), 'goes on after its end'],
-      [signed(body.replace('"version":1', '"version":99')), 'newer Boreal .*upgrade Boreal'],
+      [signed(body.replace(/"version":\d+/, '"version":99')), 'newer Boreal .*upgrade Boreal'],
       [signed(body.replace('"tasks"', '"others"')), 'line 3 is no row'],
       [gzipSync('hello\n'), 'does not begin like one'],
       ['hello\n', 'no backup'],

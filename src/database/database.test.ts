@@ -11,6 +11,7 @@ import {
   smallDisk,
 } from '../../test/support/databases.ts';
 import { TABLE_NAMES } from '../store/database.ts';
+import { MIGRATIONS } from './migrations.ts';
 import { PostgresCandidate } from './postgres-candidate.ts';
 import { connect } from './sqlite-engine.ts';
 import { openSqliteFile } from './sqlite-file.ts';
@@ -26,8 +27,9 @@ async function query({ dataDir, url }, sqlite, postgresql = sqlite) {
   }
 }
 
-/** A short term of a release that has these migrations. */
-async function upgrade({ dataDir, url }, migrations) {
+/** A short term of a release that has these further migrations. */
+async function upgrade({ dataDir, url }, added) {
+  const migrations = [...MIGRATIONS, ...added];
   if (!url) return openSqliteFile(dataDir, migrations).close();
   const candidate = new PostgresCandidate({ url, leaseMs: 30_000 }, migrations);
   onTestFinished(() => candidate.close());
@@ -124,7 +126,7 @@ describe.for(KINDS)('%s', (kind) => {
     expect(await rows()).toMatchObject([{ data: '{"n":1}' }]);
     await upgrade(place, [wrap]);
     await upgrade(place, [wrap]);
-    await expect(lead(place)).rejects.toThrow(/newer Boreal \(schema 2; .*upgrade Boreal\.$/);
+    await expect(lead(place)).rejects.toThrow(/newer Boreal \(schema \d+; .*upgrade Boreal\.$/);
 
     expect(await rows()).toMatchObject([{ data: '{"jobs":{"n":1}}' }]);
     expect(await query(place, 'SELECT * FROM terms')).toHaveLength(3);

@@ -5,11 +5,14 @@ import type { Rows, TableName } from '../store/database.ts';
 /** Takes a row from one version to the next. */
 export type Migration = (table: TableName, data: string) => string;
 
+/** Version 2 adds the table `counters`. */
+const toVersion2: Migration = (_table, data) => data;
+
 /**
  * Only ever add to the end. Tables are made as they are needed, but a new one still gets an entry,
  * so that an older release refuses what it would half read.
  */
-export const MIGRATIONS: readonly Migration[] = [];
+export const MIGRATIONS: readonly Migration[] = [toVersion2];
 
 export const versionAfter = (migrations: readonly Migration[]): number => migrations.length + 1;
 

@@ -33,6 +33,8 @@ export interface Job extends Definition {
   readonly name: string;
   /** Rises with each change that someone asks for, and with a rollback. */
   readonly version: number;
+  /** Versions that it never had: a deleted job of this name had them, or a restore undid them. */
+  readonly skippedVersions?: Ranges;
   /** During an update it holds only what the update has reached. */
   readonly intent: Intent;
   /** Instances whose intent has changed since their tasks were last brought in line with it. */

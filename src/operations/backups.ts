@@ -40,8 +40,7 @@ export async function readBackup(
 /** A restore takes the audit log back too, so the first server to lead after it explains the gap. */
 export function auditRestore(cluster: Cluster, audit: AuditLog): void {
   const restore = restoreOf(cluster);
-  const entries = cluster.tables.audit;
-  const lastMs = entries.get(entries.nextKey - 1)?.atMs ?? 0;
+  const lastMs = cluster.tables.audit.takeLast(1)[0]?.atMs ?? 0;
   if (!restore || lastMs >= restore.restoredAtMs) return;
   const detail = `back to ${timeOf(restore.takenAtMs)}`;
   cluster.store.transact(() =>

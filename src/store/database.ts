@@ -18,6 +18,7 @@ export const TABLE_NAMES = [
   'restores',
   'sessions',
   'notes',
+  'counters',
 ] as const;
 export type TableName = (typeof TABLE_NAMES)[number];
 

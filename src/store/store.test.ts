@@ -222,5 +222,7 @@ test('rows are loaded, and taken, in key order across pages and gaps', async () 
   const { quotas } = next.tables;
   expect(quotas.all()).toEqual(keys.map((key) => row(key)));
   expect(quotas.take(2, 1099)).toEqual([row(5000), row(70_000)]);
+  expect(quotas.takeLast(2)).toEqual([row(70_000), row(5000)]);
+  expect(quotas.takeLast(1, 5000)).toEqual([row(keys.at(-3))]);
   expect(quotas.nextKey).toBe(70_001);
 });

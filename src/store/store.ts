@@ -1,6 +1,7 @@
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { type CommitListener, CommitQueue, type Effect } from './commit-queue.ts';
+import { Counters, NUMBERED_TABLES } from './counters.ts';
 import { type Database, TABLE_NAMES, type TableName } from './database.ts';
 import type { Change } from './table.ts';
 import { createTables, type Tables } from './tables.ts';
@@ -11,6 +12,7 @@ import { createTables, type Tables } from './tables.ts';
  */
 export class Store {
   readonly tables: Tables;
+  readonly counters: Counters;
   readonly #database: Database;
   readonly #commits: CommitQueue;
   #depth = 0;
@@ -20,7 +22,8 @@ export class Store {
 
   constructor(database: Database, clock: Clock, listener: CommitListener) {
     this.#database = database;
-    this.tables = createTables((change) => this.#inTransaction(this.#changes, change));
+    this.tables = createTables((change) => this.#record(change));
+    this.counters = new Counters(this.tables.counters);
     this.#commits = new CommitQueue(
       database,
       clock,
@@ -42,6 +45,7 @@ export class Store {
         rows = await next;
       }
     }
+    for (const name of NUMBERED_TABLES) this.tables[name].skipTo(this.counters.last(name));
   }
 
   /** Runs `work` as a whole or, if it throws, not at all. An inner transaction is undone alone. */
@@ -89,6 +93,13 @@ export class Store {
         'invalid',
         `Row ${key} of the database's table ${table} is damaged; mend it, or run "boreal backup restore".`,
       );
+    }
+  }
+
+  #record(change: Change): void {
+    this.#inTransaction(this.#changes, change);
+    if (change.deletesLastKey && NUMBERED_TABLES.includes(change.table)) {
+      this.counters.raise(change.table, change.key);
     }
   }
 

@@ -11,6 +11,8 @@ export type Apply<R> = (before: R | undefined, after: R | undefined) => void;
 export interface Change {
   readonly table: TableName;
   readonly key: number;
+  /** It deletes the row with the highest key so far, so no row will show that this key was used. */
+  readonly deletesLastKey: boolean;
   undo(): void;
   /** Tells the table's watchers. */
   announce(when: 'applied' | 'durable'): void;
@@ -35,6 +37,8 @@ export class Table<R extends Row> {
   readonly #codec: Codec<R>;
   readonly #record: (change: Change) => void;
   readonly #pages: (Page<R> | undefined)[] = [];
+  /** Of the pages that exist, ascending. Keys can lie far apart. */
+  readonly #pageNumbers: number[] = [];
   readonly #indexes: Apply<R>[] = [];
   readonly #watchers = { applied: [] as Apply<R>[], durable: [] as Apply<R>[] };
   #size = 0;
@@ -50,9 +54,14 @@ export class Table<R extends Row> {
     return this.#size;
   }
 
-  /** A key above all that have been used since loading, except by changes that were undone. */
+  /** A key above all that have been used, except by changes that were undone. */
   get nextKey(): number {
     return this.#lastKey + 1;
+  }
+
+  /** For loading: keys up to this one have been used, though their rows may be gone. */
+  skipTo(key: number): void {
+    this.#lastKey = Math.max(this.#lastKey, key);
   }
 
   get(key: number): R | undefined {
@@ -62,10 +71,22 @@ export class Table<R extends Row> {
   /** Up to `limit` rows in key order. */
   take(limit: number, afterKey = 0): R[] {
     const rows: R[] = [];
-    let key = afterKey + 1;
-    for (let p = Math.floor(key / PAGE_SIZE); p < this.#pages.length; key = ++p * PAGE_SIZE) {
-      const page = this.#pages[p];
-      for (let i = key % PAGE_SIZE; page && i < PAGE_SIZE; i++) {
+    for (const p of this.#pageNumbers) {
+      const page = this.#pages[p]!;
+      for (let i = Math.max(0, afterKey + 1 - p * PAGE_SIZE); i < PAGE_SIZE; i++) {
+        const row = page.rows[i];
+        if (row && rows.push(row) === limit) return rows;
+      }
+    }
+    return rows;
+  }
+
+  /** Up to `limit` rows, the highest key first. */
+  takeLast(limit: number, beforeKey = Infinity): R[] {
+    const rows: R[] = [];
+    for (const p of this.#pageNumbers.toReversed()) {
+      const page = this.#pages[p]!;
+      for (let i = Math.min(PAGE_SIZE, beforeKey - p * PAGE_SIZE) - 1; i >= 0; i--) {
         const row = page.rows[i];
         if (row && rows.push(row) === limit) return rows;
       }
@@ -120,15 +141,23 @@ export class Table<R extends Row> {
 
   #set(key: number, after: R | undefined): void {
     const p = Math.floor(key / PAGE_SIZE);
-    const page = (this.#pages[p] ??= { rows: Array.from({ length: PAGE_SIZE }), count: 0 });
+    const page = this.#pages[p] ?? this.#addPage(p);
     const before = page.rows[key % PAGE_SIZE];
     const growth = (after ? 1 : 0) - (before ? 1 : 0);
     page.rows[key % PAGE_SIZE] = after;
     page.count += growth;
-    if (page.count === 0) this.#pages[p] = undefined;
+    if (page.count === 0) {
+      this.#pages[p] = undefined;
+      this.#pageNumbers.splice(this.#pageNumbers.indexOf(p), 1);
+    }
     this.#size += growth;
     if (key > this.#lastKey) this.#lastKey = key;
     for (const apply of this.#indexes) apply(before, after);
+  }
+
+  #addPage(p: number): Page<R> {
+    this.#pageNumbers.splice(this.#pageNumbers.findLastIndex((other) => other < p) + 1, 0, p);
+    return (this.#pages[p] = { rows: Array.from({ length: PAGE_SIZE }), count: 0 });
   }
 
   static readonly #Change = class<R extends Row> implements Change {
@@ -148,6 +177,10 @@ export class Table<R extends Row> {
 
     get table(): TableName {
       return this.of.name;
+    }
+
+    get deletesLastKey(): boolean {
+      return this.after === undefined && this.key === this.lastKey;
     }
 
     undo(): void {

@@ -8,6 +8,7 @@ import { jobKeyOf, type TaskSpec } from '../model/job.ts';
 import type { Resources } from '../model/resources.ts';
 import type { Config, Reservation, Task } from '../model/task.ts';
 import type { Step, Update } from '../model/update.ts';
+import type { Counter } from './counters.ts';
 import { type Change, type Codec, type Row, Table } from './table.ts';
 import { taskCodec } from './task-codec.ts';
 
@@ -70,6 +71,7 @@ export interface Tables {
   readonly audit: Table<AuditEntry>;
   readonly sessions: Table<Session>;
   readonly notes: Table<Note>;
+  readonly counters: Table<Counter>;
 }
 
 /** A row, or a span of an intent, as far as it refers to a configuration. */
@@ -137,5 +139,6 @@ export function createTables(record: (change: Change) => void): Tables {
     audit: new Table('audit', plainCodec<AuditEntry>(), record),
     sessions: new Table('sessions', plainCodec<Session>(), record),
     notes: new Table('notes', plainCodec<Note>(), record),
+    counters: new Table('counters', plainCodec<Counter>(), record),
   };
 }

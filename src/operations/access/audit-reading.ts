@@ -17,16 +17,8 @@ export function listAudit({ cluster, caller }: Context, query: AuditQuery): Prom
       (action === undefined || `${entry.action}.`.startsWith(`${action}.`));
     return isWanted ? { id: key, time: timeOf(atMs), ...entry } : undefined;
   };
-  function take(limit: number, beforeKey: number): AuditEntry[] {
-    const rows: AuditEntry[] = [];
-    const [oldest] = audit.take(1, after);
-    let key = Math.min(beforeKey || Infinity, audit.nextKey) - 1;
-    for (; oldest && key >= oldest.key && rows.length < limit; key--) {
-      const row = audit.get(key);
-      if (row) rows.push(row);
-    }
-    return rows;
-  }
+  const take = (limit: number, beforeKey: number): AuditEntry[] =>
+    audit.takeLast(limit, beforeKey || Infinity).filter(({ key }) => key > after);
   return read(cluster, async () => {
     authorize(caller, 'admin');
     const { items, next } = await pageOf(query, { take, view });

@@ -39,7 +39,8 @@ export function setSecret(
       throw new Refusal('conflict', `${role} has ${MAX_SECRETS_OF_A_ROLE} secrets; delete some.`);
     }
     const { secrets } = cluster.tables;
-    const [key, version] = old ? [old.key, old.version + 1] : [secrets.nextKey, 1];
+    const key = old?.key ?? secrets.nextKey;
+    const version = cluster.store.counters.nextVersion(pathOf({ role, name }), old?.version ?? 0);
     const change = { version, setAtMs: cluster.clock.now(), setBy: caller.name };
     const secret = vault.sealed({ key, role, name, ...change }, value);
     secrets.put(secret);
@@ -98,6 +99,7 @@ export function deleteSecret(context: Context, role: string, name: string): Prom
       );
     }
     cluster.tables.secrets.delete(secret.key);
+    cluster.store.counters.retire(target, secret.version);
   });
 }
 

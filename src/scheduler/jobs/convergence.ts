@@ -111,6 +111,7 @@ function forget(cluster: Cluster, job: Job, entry: JobEntry): number {
   for (const { key } of entry.updates) tables.updates.delete(key);
   for (const { key } of entry.versions) tables.versions.delete(key);
   tables.jobs.delete(job.key);
+  cluster.store.counters.retire(job.name, job.version);
   for (const { key } of Array.from(entry.configs)) tables.configs.delete(key);
   return history.length;
 }

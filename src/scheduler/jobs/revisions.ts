@@ -2,7 +2,7 @@
 import { sameJson } from '../../model/equal.ts';
 import { Refusal } from '../../model/errors.ts';
 import { type Definition, difference, type Intent, type Job } from '../../model/intent.ts';
-import { type Ranges, subtract, union } from '../../model/ranges.ts';
+import { type Ranges, rangeHolding, subtract, union } from '../../model/ranges.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { dropIfUnused } from '../tasks/lifecycle.ts';
@@ -21,7 +21,13 @@ export function isSameDefinition(a: Written, b: Written): boolean {
 /** The definition that the job had at a version, unless that is no longer kept. */
 export function definitionAt({ job, versions }: JobEntry, version: number): Definition | undefined {
   if (!job || version > job.version) return undefined;
+  if (rangeHolding(job.skippedVersions ?? [], version)) return undefined;
   return [...versions, job].findLast(({ since }) => since.version <= version);
+}
+
+/** Versions are not always consecutive. It is 0 before the job's first. */
+export function versionBefore({ skippedVersions = [] }: Job, version: number): number {
+  return (rangeHolding(skippedVersions, version - 1)?.first ?? version) - 1;
 }
 
 export function findDefinition({ indexes }: Cluster, job: Job, version: number): Definition {
@@ -57,12 +63,18 @@ export function nextVersion(cluster: Cluster, old: Job, written: Written = old, 
   if (old.deleting) {
     throw new Refusal('conflict', `${old.name} is being deleted; try again once it has gone.`);
   }
-  const version = old.version + 1;
+  const version = cluster.store.counters.nextVersion(old.name, old.version);
+  const skipped = { first: old.version + 1, last: version - 1 };
+  const skippedVersions =
+    skipped.first <= skipped.last
+      ? union(old.skippedVersions ?? [], [skipped])
+      : old.skippedVersions;
+  const job = { ...old, version, skippedVersions };
   const { config, instances, policy } = written;
-  if (old.version > 0 && isSameDefinition(old, written)) return { ...old, version, policy };
+  if (old.version > 0 && isSameDefinition(old, written)) return { ...job, policy };
   if (old.version > 0) archive(cluster, old, written);
   const since = { version, atMs: cluster.clock.now(), cause };
-  return { ...old, version, config, instances, policy, since };
+  return { ...job, config, instances, policy, since };
 }
 
 function archive(cluster: Cluster, { config, instances, policy, since }: Job, next: Written): void {

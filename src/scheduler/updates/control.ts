@@ -18,7 +18,7 @@ import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { takeBack } from '../disruption/surge.ts';
 import { converge } from '../jobs/convergence.ts';
-import { definitionAt, nextVersion, setIntent } from '../jobs/revisions.ts';
+import { definitionAt, nextVersion, setIntent, versionBefore } from '../jobs/revisions.ts';
 import { changeStatus, dropIfUnused } from '../tasks/lifecycle.ts';
 
 /** Updates that a job keeps, and events that an update does. */
@@ -162,7 +162,7 @@ export function rollBack(cluster: Cluster, update: Update, message?: string): Up
   }
   dropSteps(cluster, update);
   const old = jobOf(cluster, update);
-  const version = update.version - 1;
+  const version = versionBefore(old, update.version);
   // An update that made the job leaves it stopped.
   const earlier =
     version === 0
