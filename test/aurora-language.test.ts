@@ -86,6 +86,16 @@ test.each([
   await expect(read(source, others)).rejects.toThrow(message);
 });
 
+test('a file is UTF-8 unless it says otherwise, and its encoding is never guessed', async () => {
+  const source = `\n\nresult = u"café"${JOB}`;
+  for (const bytes of [`\ufeff${source}`, Buffer.from(`# coding: latin-1${source}`, 'latin1')]) {
+    expect(await read(bytes)).toMatchObject([{ spec: { command: 'café' } }]);
+  }
+  await expect(read(Buffer.from(source, 'latin1'))).rejects.toThrow(
+    'job.aurora:3: not UTF-8 text; save the file as UTF-8',
+  );
+});
+
 test("two clusters' jobs with one key must be chosen between", async () => {
   const source = `result = '{{cluster}}'${JOB}jobs += [jobs[0](cluster='d')]`;
   await expect(read(source)).rejects.toThrow('--job d/r/devel/t');

@@ -52,7 +52,6 @@ describe('forms', () => {
     ['CR', text.replaceAll('\n', '\r')],
     ['UTF-16LE', Buffer.from(`\ufeff${text}`, 'utf16le')],
     ['UTF-16BE', Buffer.from(`\ufeff${text}`, 'utf16le').swap16()],
-    ['UTF-16 and no mark', Buffer.from(text, 'utf16le')],
   ])('a file saved with %s', async (_, bytes) => {
     expect(await specs(bytes)).toMatchObject([{ command: 'echo é😀\nserve\n' }]);
   });
@@ -83,6 +82,30 @@ describe('forms', () => {
     const plain = await specs(WEB);
     expect(await specs(json, 'a.json')).toEqual(plain);
     expect(await specs(`# yaml-language-server: $schema=job.schema.json\n${WEB}`)).toEqual(plain);
+  });
+
+  test.each([
+    ['instances: "3"\npriority: \'2\'', 'instances: 3\npriority: 2'],
+    ['update: { surge: "true", affinity: no }', 'update: { surge: true, affinity: false }'],
+    ['instances: 3\nsla: { percentage: "50.5" }', 'instances: 3\nsla: { percentage: 50.5 }'],
+    ['constraints: { host: { limit: "1" } }', 'constraints: { host: "limit:1" }'],
+    [
+      'ports: [http]\nannounce: { aliases: { a: "80" } }',
+      'ports: [http]\nannounce: { aliases: { a: 80 } }',
+    ],
+    ['env:\nports: ~\nresources: null', ''],
+    ['env: { &k A: &v B, *v : *k }', 'env: { A: B, B: A }'],
+    ['env:\n  A: a\n  ? B\n  C: &none\n  D: *none', 'env: { A: a, B: "", C: "", D: "" }'],
+    ['env: { !!merge <<: { A: ! "1" }, B: !!binary w6k= }', 'env: { A: "1", B: é }'],
+    ['env: !!omap [A: b]\nports: !!set { a, b }', 'env: { A: b }\nports: [a, b]'],
+    ['env: { A: "\ufffd", B: //x }', 'env: { A: "\\ufffd", B: "//x" }'],
+  ])('%j means %j', async (written, plain) => {
+    expect(await specs(WEB + written)).toEqual(await specs(WEB + plain));
+  });
+
+  test('a file that says it is YAML 1.1 has the numbers of that version', async () => {
+    const text = `%YAML 1.1\n---\n${WEB}instances: 1_000\npriority: 010`;
+    expect(await specs(text)).toMatchObject([{ instances: 1000, priority: 8 }]);
   });
 
   test('one anchor can be a number here and text there', async () => {
@@ -143,6 +166,10 @@ describe('mistakes', () => {
     ['tier:\u00a0preferred\n', /:4: this line holds a no-break space/],
     ['env: [A=b]\n', /:4: env: must be names with values/],
     ['environment: { A: b }\n', /:4: environment: .*variables go in env/],
+    ['instances:\n', /:4: instances: must be a whole number/],
+    ['env:\n  A: ! grep x\n', /:5: env.A: .*starts with ! needs quotes/],
+    ['env:\n  A: {{name}}\n', /:5: env.A: .*starts with { needs quotes/],
+    ['// note: two\n', /:4: a comment starts with #/],
     ['resources: big\n', /:4: resources: expected fields, such as cpu, ram/],
   ])('what YAML would misread is refused: %j', async (rest, message) => {
     expect(await mistakes(WEB + rest)).toEqual([expect.stringMatching(message)]);
@@ -162,11 +189,19 @@ describe('mistakes', () => {
     ]);
   });
 
-  test('a comment in JSON does not become part of a value', async () => {
-    const text = '{"role":"a","name":"b","command":"c // d","env":{\n"PORT": 80 // http\n}}';
-    expect(await mistakes(text, 'a.json')).toEqual([
-      'a.json:2: env.PORT: JSON has no comments; remove this one',
-    ]);
+  test.each([
+    '\n// the job\n{FIELDS}',
+    '{\n// note: the job\nFIELDS}',
+    '{\nFIELDS, // the job\n"instances": 2}',
+    '{FIELDS, "env": {\n"PORT": 80 // http\n}}',
+    '{FIELDS}\n// the end',
+  ])('a comment in JSON is the one mistake named: %j', async (form) => {
+    const text = form.replace('FIELDS', '"role": "a", "name": "b", "command": "c \\" // d"');
+    for (const name of ['a.json', 'stdin']) {
+      expect(await mistakes(text, name)).toEqual([
+        `${name}:2: JSON has no // comments; remove them, or use YAML and #`,
+      ]);
+    }
   });
 
   test('a repeated key in JSON', async () => {
@@ -179,6 +214,9 @@ describe('mistakes', () => {
     expect(await mistakes('# nothing\n')).toEqual([expect.stringContaining('holds no job')]);
     expect(await mistakes(Buffer.from(`${WEB}env: { A: café }`, 'latin1'))).toEqual([
       'a.yaml:4: not UTF-8 text; save the file as UTF-8',
+    ]);
+    expect(await mistakes(Buffer.from(WEB, 'utf16le'))).toEqual([
+      'a.yaml:1: not UTF-8 text; save the file as UTF-8',
     ]);
     await expect(readJobFiles(['no-such.yaml'])).rejects.toThrow('there is no such file');
   });
@@ -290,10 +328,10 @@ test('any data file is read by the same rules', () => {
 });
 
 test('a number out of range is told its range, beside text that looks like a number', async () => {
-  const text = `${WEB}instances: 0\nmaxFailures: -2\npriority: "1"\nenv: { V: 1.10 }\n`;
+  const text = `${WEB}instances: 0\nmaxFailures: -2\npriority: "1.5"\nenv: { V: 1.10 }\n`;
   expect(await mistakesIn({ 'a.yaml': text })).toEqual([
     expect.stringMatching(/:4: instances: .*must be positive/),
     expect.stringMatching(/:5: maxFailures: .*-1 for no limit/),
-    expect.stringMatching(/:6: priority: .*remove the quotes/),
+    expect.stringMatching(/:6: priority: must be a whole number$/),
   ]);
 });

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync } from 'node:fs';
 import { messageOf } from '../model/errors.ts';
-import { encodingOf, textOf } from '../model/text.ts';
+import { NOT_TEXT, textOf, UNDECODED } from '../model/text.ts';
 import { refusalOf } from './faults.ts';
 
 const MAX_FILE_BYTES = 4 * 2 ** 20;
@@ -38,13 +38,9 @@ function readBounded(path: string): Buffer {
 export function readText(path: string): string {
   const bytes = readBounded(path);
   const text = textOf(bytes);
-  // A guess at a legacy encoding could hand the task other text than was meant.
-  const spoilt = text.search(encodingOf(bytes) === 'utf-8' && !isUtf8(bytes) ? '\ufffd' : '\0');
-  if (spoilt >= 0) {
-    const line = text.slice(0, spoilt).split('\n').length;
-    throw refusalOf([
-      { file: path, line, path: [], message: 'not UTF-8 text; save the file as UTF-8' },
-    ]);
-  }
-  return text;
+  // In valid UTF-8, a replacement character is one that the author wrote.
+  const undecoded = text.search(isUtf8(bytes) ? '\0' : UNDECODED);
+  if (undecoded < 0) return text;
+  const line = text.slice(0, undecoded).split('\n').length;
+  throw refusalOf([{ file: path, line, path: [], message: NOT_TEXT }]);
 }

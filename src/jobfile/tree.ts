@@ -26,37 +26,66 @@ export function locate(file: string, tree: Tree, mistake: Mistake): Fault {
   return { ...mistake, file, line: nearest(tree, mistake.path).line };
 }
 
-function dataOf(tree: Tree, asText: ReadonlySet<Tree>): unknown {
+/** Stands for a field that is left out. */
+const ABSENT = Symbol('absent');
+const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const COLLECTIONS = ['object', 'record', 'array'];
+
+/** `readings` has what to take for a scalar in place of its value. */
+function dataOf(tree: Tree, readings: ReadonlyMap<Tree, unknown>): unknown {
   switch (tree.kind) {
     case 'scalar':
-      return asText.has(tree) ? (tree.written ?? tree.value) : tree.value;
+      return readings.get(tree) ?? tree.value;
     case 'list':
-      return tree.items.map((item) => dataOf(item, asText));
+      return tree.items.map((item) => dataOf(item, readings));
     case 'map':
       return Object.fromEntries(
-        [...tree.entries].map(([key, part]) => [key, dataOf(part, asText)]),
+        [...tree.entries]
+          .map(([key, part]) => [key, dataOf(part, readings)])
+          .filter(([, data]) => data !== ABSENT),
       );
   }
 }
 
+/** What else the author may have meant by a scalar that the schema refuses. */
+function otherReading(tree: Tree, issue: z.core.$ZodIssue): unknown {
+  if (tree.kind !== 'scalar') return undefined;
+  const { value, written } = tree;
+  // Not so for an empty `instances:`, which is more likely a gap in a template than a wish for 1.
+  const wantsCollection = issue.code === 'invalid_type' && COLLECTIONS.includes(issue.expected);
+  if (value === null && wantsCollection) return ABSENT;
+  if (typeof value !== 'string') return written;
+  if (NUMBER.test(value)) return Number(value);
+  if (/^(true|yes|on)$/i.test(value)) return true;
+  return /^(false|no|off)$/i.test(value) ? false : undefined;
+}
+
 /**
- * YAML takes `1.10` for the number 1.1, and `0755` for 755. So wherever the schema refuses
- * what YAML made of a scalar, it is offered the very characters that were written.
+ * The field decides what a scalar means, not its quotes: YAML takes `1.10` for the number 1.1, and
+ * `"3"` for text. So wherever the schema refuses a scalar, it is offered the other reading.
  */
 export function check<S extends z.ZodType>(
   file: string,
   tree: Tree,
   schema: S,
 ): { value: z.output<S> } | { faults: Fault[] } {
-  const first = schema.safeParse(dataOf(tree, new Set()));
-  if (first.success) return { value: first.data };
-  const refused = new Set(mistakesOf(first.error).map(({ path }) => nearest(tree, path)));
-  const second = schema.safeParse(dataOf(tree, refused));
-  if (second.success) return { value: second.data };
-  // Where text is not wanted either, the complaint must be about the number that was written.
-  for (const { code, path } of second.error.issues) {
-    if (code === 'invalid_type') refused.delete(nearest(tree, path as Mistake['path']));
+  /** Undefined for a scalar whose other reading has been tried in vain. */
+  const readings = new Map<Tree, unknown>();
+  for (;;) {
+    const parsed = schema.safeParse(dataOf(tree, readings));
+    if (parsed.success) return { value: parsed.data };
+    const changes = new Map<Tree, unknown>();
+    for (const issue of parsed.error.issues) {
+      const part = nearest(tree, issue.path as Mistake['path']);
+      const isWrongType = issue.code === 'invalid_type' || issue.code === 'invalid_union';
+      const other = readings.has(part) ? undefined : otherReading(part, issue);
+      if (other !== undefined) changes.set(part, other);
+      // Where neither reading fits, the complaint must be about what was written.
+      else if (isWrongType && readings.get(part) !== undefined) changes.set(part, undefined);
+    }
+    if (changes.size === 0) {
+      return { faults: mistakesOf(parsed.error).map((mistake) => locate(file, tree, mistake)) };
+    }
+    for (const [part, reading] of changes) readings.set(part, reading);
   }
-  const { error = second.error } = schema.safeParse(dataOf(tree, refused));
-  return { faults: mistakesOf(error).map((mistake) => locate(file, tree, mistake)) };
 }

@@ -1,5 +1,6 @@
 import { Composer, CST, type Document, Lexer, LineCounter, Parser, type YAMLError } from 'yaml';
 import { type Fault, refusalOf } from './faults.ts';
+import { commentInJson } from './json-comments.ts';
 
 export const MAX_DEPTH = 32;
 /** Keys and values in one file, counting what an alias stands for each time it is used. */
@@ -7,6 +8,8 @@ export const MAX_VALUES = 200_000;
 
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep; flatten it`;
 export const TOO_MANY = `more than ${MAX_VALUES} keys and values, with aliases expanded; split the file`;
+
+export const SLASH_COMMENT = 'a comment starts with #, not with a slash';
 
 const TAG = 'a value that starts with ! or & needs quotes';
 const COLON = 'a value that holds ": " needs quotes; if this is a field, check its indentation';
@@ -17,13 +20,12 @@ const MENDS: Partial<Record<YAMLError['code'], string>> = {
   TAG_RESOLVE_FAILED: TAG,
   BAD_SCALAR_START: 'a value that starts with this character needs quotes',
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape; double it or use single quotes',
-  NON_STRING_KEY: 'a field name must be plain text; a value that starts with { needs quotes',
 };
 
 /** What a file picks up when it is pasted from elsewhere. YAML's own words would mislead. */
 const PASTED: readonly (readonly [RegExp, string])[] = [
   [/^```/, 'this is a Markdown fence; remove the ``` lines'],
-  [/^\s*\/[/*]/, 'a comment starts with #, not with a slash'],
+  [/(^|\s)\/[/*]/, SLASH_COMMENT],
   [/\u00a0/, 'this line holds a no-break space; type a plain one'],
 ];
 
@@ -67,10 +69,12 @@ function* tokensOf(file: string, text: string, lines: LineCounter): Generator<CS
 
 /** Parses YAML, and so JSON too. Throws if the text is not well formed. */
 export function parseSyntax(file: string, text: string): Syntax {
+  const comment = commentInJson(file, text);
+  if (comment) throw refusalOf([comment]);
   if (hasTooManyValues(text)) throw refusalOf([{ file, path: [], message: TOO_MANY }]);
   const lines = new LineCounter();
   const lineAt = (offset: number): number => lines.linePos(offset).line;
-  const composer = new Composer({ schema: 'core', stringKeys: true, uniqueKeys: false });
+  const composer = new Composer({ uniqueKeys: false });
   const documents = [...composer.compose(tokensOf(file, text, lines), true, text.length)];
   const faults = documents.flatMap(({ errors }): Fault[] =>
     // Further errors of a document are mostly the echo of its first.

@@ -1,8 +1,9 @@
 /** The fields of a job that say how to treat its tasks, and so can change without replacing them. */
 import { z } from 'zod';
 import { count, flag, period, wholeNumber } from './field-types.ts';
-import { isTimeZone, scheduleMistake } from './schedule.ts';
+import { scheduleMistake } from './schedule.ts';
 import { fields, oneOf } from './schema.ts';
+import { timeZone } from './time-zone.ts';
 import { duration } from './units.ts';
 
 export const MAX_BATCH_SIZE = 10_000;
@@ -101,11 +102,7 @@ export const policyFields = {
     })
     .optional()
     .describe('When a cron job runs: five cron fields, or a form such as @daily.'),
-  timeZone: z
-    .string('must be a name, such as Europe/Paris')
-    .refine(isTimeZone, 'is not a time zone; give an IANA name, such as Europe/Paris or UTC')
-    .optional()
-    .describe('Of the schedule (default: UTC).'),
+  timeZone: timeZone.optional().describe('Of the schedule (default: UTC).'),
   onCollision: oneOf(['kill-existing', 'cancel-new'])
     .optional()
     .describe(

@@ -43,12 +43,3 @@ export function scheduleMistake(schedule: string): string | undefined {
     return `${messageOf(error).replace(/^CronPattern: |\.$/g, '')}; ${FORM}`;
   }
 }
-
-export function isTimeZone(timeZone: string): boolean {
-  try {
-    // An offset is refused although newer runtimes take it, so that every server reads a job alike.
-    return /^[A-Za-z]/.test(timeZone) && Boolean(new Intl.DateTimeFormat('en', { timeZone }));
-  } catch {
-    return false;
-  }
-}

@@ -1,11 +1,10 @@
-/** Without a byte order mark, the zero half of an ASCII first character gives UTF-16 away. */
-export function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
-  return 'utf-8';
-}
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 
-/** A file's text, whatever system saved it, with lines that end in `\n`. */
+/** What `textOf` leaves where the bytes were in another encoding. */
+export const UNDECODED = /[\0\ufffd]/;
+export const NOT_TEXT = 'not UTF-8 text; save the file as UTF-8';
+
+/** A file's text, with lines that end in `\n`. It is UTF-8, unless a byte order mark says UTF-16. */
 export function textOf(bytes: Uint8Array): string {
-  return new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r\n?/g, '\n');
+  return legacyHookDecode(bytes, 'utf-8').replace(/\r\n?/g, '\n');
 }

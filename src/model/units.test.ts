@@ -31,6 +31,10 @@ test.each([
 
 test.each([
   ['size', 512, 'did you mean 512MiB?'],
+  ['size', 536870912, 'did you mean 512MiB (536870912 bytes)?'],
+  ['size', '4294967296', 'did you mean 4GiB (4294967296 bytes)?'],
+  ['size', 4, 'did you mean 4GiB or 4MiB?'],
+  ['duration', 30000, 'did you mean 30000ms or 30000s?'],
   ['size', '1,5GiB', 'is not a size'],
   ['size', '-1GiB', 'is not a size'],
   ['size', '2000PiB', 'too large'],

@@ -37,6 +37,13 @@ const TIME_WORDS: readonly (readonly [RegExp, number])[] = [
 const MAX_AMOUNT = 2 ** 40;
 const MAX_DURATION_MS = 3650 * DAY;
 
+/** Some tools count in bytes, some in MiB and some in GiB, which the magnitude tells apart. */
+function likelySize(amount: string): string {
+  const number = Number(amount);
+  if (number >= 1e6) return `${formatSize(Math.ceil(number / MIB))} (${amount} bytes)`;
+  return number <= 64 ? `${amount}GiB or ${amount}MiB` : `${amount}MiB`;
+}
+
 function parseSize(typed: string | number): Parsed {
   const text = String(typed).trim();
   if (text === '0') return 0;
@@ -45,7 +52,7 @@ function parseSize(typed: string | number): Parsed {
     return { mistake: `${JSON.stringify(typed)} is not a size; write it like 512MiB or 1.5GiB` };
   }
   if (prefix === '' && bytes === undefined) {
-    return { mistake: `a size needs a unit; did you mean ${amount}MiB?` };
+    return { mistake: `a size needs a unit; did you mean ${likelySize(amount)}?` };
   }
   const mib = Math.ceil(Number(amount) * (MIB_PER_UNIT[prefix.toLowerCase()] ?? 1));
   return mib <= MAX_AMOUNT ? mib : { mistake: `${text} is too large; the limit is 1024PiB` };
@@ -61,7 +68,8 @@ function parseDuration(typed: string | number): Parsed {
   const text = String(typed).trim();
   if (text === '0') return 0;
   if (/^\d+(\.\d+)?$/.test(text)) {
-    return { mistake: `a duration needs a unit; did you mean ${text}s?` };
+    const meant = /^\d+000$/.test(text) ? `${text}ms or ${text}s` : `${text}s`;
+    return { mistake: `a duration needs a unit; did you mean ${meant}?` };
   }
   let ms = 0;
   for (const part of text.split(/(?<=[a-z])\s?(?=\d)/)) {

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { messageOf, Refusal } from '../../model/errors.ts';
 import { period } from '../../model/field-types.ts';
 import { fields } from '../../model/schema.ts';
+import { NOT_TEXT, textOf, UNDECODED } from '../../model/text.ts';
 import { duration } from '../../model/units.ts';
 import { EXECUTOR_COMMAND } from '../../protocol/mesos-executor.ts';
 
@@ -80,7 +81,9 @@ export function mesosSettingsOf(section: Section | undefined, directory: string)
 
 function readSecret(path: string): string {
   try {
-    return readFileSync(path, 'utf8').trim();
+    const secret = textOf(readFileSync(path)).trim();
+    if (UNDECODED.test(secret)) throw new Error(NOT_TEXT);
+    return secret;
   } catch (error) {
     throw new Refusal(
       'invalid',

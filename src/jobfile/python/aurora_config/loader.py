@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import json
 import os
+from importlib.util import decode_source
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ from .python2_syntax import compile_python2
 from .templates import Environment
 
 _MAX_FILE_BYTES = 4 * 2**20
+_NOT_TEXT = "not UTF-8 text; save the file as UTF-8"
 #: Some files import what they are given anyway.
 _OWN_PACKAGES = ("pystachio", "apache.aurora.config", "apache.thermos.config")
 _HELPERS = """Options SequentialTask SimpleTask Tasks combine_tasks concat_tasks java_options order
@@ -40,7 +42,7 @@ def _import(name: str, *rest: Any, **named: Any) -> ModuleType:
     return old_module(name) or builtins.__import__(name, *rest, **named)
 
 
-def _read(path: str) -> str:
+def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             content = file.read(_MAX_FILE_BYTES + 1)
@@ -48,11 +50,22 @@ def _read(path: str) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(content) > _MAX_FILE_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 4MiB; split it")
+    return content
+
+
+def _read_source(path: str) -> str:
+    """As Python reads a module: UTF-8, unless a `coding` line names another encoding."""
+    content = _read(path)
     try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("latin-1")
-    return text.replace("\r\n", "\n")
+        source = decode_source(content)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(_NOT_TEXT, Place(path, line)) from None
+    except SyntaxError:
+        raise ConfigError(_NOT_TEXT, Place(path, 1)) from None
+    if "\0" in source:
+        raise ConfigError(_NOT_TEXT, Place(path, 1))
+    return source
 
 
 class Loader:
@@ -81,9 +94,7 @@ class Loader:
     def _run(self, path: str) -> None:
         if os.path.realpath(path) in map(os.path.realpath, self._running):
             raise ConfigError(f"{path} includes itself; break the circle")
-        source = _read(path)
-        if "\0" in source:
-            raise ConfigError("not text; save the file as UTF-8", Place(path))
+        source = _read_source(path)
         self._running.append(path)
         try:
             exec(compile_python2(source, path), self.names)

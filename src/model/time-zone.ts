@@ -1,0 +1,32 @@
+import { z } from 'zod';
+
+const MEND = 'give an IANA name, such as Europe/Paris or UTC';
+
+/** BST is Britain's or Bangladesh's, and CET may or may not have summer time. Intl just picks one. */
+const ABBREVIATION = /^(?!GMT|UCT)[A-Z]{2}T$/i;
+
+function isKnown(timeZone: string): boolean {
+  try {
+    // An offset is refused although newer runtimes take it, so that every server reads a job alike.
+    return /^[A-Za-z]/.test(timeZone) && Boolean(new Intl.DateTimeFormat('en', { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+function mistakeIn(name: string): string | undefined {
+  if (!isKnown(name)) return `is not a time zone; ${MEND}`;
+  return ABBREVIATION.test(name)
+    ? `${name} is an abbreviation, and can mean more than one time; ${MEND}`
+    : undefined;
+}
+
+/** Checked only on the way in: a stored job is written out with whatever zone it has. */
+export const timeZone = z.codec(z.string('must be a name, such as Europe/Paris'), z.string(), {
+  decode: (name, context) => {
+    const message = mistakeIn(name);
+    if (message) context.issues.push({ code: 'custom', message, input: name });
+    return name;
+  },
+  encode: (name) => name,
+});
