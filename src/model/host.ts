@@ -30,6 +30,8 @@ export interface HostFacts {
   readonly features?: readonly string[];
   /** Why its engine lets no new task on it, such as `it is cordoned`. Those that it has stay. */
   readonly closed?: string;
+  /** Why it cannot start tasks, such as `its disk is full`. It takes none until it is well again. */
+  readonly fault?: string;
 }
 
 export interface Host extends HostFacts {

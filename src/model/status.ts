@@ -64,5 +64,7 @@ export interface StatusUpdate {
 
 export const REASON_MEMORY = 'REASON_CONTAINER_LIMITATION_MEMORY';
 export const REASON_DISK = 'REASON_CONTAINER_LIMITATION_DISK';
+/** With `TASK_FAILED`: it never ran, and the cause lay with its host or a registry, not its job. */
+export const REASON_FALSE_START = 'REASON_FALSE_START';
 export const REASON_EXECUTOR_UNREGISTERED = 'REASON_EXECUTOR_UNREGISTERED';
 export const REASON_RECONCILIATION = 'REASON_RECONCILIATION';

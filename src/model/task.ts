@@ -37,6 +37,8 @@ export interface Lineage {
   readonly failures: number;
   /** The flapping penalty that this task serves, from which the next one grows. */
   readonly penaltyMs: number;
+  /** How many tasks in a row before it could not start, through no fault of the job's. */
+  readonly falseStarts?: number;
   /** The only host that it may go on, if its job is sticky and its instance has run before. */
   readonly home?: string;
 }

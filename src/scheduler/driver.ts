@@ -58,6 +58,8 @@ export interface DriverListener {
   /** `accepted` runs once the host is durable, before the commands that bring it up to date. */
   hostUp(report: HostReport, accepted: () => void): void;
   hostDown(name: string, lastHeardMs: number): void;
+  /** Why a known host cannot start tasks, or undefined if it can. May be repeated. */
+  hostFault(name: string, fault: string | undefined): void;
   /** What others have of a known host, in place of what was last said. It is not stored. */
   withhold(name: string, withheld: Withheld): void;
   /** A host for which `secure` said no is worth another try. */

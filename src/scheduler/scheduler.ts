@@ -8,7 +8,7 @@ import { Approvals, type AskCoordinator } from './disruption/approvals.ts';
 import { Availability } from './disruption/availability.ts';
 import type { Driver, DriverListener } from './driver.ts';
 import { engineDown, engineUp } from './hosts/engine.ts';
-import { hostDown, hostTimeouts, hostUp } from './hosts/membership.ts';
+import { hostDown, hostFault, hostTimeouts, hostUp } from './hosts/membership.ts';
 import { Reconciliation, type ReconciliationKind } from './hosts/reconciliation.ts';
 import { restoreHold, unlessHeld } from './hosts/restored.ts';
 import { straySweep } from './hosts/strays.ts';
@@ -128,6 +128,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     listener: {
       hostUp: andWake((report, accepted) => hostUp(cluster, report, accepted)),
       hostDown: andWake((name, lastHeardMs) => hostDown(cluster, name, lastHeardMs)),
+      hostFault: (name, fault) => hostFault(cluster, name, fault),
       withhold: andWake((name, withheld) => ledger.withhold(name, withheld)),
       secured: andWake((name) => ledger.reopen(name)),
       maintain: andWake((name, mode) => store.transact(() => followEngine(cluster, name, mode))),

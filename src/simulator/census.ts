@@ -7,7 +7,9 @@ import { waitingTasksOf } from './witness.ts';
 
 /** It may be given tasks. */
 export const isInService = ({ link, host }: HostEntry): boolean =>
-  link === 'up' && host.closed === undefined && (host.mode === 'NONE' || host.mode === 'SCHEDULED');
+  link === 'up' &&
+  (host.closed ?? host.fault) === undefined &&
+  (host.mode === 'NONE' || host.mode === 'SCHEDULED');
 
 export function censusOf(cluster: Cluster): Census {
   const connected = cluster.ledger.hosts().filter(({ link }) => link === 'up');

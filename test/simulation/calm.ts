@@ -58,6 +58,7 @@ function endFaults(simulation: Simulation): void {
   simulation.coordinator = () => undefined;
   for (const host of simulation.hosts.values()) {
     simulation.reconnect(host.name);
+    simulation.network.mend(host);
     for (const taskId of host.processes.keys()) host.setReady(taskId, true);
   }
 }

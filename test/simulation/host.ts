@@ -2,7 +2,11 @@
 import { type Cancel, SECOND } from '../../src/model/clock.ts';
 import type { HeldTask, HostFacts } from '../../src/model/host.ts';
 import type { TaskSpec } from '../../src/model/job.ts';
-import { REASON_RECONCILIATION, type StatusUpdate } from '../../src/model/status.ts';
+import {
+  REASON_FALSE_START,
+  REASON_RECONCILIATION,
+  type StatusUpdate,
+} from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
 import type { VirtualTime } from '../../src/simulator/time.ts';
 
@@ -54,6 +58,11 @@ export class PretendHost {
   readonly unacknowledged = new Map<number, StatusUpdate>();
   /** Commands for which this is true never arrive. */
   ignores: (command: Command) => boolean = () => false;
+  /** While it has one, or the registry is out of reach, every launch is a false start. */
+  fault: string | undefined;
+  reachesRegistry = true;
+  /** Tells the server of `fault`. */
+  onFault: () => void = () => {};
   readonly #time: VirtualTime;
   readonly #latest = new Map<string, StatusUpdate>();
   #send: ((updates: StatusUpdate[]) => void) | undefined;
@@ -120,6 +129,11 @@ export class PretendHost {
 
   #launch({ id: taskId, config, instance, ports, gpus }: Task, revocable: boolean): void {
     if (this.#latest.has(taskId)) return;
+    if (this.fault !== undefined || !this.reachesRegistry) {
+      this.#report({ taskId, state: 'TASK_STARTING' });
+      this.onFault();
+      return this.#report({ taskId, state: 'TASK_FAILED', reason: REASON_FALSE_START });
+    }
     const { job, spec } = config;
     const { startMs, runMs, exitCode } = scriptOf(spec);
     const footprint = { resources: spec.resources, revocable, ports, gpus };

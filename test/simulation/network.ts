@@ -67,11 +67,24 @@ export class Network implements Driver {
     };
     this.#links.set(host.name, link);
     const tasks = [...host.processes.values()];
-    this.#listener.hostUp({ facts: host.facts, credentialHash: host.name, tasks }, () => {
+    host.onFault = () => this.setFault(host, host.fault);
+    const facts = { ...host.facts, fault: host.fault };
+    this.#listener.hostUp({ facts, credentialHash: host.name, tasks }, () => {
       link.welcomed = true;
       if (!link.broken)
         host.connected((updates) => this.#carry(link, () => this.#read(link, updates)));
     });
+  }
+
+  /** An agent repeats its fault in every heartbeat, so this message is never lost. */
+  setFault(host: PretendHost, fault: string | undefined): void {
+    host.fault = fault;
+    if (this.isConnected(host.name)) this.#listener?.hostFault(host.name, fault);
+  }
+
+  mend(host: PretendHost): void {
+    host.reachesRegistry = true;
+    this.setFault(host, undefined);
   }
 
   /** The server notices after `noticeMs`, unless the host is back by then. */

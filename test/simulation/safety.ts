@@ -5,11 +5,18 @@ import { extentOf, wantedConfig } from '../../src/model/intent.ts';
 import { isLongRunning } from '../../src/model/job.ts';
 import { countOf, rangeHolding, rangesOf, union } from '../../src/model/ranges.ts';
 import { NO_RESOURCES, plus, RESOURCE_NAMES } from '../../src/model/resources.ts';
-import { isEnded, isOnHost, isStopping, type Status } from '../../src/model/status.ts';
+import {
+  isEnded,
+  isOnHost,
+  isStopping,
+  REASON_FALSE_START,
+  type Status,
+} from '../../src/model/status.ts';
 import { keyInTaskId } from '../../src/model/task-id.ts';
 import type { Outcome, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
+import { MAX_FALSE_STARTS } from '../../src/scheduler/tasks/false-starts.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
@@ -120,6 +127,11 @@ function checkGrace({ id, event, config }: Task): void {
   assert(event.atMs - event.previous.atMs > graceMs, `${id} timed out within its grace`);
 }
 
+function checkFalseStart({ id, status, outcome, lineage }: Task): void {
+  if (status !== 'FAILED' || outcome?.reason !== REASON_FALSE_START) return;
+  assert.equal(lineage.falseStarts, MAX_FALSE_STARTS, `${id} never started, yet cost an attempt`);
+}
+
 function checkState(cluster: Cluster): void {
   const { tables, ledger } = cluster;
   const tasks = tables.tasks.all();
@@ -131,6 +143,7 @@ function checkState(cluster: Cluster): void {
   }
   checkInstances(cluster, tasks);
   tasks.forEach(checkGrace);
+  for (const task of tasks) checkFalseStart(task);
   checkConstraints(cluster, placed);
   checkUpdates(cluster);
   checkHosts(cluster, placed);

@@ -137,14 +137,19 @@ function unmetEverywhere({ spec }: Config, hosts: readonly Assessment[]): string
   });
 }
 
+/** The host as it will be once its fault has passed. */
+export const ifWell = (entry: HostEntry): HostEntry =>
+  entry.host.fault === undefined ? entry : { ...entry, host: { ...entry.host, fault: undefined } };
+
 /** Why no known host could hold such a task even if it were empty. Undefined if one could. */
 export function whyNever(ledger: Ledger, config: Config): string | undefined {
   const demand = ledger.demandOf(config);
-  if (ledger.hostCount === 0 || ledger.someHost((entry) => couldEverHold(entry, demand))) {
+  if (ledger.hostCount === 0 || ledger.someHost((entry) => couldEverHold(ifWell(entry), demand))) {
     return undefined;
   }
   const hosts = ledger
     .hosts()
+    .map(ifWell)
     .map((entry) => ({ entry, vetoes: constraintVetoes(entry.host, demand, NO_SIBLINGS) }));
   const allowed = hosts.filter(({ vetoes }) => vetoes.length === 0);
   const causes = allowed.length === 0 ? unmetEverywhere(config, hosts) : [];

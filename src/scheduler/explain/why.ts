@@ -19,6 +19,7 @@ import {
   type Assessment,
   assess,
   countObstacles,
+  ifWell,
   viewsOn,
   whyNever,
   assessHost,
@@ -154,8 +155,10 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
 }
 
 function hindrance(ledger: Ledger, config: Config, hosts: Assessment[]): string {
-  const able = hosts.filter(({ entry }) => couldEverHold(entry, ledger.demandOf(config)));
+  const able = hosts.filter(({ entry }) => couldEverHold(ifWell(entry), ledger.demandOf(config)));
   if (able.length === 0) return 'No host that could hold it is connected.';
+  if (able.every(({ entry }) => entry.host.fault !== undefined))
+    return 'The hosts that could hold it cannot start tasks now; see "boreal host list".';
   const limits = able.map(({ vetoes }) => vetoes.find((veto) => 'limit' in veto));
   if (!limits.every((veto) => veto !== undefined))
     return 'It needs other tasks to end, or another host.';

@@ -79,6 +79,12 @@ export function hostDown(cluster: Cluster, name: string, lastHeardMs: number): v
   if (entry?.link === 'up') setLink(cluster, entry, 'down', lastHeardMs);
 }
 
+export function hostFault(cluster: Cluster, name: string, fault: string | undefined): void {
+  const host = cluster.ledger.host(name)?.host;
+  if (!host || host.fault === fault) return;
+  cluster.store.transact(() => cluster.tables.hosts.put({ ...host, fault }));
+}
+
 export function hostTimeouts(cluster: Cluster): Activity {
   const { ledger, settings, engine } = cluster;
   const message = `No word from the host for ${formatDuration(settings.hostTimeoutMs)}.`;

@@ -29,6 +29,7 @@ export interface HostTraits {
   readonly attributes: Attributes;
   readonly mode: HostMode;
   readonly closed?: string;
+  readonly fault?: string;
   /** The time until announced downtime. */
   readonly downtimeInMs?: number;
 }
@@ -49,8 +50,8 @@ export function constraintVetoes(host: HostTraits, demand: Choosiness, siblings:
   const downSoon = (host.downtimeInMs ?? Infinity) < UNAVAILABILITY_THRESHOLD_MS;
   if (host.mode === 'DRAINING' || host.mode === 'DRAINED' || downSoon) {
     found.push({ code: 'MAINTENANCE', drained: host.mode === 'DRAINED' });
-  } else if (host.closed !== undefined) {
-    found.push({ code: 'MAINTENANCE', drained: false, closed: host.closed });
+  } else if ((host.closed ?? host.fault) !== undefined) {
+    found.push({ code: 'MAINTENANCE', drained: false, closed: host.closed ?? host.fault });
   }
   for (const [attribute, constraint] of demand.constraints) {
     if (matches(constraint, valuesOf(host.attributes, attribute))) continue;

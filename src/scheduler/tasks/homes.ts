@@ -17,6 +17,14 @@ export function settleIn({ tables, indexes }: Cluster, { config, instance, host 
   tables.homes.put({ key: home?.key ?? tables.homes.nextKey, job: config.job, instance, host });
 }
 
+/** After a false start. Only an instance's first task has no home to begin with. */
+export function undoSettling({ tables, indexes }: Cluster, task: Task): void {
+  const home = indexes.entryOf(task.config).homes?.get(task.instance);
+  if (home && task.lineage.home === undefined && home.host === task.host) {
+    tables.homes.delete(home.key);
+  }
+}
+
 /** The host is gone for good, so those who lived there may go anywhere. */
 export function evictHomes({ tables, indexes }: Cluster, host: string): void {
   for (const home of tables.homes.all()) {

@@ -7,6 +7,7 @@ import type { StatusSource } from '../driver.ts';
 import { killStray } from '../hosts/restored.ts';
 import type { AppliedStatus } from '../observations.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
+import { isForgiven } from './false-starts.ts';
 import { changeStatus } from './lifecycle.ts';
 import { conditionIn, eventMessage, REPORTED_STATES } from './reported.ts';
 import { type TransitionResult, transition } from './transitions.ts';
@@ -145,7 +146,7 @@ function apply(cluster: Cluster, host: string, update: StatusUpdate): Transition
   }
   const { exitCode, reason, stderr } = update;
   const hasOutcome = ended && (exitCode ?? reason ?? stderr) !== undefined;
-  return changeStatus(cluster, task, to, {
+  return changeStatus(cluster, task, isForgiven(task, update) ? 'LOST' : to, {
     message: eventMessage(update),
     reported: ended,
     condition,

@@ -16,7 +16,8 @@ import {
   type TaskEvent,
 } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { homeFor, settleIn } from './homes.ts';
+import { lineageAfterFalseStart, wasFalseStart } from './false-starts.ts';
+import { homeFor, settleIn, undoSettling } from './homes.ts';
 import { isRescheduled, penaltyAfterMs } from './rescheduling.ts';
 import {
   type Transition,
@@ -144,6 +145,7 @@ function advance(
   if (isOnHost(task.status) && !particulars.reported) {
     cluster.store.onSuccess(() => cluster.ledger.holdStray(task));
   }
+  if (task.config.spec.sticky && wasFalseStart(next)) undoSettling(cluster, next);
   if (!task.outgoing) startSuccessor(cluster, next, task.status, rule);
 }
 
@@ -217,6 +219,8 @@ function startSuccessor(cluster: Cluster, ended: Task, from: Status, rule: Trans
 
   if (from === 'KILLING' || wanted !== config) {
     createTask(cluster, wanted, instance, { ...NO_LINEAGE, ancestor: ended.id });
+  } else if (wasFalseStart(ended)) {
+    createTask(cluster, config, instance, lineageAfterFalseStart(cluster, ended), 'Rescheduled');
   } else if (isRescheduled(rule.reschedule, config.spec, lineage.failures)) {
     const penaltyMs = penaltyAfterMs(ended, cluster.settings, cluster.random);
     const message =
