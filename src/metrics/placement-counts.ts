@@ -69,6 +69,12 @@ export function placementCounts({ ledger, tables }: Cluster): Meter {
         help: 'Hosts that are connected (up), not connected (down) or given up on (lost).',
         flat: (link) => `hosts_${link}`,
       }),
+      reading(
+        'boreal_hosts_unhealthy',
+        'Connected hosts that cannot start tasks, and so take none.',
+        () => ledger.hosts().filter(({ link, host }) => link === 'up' && host.fault).length,
+        'hosts_unhealthy',
+      ),
       alias('outstanding_offers', () => ledger.links.up),
       reading('boreal_jobs', 'Stored jobs.', () => tables.jobs.size, 'jobs'),
       reading(

@@ -18,8 +18,9 @@ import type { Cluster } from '../scheduler/cluster.ts';
 import { whyNever } from '../scheduler/explain/obstacles.ts';
 import { planJobs } from '../scheduler/explain/plan.ts';
 import { explaining } from '../scheduler/explain/why.ts';
+import { misplacedTasks, unmetRules } from '../scheduler/hosts/misplaced.ts';
 import * as changes from '../scheduler/jobs/changes.ts';
-import { statusOf, visitInstances } from '../scheduler/jobs/progress.ts';
+import { visitInstances } from '../scheduler/jobs/progress.ts';
 import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
@@ -27,7 +28,7 @@ import { act, type Context, findJob, read, write } from './context.ts';
 import { pageOf, type PageRequest } from './paging.ts';
 import { missingSecrets } from './secrets/secrets.ts';
 import { signed } from './updates.ts';
-import { outputFor, viewOfQuota, viewOfTask } from './views.ts';
+import { outputFor, viewOfJob, viewOfQuota, viewOfTask } from './views.ts';
 
 /** What a write expects and chooses. Version 0 expects that there is no such job. */
 export interface WriteOptions {
@@ -166,9 +167,6 @@ export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges)
   });
 }
 
-const status = (cluster: Cluster, job: Job): JobStatus =>
-  statusOf(job, cluster.indexes.entryOf(job.config));
-
 export type JobChange =
   | { readonly verb: 'stop' | 'restart'; readonly instances?: Ranges }
   | { readonly verb: 'scale'; readonly count: number }
@@ -203,7 +201,7 @@ export function changeJob(
   return write(context, deedOnJob(`job.${change.verb}`, name, detailOfChange(change)), () => {
     const job = findJob(cluster, name);
     checkVersion(cluster, name, expectedVersion);
-    return status(cluster, applyChange(cluster, job, change));
+    return viewOfJob(cluster, applyChange(cluster, job, change));
   });
 }
 
@@ -218,15 +216,24 @@ export function getJob(
 }
 
 export function getJobStatus({ cluster }: Context, name: string): Promise<JobStatus> {
-  return read(cluster, () => status(cluster, findJob(cluster, name)));
+  return read(cluster, () => viewOfJob(cluster, findJob(cluster, name)));
 }
 
 /** Someone is waiting, and on a busy server each pause costs them a whole turn of other work. */
 const WHY_SLICE_MS = 25;
+const MAX_MISPLACED_LISTED = 100;
 
 export function why({ cluster, caller }: Context, name: string): Promise<Why> {
   return read(cluster, async () => {
-    const steps = explaining(cluster, findJob(cluster, name));
+    const job = findJob(cluster, name);
+    const misplaced = misplacedTasks(cluster, job)
+      .slice(0, MAX_MISPLACED_LISTED)
+      .map((task) => ({
+        instance: task.instance,
+        host: task.host!,
+        unmet: unmetRules(cluster, task),
+      }));
+    const steps = explaining(cluster, job);
     const pace = pacer(cluster.clock, WHY_SLICE_MS);
     let step = steps.next();
     for (; !step.done; step = steps.next()) await pace();
@@ -234,7 +241,7 @@ export function why({ cluster, caller }: Context, name: string): Promise<Why> {
     for (const wait of found.groups.flatMap((group) => group.waitingOn)) {
       wait.stderr &&= outputFor(caller, name, wait.stderr);
     }
-    return found;
+    return misplaced.length > 0 ? { ...found, misplaced } : found;
   });
 }
 
@@ -247,7 +254,7 @@ export function listJobs(
   return read(cluster, async () => {
     const { items, next } = await pageOf(query, {
       take: (limit, afterKey) => cluster.tables.jobs.take(limit, afterKey),
-      view: (job) => (wanted(job) ? status(cluster, job) : undefined),
+      view: (job) => (wanted(job) ? viewOfJob(cluster, job) : undefined),
       cost: (job) => (wanted(job) ? 5 + job.instances / 10 : 1),
     });
     return { jobs: items, next };

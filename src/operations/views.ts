@@ -1,12 +1,16 @@
 /** Rows as the API shows them. */
 import { timeOf } from '../model/clock.ts';
+import type { Job } from '../model/intent.ts';
 import { roleOf } from '../model/job.ts';
+import { formatRanges, rangesOf } from '../model/ranges.ts';
 import type { Resources } from '../model/resources.ts';
 import { eventsOf, type Task, type TaskEvent } from '../model/task.ts';
 import { formatSize } from '../model/units.ts';
-import type { Amounts, HostView, QuotaView, TaskView } from '../protocol/rest.ts';
+import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../protocol/rest.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { waitText } from '../scheduler/explain/words.ts';
+import { misplacedTasks, unmetRules } from '../scheduler/hosts/misplaced.ts';
+import { statusOf } from '../scheduler/jobs/progress.ts';
 import type { HostEntry } from '../scheduler/placement/host-entry.ts';
 import { pendingReasonOf } from '../scheduler/placement/nearest-fit.ts';
 import { unmeteredOf } from '../scheduler/quota/charge.ts';
@@ -34,6 +38,7 @@ export function outputFor(
 export function viewOfTask({ cluster, caller }: Context, task: Task): TaskView {
   const { config, host, lineage } = task;
   const { ledger } = cluster;
+  const unmet = unmetRules(cluster, task);
   return {
     id: task.id,
     job: config.job,
@@ -51,6 +56,7 @@ export function viewOfTask({ cluster, caller }: Context, task: Task): TaskView {
     ...task.outcome,
     stderr: outputFor(caller, config.job, task.outcome?.stderr),
     pendingReason: task.status === 'PENDING' ? pendingReasonOf(cluster, task) : undefined,
+    unmet: unmet.length > 0 ? unmet : undefined,
     events: eventsOf(task).map((event) => ({
       status: event.status,
       time: timeOf(event.atMs),
@@ -66,7 +72,14 @@ export function plainMessage(
 ): string | undefined {
   if (status !== 'THROTTLED') return message;
   const wait = waitText(lineage.penaltyMs);
-  return `Held back for ${wait}, because the task before it ended soon after it started`;
+  const cause = lineage.falseStarts ? 'could not start' : 'ended soon after it started';
+  return `Held back for ${wait}, because the task before it ${cause}`;
+}
+
+export function viewOfJob(cluster: Cluster, job: Job): JobStatus {
+  const misplaced = rangesOf(misplacedTasks(cluster, job).map(({ instance }) => instance));
+  const status = statusOf(job, cluster.indexes.entryOf(job.config));
+  return { ...status, misplaced: formatRanges(misplaced) || undefined };
 }
 
 export function viewOfHost({ host, link, offer, usage, tasks }: HostEntry): HostView {
@@ -77,6 +90,7 @@ export function viewOfHost({ host, link, offer, usage, tasks }: HostEntry): Host
     attributes: Object.fromEntries(Object.entries(host.attributes).map(([k, v]) => [k, [...v]])),
     mode: host.mode,
     state: link,
+    fault: host.fault,
     resources: viewOfAmounts(host.resources),
     free: viewOfAmounts({ ...offer, gpu: Math.max(0, host.resources.gpu - gpusInUse) }),
     freeGpus: usage.freeGpus(host).map((part) => part / 1000),

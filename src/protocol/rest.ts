@@ -40,6 +40,8 @@ export const amounts = z.object({
   gpu: z.number(),
 });
 
+const unmet = z.array(z.string()).describe("The job's rules that its host no longer satisfies.");
+
 export const task = z.object({
   id: z.string(),
   job: z.string(),
@@ -58,6 +60,7 @@ export const task = z.object({
   reason: z.string().optional().describe("The host's code for why it ended."),
   stderr: z.string().optional().describe('The last lines that a failed task wrote.'),
   pendingReason: z.string().optional().describe('Why a PENDING task has no host yet.'),
+  unmet: unmet.optional(),
   events: z.array(z.object({ status: z.enum(STATUSES), time, message: z.string().optional() })),
 });
 
@@ -116,6 +119,9 @@ export const jobStatus = z.object({
   outdated: instanceRanges
     .optional()
     .describe('Instances that a canary or an unfinished update has left on another version.'),
+  misplaced: instanceRanges
+    .optional()
+    .describe('Instances on a host that has changed, and no longer satisfies their rules.'),
   nextRun: time.optional().describe('Of a cron job.'),
 });
 
@@ -219,6 +225,10 @@ export const why = z.object({
     })
     .optional()
     .describe('If one is active.'),
+  misplaced: z
+    .array(z.object({ instance: z.int(), host: z.string(), unmet }))
+    .optional()
+    .describe('Instances that run on a host that no longer suits them; the first 100.'),
 });
 
 export const quotaRequest = fields(
@@ -274,6 +284,7 @@ export const host = z.object({
   state: z
     .enum(['up', 'down', 'lost'])
     .describe('down: not connected. lost: down for longer than the host timeout.'),
+  fault: z.string().optional().describe('Why it cannot start tasks, and so takes none for now.'),
   resources: amounts,
   free: amounts,
   freeGpus: z.array(z.number()).describe("The part of each device that Boreal's tasks leave free."),

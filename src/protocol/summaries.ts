@@ -14,8 +14,16 @@ const quantities = z
   .object({ cpu: z.number(), ram: z.number(), disk: z.number(), gpu: z.number() })
   .describe('In cores, MiB and GPUs.');
 
-/** A host's link, unless that is up; then its maintenance. Gravest last. */
-export const HOST_CONDITIONS = ['up', 'scheduled', 'drained', 'draining', 'down', 'lost'] as const;
+/** A host's link, unless that is up; then its maintenance; then any fault. Gravest last. */
+export const HOST_CONDITIONS = [
+  'up',
+  'scheduled',
+  'drained',
+  'draining',
+  'unhealthy',
+  'down',
+  'lost',
+] as const;
 const condition = z.enum(HOST_CONDITIONS);
 
 export const overview = z.object({

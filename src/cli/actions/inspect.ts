@@ -42,7 +42,7 @@ export async function why(typed: string, output: Output): Promise<void> {
   const client = new BorealClient();
   const { job } = await findTarget(client, typed);
   const answer = await client.why(job);
-  if (output.json || answer.groups.length > 0 || answer.update)
+  if (output.json || answer.groups.length > 0 || answer.update || answer.misplaced)
     return show(output, answer, whyView);
 
   // With nothing waiting, the likely question is why the job failed.

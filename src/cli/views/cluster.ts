@@ -9,6 +9,7 @@ import { bold, dim, section, state, table } from './style.ts';
 import { localTime, number } from './words.ts';
 
 const MAX_TASKS = 50;
+const MAX_FAULTS = 20;
 
 function attributesOf({ attributes }: HostView): string {
   return Object.entries(attributes)
@@ -17,9 +18,16 @@ function attributesOf({ attributes }: HostView): string {
     .join(' ');
 }
 
+/** What a host last said of its health tells nothing once it is out of reach. */
+const faultOf = ({ state, fault }: HostView): string | undefined =>
+  state === 'up' ? fault : undefined;
+
 function stateOf(host: HostView): string {
-  return state(host.state) + (host.mode === 'NONE' ? '' : `, ${host.mode.toLowerCase()}`);
+  const mode = host.mode === 'NONE' ? '' : `, ${host.mode.toLowerCase()}`;
+  return state(faultOf(host) ? 'unhealthy' : host.state) + mode;
 }
+
+const faultLine = (host: HostView): string => `${host.name} takes no tasks for now: ${host.fault}.`;
 
 /** `3 up, 1 lost`. */
 function counted(counts: Readonly<Record<string, number>>): string {
@@ -52,17 +60,20 @@ export function hostsView({ hosts }: { hosts: HostView[] }): string[] {
     ];
   }
   const { compare } = new Intl.Collator('en', { numeric: true });
-  const rows = hosts
-    .toSorted((a, b) => compare(a.name, b.name))
-    .map((host) => [
-      host.name,
-      stateOf(host),
-      number(host.tasks),
-      ...RESOURCE_NAMES.map((name) => partOf(host.free, host.resources, name)),
-      attributesOf(host),
-    ]);
+  const sorted = hosts.toSorted((a, b) => compare(a.name, b.name));
+  const rows = sorted.map((host) => [
+    host.name,
+    stateOf(host),
+    number(host.tasks),
+    ...RESOURCE_NAMES.map((name) => partOf(host.free, host.resources, name)),
+    attributesOf(host),
+  ]);
   const free = RESOURCE_NAMES.map((name) => `FREE ${name.toUpperCase()}`);
-  return table(rows, ['HOST', 'STATE', 'TASKS', ...free, 'ATTRIBUTES']);
+  const faults = sorted.filter(faultOf).slice(0, MAX_FAULTS).map(faultLine);
+  return [
+    ...table(rows, ['HOST', 'STATE', 'TASKS', ...free, 'ATTRIBUTES']),
+    ...(faults.length > 0 ? ['', ...faults] : []),
+  ];
 }
 
 export function hostView(shown: {
@@ -89,8 +100,12 @@ export function hostView(shown: {
       waits.get(task.id) ?? '',
     ]);
   const rest = tasks.length - rows.length;
+  const misplaced = tasks.flatMap(({ job, instance, unmet }) =>
+    unmet ? `${job}/${instance}: ${unmet.join('; ')}` : [],
+  );
   return [
     `${bold(host.name)}: ${stateOf(host)}`,
+    ...(faultOf(host) ? [faultLine(host)] : []),
     ...table(facts.filter(([, value]) => value).map(([name, value = '']) => [`  ${name}`, value])),
     ...section(
       'Drain',
@@ -98,6 +113,7 @@ export function hostView(shown: {
         ? [`Since ${localTime(drain.since)}. ${deadlineText(drain)}`, ...waysOnView(drain)]
         : [],
     ),
+    ...section('Tasks that it no longer suits', misplaced.slice(0, MAX_TASKS)),
     ...section('Notes', host.notes),
     ...section('Tasks', [...table(rows), ...(rest > 0 ? [dim(`… and ${number(rest)} more`)] : [])]),
   ];

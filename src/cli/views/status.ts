@@ -19,11 +19,12 @@ const waits = ({ counts, state }: JobStatus): boolean =>
 
 /** The job's instances, and what is under way or to come. */
 export function summaryOf(status: JobStatus): string {
-  const { kind, state: name, instances, update, nextRun } = status;
+  const { kind, state: name, instances, update, nextRun, misplaced } = status;
   const unsuited = kind === 'system' && name === 'running' && instances === 0 && 'no host suits it';
   const parts = [
     tally(status),
     unsuited,
+    misplaced && `misplaced: ${someRanges(misplaced)}`,
     name === 'updating' && update && phaseOf(update),
     nextRun && `next run ${fromNow(nextRun)}`,
   ];
@@ -43,7 +44,9 @@ export function outdatedLine({ outdated }: JobStatus): string[] {
 
 function whyHint(statuses: readonly JobStatus[]): string[] {
   const waiting = statuses.find(waits);
-  return waiting ? ['', dim(`To see why instances wait: ${command(`why ${waiting.job}`)}`)] : [];
+  const asked = waiting ?? statuses.find(({ misplaced }) => misplaced);
+  const question = waiting ? 'wait' : 'are misplaced';
+  return asked ? ['', dim(`To see why instances ${question}: ${command(`why ${asked.job}`)}`)] : [];
 }
 
 export function jobsView({ jobs }: { jobs: JobStatus[] }): string[] {

@@ -16,11 +16,13 @@ import {
   wrap,
 } from './style.ts';
 import { whyUpdateView } from './updates.ts';
-import { number, plural, someRanges, span } from './words.ts';
+import { command, number, plural, someRanges, span } from './words.ts';
 
 const MAX_GROUPS = 5;
 const MAX_WAITS = 3;
 const BAR_WIDTH = 10;
+
+type Misplaced = NonNullable<Why['misplaced']>[number];
 
 function headline(job: string, { verdict, count, instances }: WhyGroup): string {
   const [mark, words] = {
@@ -90,9 +92,24 @@ function groupView(job: string, group: WhyGroup): string[] {
   ];
 }
 
-export function whyView({ job, groups, update }: Why): string[] {
-  const shown = groups.slice(0, MAX_GROUPS).flatMap((group) => ['', ...groupView(job, group)]);
-  const rest = groups.slice(MAX_GROUPS).reduce((sum, { count }) => sum + count, 0);
+function misplacedView(job: string, { instance, host, unmet }: Misplaced): string[] {
+  return [
+    `${busy('●')} ${bold(`${job}: instance ${instance} runs on ${host}, which no longer suits it`)}`,
+    ...indent([
+      ...unmet.flatMap((rule) => item(bad('✗'), rule)),
+      ...item(accent('→'), `To move it: ${command(`restart ${job}/${instance}`)}`),
+    ]),
+  ];
+}
+
+export function whyView({ job, groups, update, misplaced = [] }: Why): string[] {
+  const shown = [
+    ...groups.slice(0, MAX_GROUPS).flatMap((group) => ['', ...groupView(job, group)]),
+    ...misplaced.slice(0, MAX_GROUPS).flatMap((each) => ['', ...misplacedView(job, each)]),
+  ];
+  const rest = groups
+    .slice(MAX_GROUPS)
+    .reduce((sum, { count }) => sum + count, misplaced.slice(MAX_GROUPS).length);
   const more = rest > 0 ? ['', dim(`… and ${plural(rest, 'more instance')}; see --json`)] : [];
   return [...(update ? [...whyUpdateView(job, update), ...shown] : shown.slice(1)), ...more];
 }

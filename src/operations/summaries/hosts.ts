@@ -31,7 +31,9 @@ const CONDITION_OF_MODE = {
 } as const;
 
 export function conditionOf({ link, host }: HostEntry): HostCondition {
-  return link === 'up' ? CONDITION_OF_MODE[host.mode] : link;
+  if (link !== 'up') return link;
+  const isInService = host.mode === 'NONE' || host.mode === 'SCHEDULED';
+  return isInService && host.fault !== undefined ? 'unhealthy' : CONDITION_OF_MODE[host.mode];
 }
 
 export const rackOf = ({ host }: HostEntry): string | undefined =>
@@ -44,7 +46,7 @@ function quantitiesOf({ cpu, ram, disk, gpu }: Resources): Quantities {
 export function getOverview({ cluster }: Context): Promise<Overview> {
   const { ledger, tables, indexes, settings } = cluster;
   return read(cluster, async () => {
-    const hosts = { up: 0, scheduled: 0, drained: 0, draining: 0, down: 0, lost: 0 };
+    const hosts = { up: 0, scheduled: 0, drained: 0, draining: 0, unhealthy: 0, down: 0, lost: 0 };
     const placed = new Map<Config, number>();
     let capacity = NO_RESOURCES;
     let revocableCpu = 0;

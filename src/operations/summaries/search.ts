@@ -7,7 +7,7 @@ import { statusOf } from '../../scheduler/jobs/progress.ts';
 import type { HostEntry } from '../../scheduler/placement/host-entry.ts';
 import { type Context, read } from '../context.ts';
 import { summaryOfUpdate } from '../updates.ts';
-import { viewOfHost } from '../views.ts';
+import { viewOfHost, viewOfJob } from '../views.ts';
 import { conditionOf, rackOf } from './hosts.ts';
 import { naturalOrder, Shortlist, viewEach, walk, walkHosts } from './walk.ts';
 
@@ -46,7 +46,7 @@ export function searchJobs(
     const { items, ...paging } = found.page;
     const jobs = await viewEach(cluster, items, (name) => {
       const job = indexes.job(name);
-      return job && status(job);
+      return job && viewOfJob(cluster, job);
     });
     return { jobs, ...paging };
   });

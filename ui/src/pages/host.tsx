@@ -48,7 +48,7 @@ export function HostPage(): ReactNode {
               <span>{host.address}</span>
               <span>{counted(host.tasks, 'task')}</span>
               {host.state !== 'up' && host.mode !== 'NONE' && (
-                <Status of={conditionOf({ ...host, state: 'up' })} />
+                <Status of={conditionOf({ ...host, state: 'up', fault: undefined })} />
               )}
             </>
           }
@@ -61,6 +61,9 @@ export function HostPage(): ReactNode {
                 ? 'It has been silent for longer than the host timeout.'
                 : 'Its tasks are taken to be running until the host timeout.'}
             </Notice>
+          )}
+          {host.state === 'up' && host.fault && (
+            <Notice tone="bad">It takes no tasks for now: {host.fault}.</Notice>
           )}
           {host.mode === 'DRAINING' && <Drain host={name} />}
           <div className="split">

@@ -18,6 +18,7 @@ const CONDITIONS: readonly HostCondition[] = [
   'scheduled',
   'draining',
   'drained',
+  'unhealthy',
   'down',
   'lost',
 ];

@@ -57,6 +57,7 @@ const LOOKS: Readonly<Record<State, readonly [Tone, LucideIcon, label?: string]>
   deleting: ['moved', CircleArrowDown],
   partitioned: ['bad', Unplug],
   unreachable: ['bad', Unplug],
+  unhealthy: ['bad', CircleX],
   down: ['bad', Unplug],
   lost: ['bad', CircleHelp],
   missed: ['bad', CircleHelp],
@@ -90,7 +91,8 @@ export function Status({ of, isLarge }: { of: AnyState; isLarge?: boolean }): Re
   );
 }
 
-export function conditionOf({ state, mode }: HostView): HostCondition {
+export function conditionOf({ state, mode, fault }: HostView): HostCondition {
+  if (state === 'up' && fault && (mode === 'NONE' || mode === 'SCHEDULED')) return 'unhealthy';
   if (state !== 'up' || mode === 'NONE') return state;
   return mode.toLowerCase() as Lowercase<typeof mode>;
 }

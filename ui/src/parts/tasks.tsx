@@ -8,6 +8,7 @@ export const changedAt = (task: TaskView): string => task.events.at(-1)!.time;
 
 /** The one thing most worth knowing about it, beyond its state. */
 export function remarkOn(task: TaskView): string | undefined {
+  if (task.unmet) return `Its host no longer suits it: ${task.unmet.join('; ')}`;
   const unready = task.ready === false ? 'Not ready' : undefined;
   return (
     task.pendingReason?.replaceAll(',', ', ') ?? task.note ?? unready ?? task.events.at(-1)!.message

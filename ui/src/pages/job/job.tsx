@@ -18,7 +18,7 @@ import { Configuration } from './configuration.tsx';
 import { Instances } from './instances.tsx';
 import { Runs } from './runs.tsx';
 import { Versions } from './versions.tsx';
-import { Explanations } from './why.tsx';
+import { Explanations, Misplaced } from './why.tsx';
 
 const STEPS_SHOWN = 5;
 
@@ -108,6 +108,7 @@ export function JobPage(): ReactNode {
             actions={<JobActions of={status} />}
           >
             {counts.pending + counts.throttled > 0 && <Explanations job={job} />}
+            {status.misplaced && <Misplaced job={job} />}
             {status.state === 'updating' && update && <ActiveUpdate id={update.id} />}
             <Tabs names={tabs} current={tab} />
             <View of={status} />

@@ -10,6 +10,8 @@ import { Card, Verbatim } from '../../parts/page.tsx';
 import { Loaded } from '../../parts/states.tsx';
 import { Waiting } from '../../parts/tasks.tsx';
 
+const MISPLACED_SHOWN = 10;
+
 const VERDICTS: Readonly<Record<WhyGroup['verdict'], readonly [tone: string, words: string]>> = {
   fits: ['busy', 'about to be placed'],
   'not-now': ['wait', 'waiting for room'],
@@ -110,6 +112,27 @@ function Explanation({ of }: { of: WhyGroup }): ReactNode {
           {funnel.length > 0 && <Funnel of={of} />}
           <Advice of={of} />
         </div>
+      </div>
+    </Card>
+  );
+}
+
+export function Misplaced({ job }: { job: string }): ReactNode {
+  const { misplaced = [] } = useApi<Why>(`${jobPath(job)}/why`).data ?? {};
+  return (
+    <Card title="Instances on a host that no longer suits them" tone="wait">
+      <div className="body">
+        <ul className="points" data-tone="bad">
+          {misplaced.slice(0, MISPLACED_SHOWN).map(({ instance, host, unmet }) => (
+            <li key={instance}>
+              <X />
+              <span>
+                Instance {instance} on <HostLink name={host} />: {unmet.join('; ')}
+              </span>
+            </li>
+          ))}
+        </ul>
+        <p className="faint">They go on running there. A restart moves them.</p>
       </div>
     </Card>
   );

@@ -61,7 +61,7 @@ function Racks({ map: { racks, hostsPerCell, omittedRacks } }: { map: RackMap })
             <Swatch state="drained" /> Maintenance
           </span>
           <span>
-            <Swatch state="down" /> Not connected
+            <Swatch state="down" /> Not connected, or unhealthy
           </span>
         </>
       }

@@ -1,0 +1,58 @@
+/**
+ * A task is misplaced when its host has changed under it, as by coming back with other attributes
+ * or less memory, so that it would not be placed there now. It is left running, and people are told.
+ */
+import { valuesOf } from '../../model/constraints.ts';
+import type { Job } from '../../model/intent.ts';
+import { formatAmount, WHOLE_GPU } from '../../model/resources.ts';
+import { isOnHost, isStopping } from '../../model/status.ts';
+import type { Task } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+import { viewOfVeto } from '../explain/words.ts';
+import type { HostEntry } from '../placement/host-entry.ts';
+import type { Room } from '../placement/room.ts';
+import { constraintVetoes, type Siblings } from '../placement/vetoes.ts';
+
+/** Each rule of the task's that its host no longer satisfies, as a clause about that host. */
+export function unmetRules({ ledger }: Cluster, task: Task): string[] {
+  if (!isOnHost(task.status) || isStopping(task.status)) return [];
+  const { job, spec } = task.config;
+  const entry = ledger.host(task.host!)!;
+  const { host } = entry;
+  const demand = ledger.demandOf(task.config);
+  const others: Siblings = (attribute, value) => ledger.siblingsOf(job)(attribute, value) - 1;
+  const broken = constraintVetoes(host, demand, others).flatMap((veto) => {
+    // Maintenance keeps new tasks away, and asks nothing of those that are there.
+    if (veto.code === 'MAINTENANCE') return [];
+    if (veto.code !== 'LIMIT_NOT_SATISFIED') return viewOfVeto(veto, host, spec, demand).detail;
+    const place = `${veto.attribute} ${valuesOf(host.attributes, veto.attribute).join(',')}`;
+    return `${place} has more than the job's limit of ${veto.limit}`;
+  });
+  const gone = task.gpus.filter((device) => device >= host.resources.gpu / WHOLE_GPU);
+  if (gone.length > 0) broken.push(`it no longer has GPU ${gone.join(', ')}`);
+  return broken.concat(shortages(entry, demand.need));
+}
+
+const POOLS = [
+  ['cpu', 'cpu'],
+  ['revocableCpu', 'cpu'],
+  ['ram', 'ram'],
+  ['disk', 'disk'],
+] as const;
+
+function shortages({ usage, capacity, withheld }: HostEntry, need: Room): string[] {
+  return POOLS.flatMap(([pool, unit]) => {
+    const ofOthers = pool === 'revocableCpu' ? withheld?.revocableCpu : withheld?.resources[pool];
+    const asked = usage[pool] - (ofOthers ?? 0);
+    if (need[pool] === 0 || asked <= capacity[pool]) return [];
+    const name = pool === 'revocableCpu' ? 'revocable cpu' : pool;
+    const [has, wanted] = [capacity[pool], asked].map((amount) => formatAmount(unit, amount));
+    return `it offers ${has} ${name}, and its tasks ask for ${wanted}`;
+  });
+}
+
+export function misplacedTasks(cluster: Cluster, job: Job): Task[] {
+  const isMisplaced = (task: Task | undefined): task is Task =>
+    task?.host !== undefined && unmetRules(cluster, task).length > 0;
+  return cluster.indexes.entryOf(job.config).current.filter(isMisplaced);
+}
