@@ -1,7 +1,6 @@
 /** The sockets of DNS: UDP and TCP on one port. */
-import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { type AddressInfo, createServer, isIPv6, type Socket } from 'node:net';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { setImmediate } from 'node:timers/promises';
 import { SECOND } from '../model/clock.ts';
@@ -9,12 +8,11 @@ import { messageOf, Refusal } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
 import { type Address, hostPort, hostToBind } from '../protocol/addresses.ts';
 import { replyTo, type Transport } from './dns-reply.ts';
+import { serveUdp } from './dns-udp.ts';
 import type { Zone } from './zone.ts';
 
 const MAX_CONNECTIONS = 256;
 const IDLE_MS = 10 * SECOND;
-/** Questions over UDP that wait for a job's first look-up. Further ones are dropped, and asked again. */
-const MAX_WAITING = 1000;
 /** A port that is free for TCP may be taken for UDP. */
 const TRIES_FOR_ANY_PORT = 10;
 
@@ -39,7 +37,7 @@ export async function serveDns(
     });
   for (let tries = 1; ; tries++) {
     try {
-      return await bind(hostToBind(host), port, reply);
+      return await bind(hostToBind(host), port, reply, log);
     } catch (error) {
       if (port === 0 && tries < TRIES_FOR_ANY_PORT) continue;
       throw new Refusal(
@@ -50,7 +48,7 @@ export async function serveDns(
   }
 }
 
-async function bind(host: string, port: number, reply: Reply): Promise<DnsServer> {
+async function bind(host: string, port: number, reply: Reply, log: Log): Promise<DnsServer> {
   const connections = new Set<Socket>();
   const tcp = createServer({ allowHalfOpen: true }, (socket) => {
     connections.add(socket.once('close', () => connections.delete(socket)));
@@ -61,32 +59,21 @@ async function bind(host: string, port: number, reply: Reply): Promise<DnsServer
   tcp.maxConnections = MAX_CONNECTIONS;
   await once(tcp.listen(port, host), 'listening');
   const bound = tcp.address() as AddressInfo;
+  // A connection that cannot be taken is asked for again.
+  tcp.on('error', () => {});
 
-  const udp = createSocket(isIPv6(bound.address) ? 'udp6' : 'udp4');
-  let isOpen = true;
-  let waiting = 0;
-  udp.on('message', (message, sender) => {
-    if (waiting >= MAX_WAITING || sender.port === 0) return;
-    waiting++;
-    void reply(message, 'udp').then((answer) => {
-      waiting--;
-      if (answer && isOpen) udp.send(answer, sender.port, sender.address);
-    });
-  });
+  let closeUdp: (() => void) | undefined;
   const close = (): void => {
-    isOpen = false;
-    udp.close();
+    closeUdp?.();
     tcp.close();
     for (const socket of connections) socket.destroy();
   };
   try {
-    await once(udp.bind(bound.port, bound.address), 'listening');
+    closeUdp = await serveUdp(bound.address, bound.port, (message) => reply(message, 'udp'), log);
   } catch (error) {
     close();
     throw error;
   }
-  // A reply that cannot be sent, or a connection that cannot be taken, is asked for again.
-  for (const listener of [udp, tcp]) listener.on('error', () => {});
   return { address: hostPort(bound.address, bound.port), close };
 }
 

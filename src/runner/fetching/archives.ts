@@ -7,6 +7,7 @@ import { createGunzip } from 'node:zlib';
 import tar from 'tar-stream';
 import yauzl from 'yauzl';
 import type { ArchiveFormat } from '../../model/artifacts.ts';
+import { expandSparse, isSparse, type PaxHeaders, USE_PAX } from './sparse.ts';
 import type { Entry } from './staging.ts';
 
 const MAX_LINK_BYTES = 4096;
@@ -26,14 +27,17 @@ async function* tarEntries(file: string, compressed: boolean): AsyncGenerator<En
     const { name: path, type, mode, mtime, linkname, size } = content.header;
     content.on('error', () => {});
     if (type === 'file' || type === 'contiguous-file') {
-      yield {
-        type: 'file',
-        path,
-        mode,
-        modified: mtime,
-        content: content as AsyncIterable<Buffer>,
-      };
+      const stored = content as AsyncIterable<Buffer>;
+      const pax = (content.header as { pax?: PaxHeaders }).pax ?? {};
+      const file = isSparse(pax) ? expandSparse(path, pax, stored) : { path, content: stored };
+      yield { type: 'file', mode, modified: mtime, ...file };
       continue;
+    }
+    // The library has no name for GNU's own types, of which sparse files are the common one.
+    if (!type) {
+      throw new Error(
+        `${JSON.stringify(path)} is sparse or special in GNU tar's own format; ${USE_PAX}`,
+      );
     }
     if (type === 'directory') yield { type, path };
     else if (size || (type !== 'symlink' && type !== 'link')) {
