@@ -13,7 +13,7 @@ import type { Task } from '../model/task.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { checkIsCron } from '../scheduler/cron/runs.ts';
 import * as changes from '../scheduler/jobs/changes.ts';
-import { advance, hasWork } from '../scheduler/jobs/convergence.ts';
+import { advance, hasWork, whyHeldBack } from '../scheduler/jobs/convergence.ts';
 import { nextVersion, setIntent } from '../scheduler/jobs/revisions.ts';
 import { refuseWhileUpdating } from '../scheduler/updates/control.ts';
 import { isBusy } from '../store/indexes.ts';
@@ -31,7 +31,7 @@ async function carryOut(
   const { cluster } = context;
   const step = (): boolean => {
     const entry = cluster.indexes.jobs.get(deed.target);
-    if (!entry || !hasWork(entry)) return false;
+    if (!entry || !hasWork(entry) || whyHeldBack(cluster, entry)) return false;
     cluster.store.transact(() => advance(cluster, entry, why));
     return true;
   };

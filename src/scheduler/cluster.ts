@@ -5,6 +5,7 @@ import type { Tables } from '../store/tables.ts';
 import type { Approvals } from './disruption/approvals.ts';
 import type { Availability } from './disruption/availability.ts';
 import type { Driver } from './driver.ts';
+import type { MemoryBudget } from './memory/budget.ts';
 import type { Observer } from './observations.ts';
 import type { Ledger } from './placement/ledger.ts';
 import type { NearestFit } from './placement/nearest-fit.ts';
@@ -18,6 +19,7 @@ export interface Cluster {
   readonly indexes: Indexes;
   readonly ledger: Ledger;
   readonly accounts: Accounts;
+  readonly memory: MemoryBudget;
   readonly availability: Availability;
   readonly approvals: Approvals;
   readonly nearestFit: NearestFit;

@@ -29,6 +29,8 @@ export type Observation =
   | { readonly type: 'task-timed-out' }
   | { readonly type: 'command-repeated'; readonly command: 'launch' | 'kill' }
   | { readonly type: 'tasks-pruned'; readonly count: number }
+  /** Waiting tasks that did not fit in memory when the state was loaded. They are made again later. */
+  | { readonly type: 'tasks-put-back'; readonly count: number }
   | { readonly type: 'reconciliation'; readonly kind: 'explicit' | 'implicit' }
   | { readonly type: 'host'; readonly name: string; readonly link: 'up' | 'down' | 'lost' }
   | { readonly type: 'engine'; readonly trouble: string | undefined }

@@ -16,6 +16,8 @@ import { convergence } from './jobs/convergence.ts';
 import { systemJobs } from './jobs/system-jobs.ts';
 import { drains } from './maintenance/drains.ts';
 import { followEngine } from './maintenance/modes.ts';
+import { MemoryBudget } from './memory/budget.ts';
+import { loadWithinMemory, restoreTasksOfUpdates } from './memory/loading.ts';
 import type { Observer } from './observations.ts';
 import { gathering } from './placement/gathering.ts';
 import { homing } from './placement/homing.ts';
@@ -69,10 +71,12 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     effectFailed: (error) => observe({ type: 'error', during: 'effect', error }),
     failed: fail,
   });
-  await store.load();
-
   const { tables } = store;
   const indexes = new Indexes(tables);
+  const memory = new MemoryBudget(tables, indexes, settings.memoryBytes);
+  const putBack = await loadWithinMemory({ store, indexes, memory });
+  if (putBack > 0) observe({ type: 'tasks-put-back', count: putBack });
+
   const ledger = new Ledger(tables, settings, driver.overhead, clock);
   const accounts = new Accounts(tables, indexes, ledger);
   const approvals = new Approvals(store, clock, settings, parts.askCoordinator);
@@ -83,6 +87,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     indexes,
     ledger,
     accounts,
+    memory,
     availability: new Availability(tables, indexes),
     approvals,
     nearestFit: new NearestFit(clock),
@@ -94,6 +99,8 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     observe,
     startedAtMs: clock.now(),
   };
+
+  restoreTasksOfUpdates(cluster);
 
   const intake = new StatusIntake(cluster);
   const placer = new Placer(cluster);

@@ -27,6 +27,9 @@ export interface Settings {
   readonly reconcileBatchSize: number;
   readonly reconcileBatchDelayMs: number;
 
+  /** For the jobs, live tasks and secrets of all roles. It follows from the server's heap. */
+  readonly memoryBytes: number;
+
   readonly historyMaxAgeMs: number;
   readonly historyMinAgeMs: number;
   readonly historyPerJob: number;
@@ -65,6 +68,8 @@ export const DEFAULT_SETTINGS: Settings = {
   reconcileIntervalMs: HOUR,
   reconcileBatchSize: 1000,
   reconcileBatchDelayMs: 5 * SECOND,
+
+  memoryBytes: 2 ** 31,
 
   historyMaxAgeMs: 2 * DAY,
   historyMinAgeMs: HOUR,

@@ -18,6 +18,7 @@ import { DEFAULT_EVENT_SETTINGS } from '../operations/events/events.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../scheduler/settings.ts';
 import { DEFAULT_SIMULATION_LIMITS, type SimulationLimits } from '../simulator/processes.ts';
 import { webhookList, withSecrets } from '../webhooks/settings.ts';
+import { memoryForJobs } from './heap.ts';
 import { addressSchema } from './listen.ts';
 import type { OutletSettings } from './outlets.ts';
 
@@ -317,6 +318,7 @@ export function settingsOf(config: ServerConfig, overrides: Partial<Settings>): 
     reconcileIntervalMs: reconciliation.interval,
     reconcileBatchSize: reconciliation.batchSize,
     reconcileBatchDelayMs: reconciliation.batchDelay,
+    memoryBytes: memoryForJobs(),
     historyMaxAgeMs: history.maxAge,
     historyMinAgeMs: history.minAge,
     historyPerJob: history.perJob,

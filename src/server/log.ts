@@ -31,6 +31,11 @@ export function logObservations(log: Log): Observer {
           { host: observation.host, cause: observation.cause },
           'Set a status update aside',
         );
+      case 'tasks-put-back':
+        return log.warn(
+          { tasks: observation.count },
+          'More tasks were waiting than fit in memory; they are held back until others end',
+        );
       case 'error':
         return log.error(
           { err: observation.error, during: observation.during },

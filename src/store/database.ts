@@ -1,5 +1,6 @@
 /** In the order of loading: a row may refer to rows of the tables before its own. */
 export const TABLE_NAMES = [
+  'counters',
   'configs',
   'hosts',
   'quotas',
@@ -18,7 +19,6 @@ export const TABLE_NAMES = [
   'restores',
   'sessions',
   'notes',
-  'counters',
 ] as const;
 export type TableName = (typeof TABLE_NAMES)[number];
 

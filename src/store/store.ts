@@ -32,7 +32,8 @@ export class Store {
     );
   }
 
-  async load(): Promise<void> {
+  /** `loaded` is called after each piece, and may change the tables that have been reached. */
+  async load(loaded?: (table: TableName, keys: readonly number[]) => Promise<void>): Promise<void> {
     for (const name of TABLE_NAMES) {
       let rows = await this.#database.read(name, 0);
       while (rows.keys.length > 0) {
@@ -42,6 +43,7 @@ export class Store {
         // Its failure must not go unhandled if one of these is damaged.
         next.catch(() => {});
         keys.forEach((key, i) => this.#loadRow(name, key, data[i]!));
+        await loaded?.(name, keys);
         rows = await next;
       }
     }

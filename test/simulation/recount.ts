@@ -14,9 +14,11 @@ import { isEnded, isOnHost, STATUSES } from '../../src/model/status.ts';
 import type { Config, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
+import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/memory/costs.ts';
 import type { HostEntry } from '../../src/scheduler/placement/host-entry.ts';
 import type { Room } from '../../src/scheduler/placement/room.ts';
 import { instancesRequired, instancesUp } from './disruption.ts';
+import { ROLES } from './workload.ts';
 
 const total = (all: Resources[]): Resources => all.reduce((a, b) => plus(a, b), NO_RESOURCES);
 
@@ -74,6 +76,20 @@ export function recount(cluster: Cluster, tasks: readonly Task[]): void {
   recountHosts(cluster, placed);
   recountPresence(cluster, placed, configs);
   recountRoles(cluster, tasks, placed, configs);
+  recountMemory(cluster, tasks, configs);
+}
+
+function recountMemory(cluster: Cluster, tasks: readonly Task[], configs: Config[]): void {
+  for (const role of ROLES) {
+    let [used, promised] = [0, 0];
+    for (const job of cluster.tables.jobs.all().filter(({ config }) => config.spec.role === role)) {
+      const entry = cluster.indexes.entryOf(job.config);
+      const each = Math.max(...configs.filter((config) => config.job === job.name).map(costOfTask));
+      used += costOfJob(job, entry) + each * activeOf(job, tasks).length;
+      promised += costOfJob(job, entry) + each * tasksPromisedTo(job, entry);
+    }
+    assert.deepEqual(cluster.memory.chargeOf(role), { used, promised }, `the memory of ${role}`);
+  }
 }
 
 function recountTasks({ indexes }: Cluster, tasks: readonly Task[], configs: Config[]): void {

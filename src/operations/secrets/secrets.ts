@@ -43,7 +43,7 @@ export function setSecret(
     const version = cluster.store.counters.nextVersion(pathOf({ role, name }), old?.version ?? 0);
     const change = { version, setAtMs: cluster.clock.now(), setBy: caller.name };
     const secret = vault.sealed({ key, role, name, ...change }, value);
-    secrets.put(secret);
+    cluster.memory.admit(role, `the secret ${name}`, () => secrets.put(secret));
     return viewOfSecret(secret);
   };
   const deed = { action: 'secret.set', target: pathOf({ role, name }), role };

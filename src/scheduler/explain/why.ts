@@ -2,12 +2,14 @@
 import { timeOf } from '../../model/clock.ts';
 import type { Job } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
+import { countOf, firstOf } from '../../model/ranges.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { Why, WhyGroup } from '../../protocol/rest.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { isHeld } from '../hosts/restored.ts';
+import { whyHeldBack } from '../jobs/convergence.ts';
 import { couldEverHold } from '../placement/fit.ts';
 import type { Ledger } from '../placement/ledger.ts';
 import { missesOf, NO_HOST_REASON, nearestMiss } from '../placement/nearest-fit.ts';
@@ -52,6 +54,7 @@ export function* explaining(cluster: Cluster, job: Job): Generator<void, Why> {
   const drafts = [...pending].map(([config, tasks]) => explainPending(cluster, job, config, tasks));
   if (throttled.length > 0) drafts.push(explainThrottled(cluster, throttled));
   drafts.push(...homing.slice(0, MAX_WAITS_LISTED).map((task) => explainHoming(cluster, task)));
+  drafts.push(...explainHeldBack(cluster, job));
   const update = explainUpdate(cluster, job);
 
   const groups: WhyGroup[] = [];
@@ -68,6 +71,16 @@ function explainUpdate(cluster: Cluster, job: Job): Why['update'] {
     waitingOn ? { instance, ...waitingOn } : [],
   );
   return { id: update.key, status: update.status, waitingOn };
+}
+
+function explainHeldBack(cluster: Cluster, job: Job): WhyGroup[] {
+  const summary = whyHeldBack(cluster, cluster.indexes.entryOf(job.config));
+  if (!summary) return [];
+  const instances = firstOf(job.unapplied, MAX_INSTANCES_LISTED).flatMap(({ first, last }) =>
+    Array.from({ length: last - first + 1 }, (_, i) => first + i),
+  );
+  const group = { ...blankGroup([]), instances, count: countOf(job.unapplied) };
+  return [{ ...group, verdict: 'not-now', summary, reasons: ["The server's memory is full"] }];
 }
 
 function explainHoming({ ledger }: Cluster, task: Task): WhyGroup {

@@ -36,6 +36,7 @@ import { cancelWaitingRun, withSchedule } from '../cron/runs.ts';
 import { isAllowed } from '../disruption/approvals.ts';
 import { withinQuota } from '../quota/quota.ts';
 import { abortUpdate, refuseWhileUpdating, startUpdate } from '../updates/control.ts';
+import { withinBounds, withinComplexity } from './bounds.ts';
 import {
   definitionAt,
   findDefinition,
@@ -81,11 +82,11 @@ export function slaMistakes({ settings }: Cluster, sla: Sla | undefined): Mistak
 }
 
 /** Makes every instance run `spec`, stopped ones included. A service's tasks are replaced by an update. */
-export function applyJob(
-  cluster: Cluster,
-  spec: JobSpec,
-  { only, cause, paced }: ApplyOptions = {},
-): Applied {
+export function applyJob(cluster: Cluster, spec: JobSpec, options: ApplyOptions = {}): Applied {
+  return withinBounds(cluster, jobKeyOf(spec), () => apply(cluster, spec, options));
+}
+
+function apply(cluster: Cluster, spec: JobSpec, { only, cause, paced }: ApplyOptions): Applied {
   const written = writtenFrom(cluster, spec);
   const { policy } = written;
   const { job: name, spec: task } = written.config;
@@ -156,7 +157,7 @@ export function scaleJob(cluster: Cluster, job: Job, instances: number): Job {
   if (instances === job.instances && extentOf(job) === instances) return job;
   const grown = assign(job.intent, subtract(below(instances), below(job.instances)), job.config);
   const intent = overlay([], grown, below(instances));
-  return withinQuota(cluster, job.config, () =>
+  return withinLimits(cluster, job.config, () =>
     setIntent(cluster, nextVersion(cluster, job, { ...job, instances }, 'scaled'), intent),
   );
 }
@@ -173,7 +174,7 @@ export function addInstances(cluster: Cluster, job: Job, config: Config, added: 
   }
   refuseWhileUpdating(cluster, job);
   const instances = Math.max(job.instances, added.last + 1);
-  return withinQuota(cluster, config, () => {
+  return withinLimits(cluster, config, () => {
     const next = nextVersion(cluster, job, { ...job, instances }, 'scaled');
     return setIntent(cluster, next, assign(job.intent, [added], config), [added]);
   });
@@ -193,7 +194,9 @@ export function stopJob(cluster: Cluster, job: Job, instances?: Ranges): Job {
   const intent = instances ? assign(old.intent, chosen(old, instances), undefined) : [];
   if (difference(old.intent, intent).length === 0 && (!isSystem || old.suspended)) return old;
   const next = old.deleting ? old : nextVersion(cluster, old);
-  return setIntent(cluster, isSystem ? { ...next, suspended: true } : next, intent);
+  return withinComplexity(cluster, job.name, () =>
+    setIntent(cluster, isSystem ? { ...next, suspended: true } : next, intent),
+  );
 }
 
 /** Gives each instance a new task, whether it is running, stopped or finished. */
@@ -209,7 +212,7 @@ export function restartJob(cluster: Cluster, job: Job, instances?: Ranges): Job 
   const stopped = subtract(restarting, union(job.intent));
   const intent = assign(job.intent, stopped, job.config);
   const isPaced = isLongRunning(spec) && anyServes(cluster, job, restarting);
-  return withinQuota(cluster, job.config, () => {
+  return withinLimits(cluster, job.config, () => {
     const next = nextVersion(cluster, job);
     if (!isPaced) return setIntent(cluster, next, intent, restarting);
     const stored = setIntent(cluster, next, job.intent);
@@ -230,6 +233,10 @@ export function retireJob(cluster: Cluster, job: Job): Job {
   const deleting = { ...job, deleting: true, nextTickMs: undefined };
   cluster.tables.jobs.put(deleting);
   return deleting;
+}
+
+function withinLimits<T>(cluster: Cluster, config: Config, change: () => T): T {
+  return withinBounds(cluster, config.job, () => withinQuota(cluster, config, change));
 }
 
 /** Whether a change to these instances has anything to disrupt. If not, it need not be paced. */

@@ -17,6 +17,8 @@ const TURN_COST = 4;
 export function convergence(cluster: Cluster): Activity {
   const { tables, indexes, store } = cluster;
   const waiting = new Map<string, Set<string>>();
+  /** By role: jobs that wait for the server's memory. */
+  const heldBack = new Map<string, Set<string>>();
   const enqueue = ({ job, spec }: Config): void => {
     const entry = indexes.jobs.get(job);
     if (entry && hasWork(entry)) ensure(waiting, spec.role, () => new Set()).add(job);
@@ -28,6 +30,11 @@ export function convergence(cluster: Cluster): Activity {
   });
 
   return () => {
+    for (const [role, names] of heldBack) {
+      if (cluster.memory.whyFull(role)) continue;
+      heldBack.delete(role);
+      waiting.set(role, new Set([...(waiting.get(role) ?? []), ...names]));
+    }
     for (let budget = INSTANCES_PER_STEP; budget > 0; ) {
       const [turn] = waiting;
       if (!turn) return NEVER;
@@ -38,8 +45,10 @@ export function convergence(cluster: Cluster): Activity {
       if (jobs.size > 0) waiting.set(role, jobs);
       const entry = indexes.jobs.get(name);
       // Whatever is left puts the job back in the queue, at the end.
-      if (entry && hasWork(entry))
-        budget -= TURN_COST + store.transact(() => advance(cluster, entry));
+      if (!entry || !hasWork(entry)) continue;
+      budget -= TURN_COST;
+      if (whyHeldBack(cluster, entry)) ensure(heldBack, role, () => new Set()).add(name);
+      else budget -= store.transact(() => advance(cluster, entry));
     }
     return NOW;
   };
@@ -50,11 +59,23 @@ export function hasWork(entry: JobEntry): boolean {
   return job !== undefined && (job.unapplied.length > 0 || (job.deleting && !hasLiveTasks(entry)));
 }
 
+/** While its role is out of memory, a job's instances may only stop. */
+function readyInstances({ memory }: Cluster, job: Job): Ranges {
+  return memory.whyFull(job.config.spec.role) ? subtract(job.unapplied, job.intent) : job.unapplied;
+}
+
+/** Why none of the job's unapplied instances can be dealt with now, if so. */
+export function whyHeldBack(cluster: Cluster, { job }: JobEntry): string | undefined {
+  if (!job || job.unapplied.length === 0 || readyInstances(cluster, job).length > 0)
+    return undefined;
+  return cluster.memory.whyFull(job.config.spec.role);
+}
+
 /** Returns how many instances or tasks it dealt with. */
 export function advance(cluster: Cluster, entry: JobEntry, why?: string): number {
   const job = entry.job!;
   if (job.unapplied.length === 0) return forget(cluster, job, entry);
-  const instances = firstOf(job.unapplied, INSTANCES_PER_STEP);
+  const instances = firstOf(readyInstances(cluster, job), INSTANCES_PER_STEP);
   converge(cluster, job, instances, why);
   return countOf(instances);
 }

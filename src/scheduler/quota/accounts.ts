@@ -105,8 +105,18 @@ function instancesOf(job: Job, entry: JobEntry): Alike[] {
   const { from = [], to = [] } = activeUpdateOf(entry) ?? {};
   const extent = Math.max(extentOf(job), entry.current.length, endOf(from), endOf(to));
   const found: Alike[] = [];
-  for (let i = 0; i < extent; i++) {
-    const now = entry.current[i]?.config;
+  const edges = Float64Array.from(
+    [job.intent, job.unapplied, from, to].flat().flatMap(({ first, last }) => [first, last + 1]),
+  ).sort();
+  const { current } = entry;
+  for (let i = 0, edge = 0, count = 0; i < extent; i += count) {
+    const now = current[i]?.config;
+    // Instances are alike until a range begins or ends, or a task has another configuration.
+    while (edge < edges.length && edges[edge]! <= i) edge++;
+    const most = (edges[edge] ?? extent) - i;
+    count = i < current.length ? 1 : most;
+    while (count < most && i + count < current.length && current[i + count]?.config === now)
+      count++;
     // A batch instance that is over has no task and is owed none.
     const next = now || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
     // An update may yet go either way.
@@ -115,8 +125,8 @@ function instancesOf(job: Job, entry: JobEntry): Alike[] {
     const same = found.find(
       ({ configs: c }) => c[0] === now && c[1] === next && c[2] === back && c[3] === forward,
     );
-    if (same) same.count++;
-    else found.push({ count: 1, configs: [now, next, back, forward] });
+    if (same) same.count += count;
+    else found.push({ count, configs: [now, next, back, forward] });
   }
   return found;
 }

@@ -13,7 +13,7 @@ const TASKS_PER_STEP = 1000;
 
 /** Deletes ended tasks, longest ended first: when too old, too many in a job, or too many in all. */
 export function pruning(cluster: Cluster): Activity {
-  const { settings, indexes } = cluster;
+  const { settings, indexes, memory } = cluster;
   // A new server keeps what it loaded for a while, so that people can see what happened before it.
   let nextSweepMs = cluster.clock.now() + settings.historyMinAgeMs;
   let sweptTo: Task | undefined;
@@ -22,6 +22,10 @@ export function pruning(cluster: Cluster): Activity {
     const excess = indexes.ended.size - settings.historyMaxTasks;
     if (excess > 0) {
       prune(cluster, indexes.ended.take(Math.min(excess, TASKS_PER_STEP)), () => true);
+      return NOW;
+    }
+    if (memory.isHistoryTooLarge) {
+      prune(cluster, indexes.ended.take(TASKS_PER_STEP), () => memory.isHistoryTooLarge);
       return NOW;
     }
     if (indexes.ended.size === 0) return NEVER;

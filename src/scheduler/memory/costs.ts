@@ -1,0 +1,68 @@
+/** What rows cost of the server's heap, in bytes. These are estimates, above what was measured. */
+import { heapSizeOf } from '../../model/heap-size.ts';
+import { extentOf, type Job } from '../../model/intent.ts';
+import { countOf, type Ranges } from '../../model/ranges.ts';
+import type { Config, Task } from '../../model/task.ts';
+import type { Update } from '../../model/update.ts';
+import { activeUpdateOf, type JobEntry } from '../../store/indexes.ts';
+
+/** One that is running, with its events and its place in every index. */
+const TASK_BYTES = 800;
+const PORT_BYTES = 48;
+/** With its indexes, and the rows of as many versions as it keeps. */
+const JOB_BYTES = 6000;
+/** As many runs as a cron job keeps. */
+const RUNS_BYTES = 30_000;
+/** An instance has a place in its job's index even while it has no task. */
+const INSTANCE_BYTES = 12;
+/** A range of instances, a home, a step, or an event of an instance. */
+const SMALL_ROW_BYTES = 120;
+
+/** Its id holds the job's key, and so does that of the task before it. */
+export function costOfTask({ job, spec }: Config): number {
+  return TASK_BYTES + 2 * job.length + PORT_BYTES * spec.ports.length;
+}
+
+export function costOfEndedTask({ config, event, outcome }: Task): number {
+  return costOfTask(config) + 2 * ((event.message?.length ?? 0) + (outcome?.stderr?.length ?? 0));
+}
+
+const costOfLists = (...lists: (readonly unknown[])[]): number =>
+  SMALL_ROW_BYTES * lists.reduce((sum, list) => sum + list.length, 0);
+
+function costOfUpdate(update: Update): number {
+  const { from, to, waiting, passed, failed, only = [], instanceEvents = [] } = update;
+  return (
+    costOfLists(from, to, waiting, passed, failed, only, instanceEvents) +
+    heapSizeOf(update.events) +
+    heapSizeOf(update.failures) +
+    heapSizeOf(update.metadata)
+  );
+}
+
+/** All that is kept of a job but its tasks. */
+export function costOfJob(job: Job, entry: JobEntry): number {
+  let bytes = JOB_BYTES + (job.config.spec.kind === 'cron' ? RUNS_BYTES : 0);
+  bytes += INSTANCE_BYTES * Math.max(extentOf(job), entry.current.length);
+  bytes += SMALL_ROW_BYTES * ((entry.homes?.size ?? 0) + (entry.steps?.size ?? 0));
+  bytes += costOfLists(job.intent, job.restarting, job.failed);
+  for (const { spec } of entry.configs) bytes += heapSizeOf(spec);
+  for (const policy of new Set([job, ...entry.versions].map((each) => each.policy))) {
+    bytes += heapSizeOf(policy);
+  }
+  for (const update of entry.updates) bytes += costOfUpdate(update);
+  return bytes;
+}
+
+/** The most live tasks that the job may come to have without anyone asking for more. */
+export function tasksPromisedTo(job: Job, entry: JobEntry): number {
+  const live = entry.tasks.size - entry.ended.size;
+  const update = activeUpdateOf(entry);
+  const ends: Ranges[] = update ? [update.from, update.to] : [];
+  return Math.max(
+    // A batch instance that is over has no task and is owed none.
+    Math.min(countOf(job.intent), live + countOf(job.unapplied)),
+    job.nextTickMs === undefined ? 0 : job.instances,
+    ...ends.map(countOf),
+  );
+}
