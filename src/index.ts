@@ -30,6 +30,7 @@ export type {
   UpdateView,
   VersionList,
 } from './protocol/changes.ts';
+export type { GrantKey, GrantView } from './protocol/grants.ts';
 export type { FileEntry, TaskUsage } from './protocol/inspection.ts';
 export type {
   Applied,

@@ -25,6 +25,7 @@ const ADMITTED = {
   'any-token': ['agent', ...READERS],
   metrics: READERS,
   read: READERS,
+  content: ['own role', 'admin'],
   role: ['own role', 'admin'],
   admin: ['admin'],
 };
@@ -113,7 +114,8 @@ test('the levels are those that the security page promises', () => {
     where(({ url, access }) => /logs|file|exec|secrets/.test(url) && access !== 'role'),
   ).toEqual([]);
   const isTheClusters = ({ method, url }) =>
-    /tokens|audit|backups/.test(url) || (method !== 'GET' && /hosts|quotas|reconcile/.test(url));
+    /tokens|grants|audit|backups/.test(url) ||
+    (method !== 'GET' && /hosts|quotas|reconcile/.test(url));
   expect(where((route) => isTheClusters(route) && route.access !== 'admin')).toEqual([]);
 });
 

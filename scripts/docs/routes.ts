@@ -21,6 +21,7 @@ const TOKENS: Readonly<Record<Access, string>> = {
   'any-token': 'any',
   metrics: 'read',
   read: 'read',
+  content: 'deploy, or a grant',
   role: 'deploy',
   admin: 'admin',
 };

@@ -3,16 +3,19 @@ import { z } from 'zod';
 import { keyPart } from '../model/field-types.ts';
 import { listAudit } from '../operations/access/audit-reading.ts';
 import * as tokens from '../operations/access/tokens.ts';
+import type { Guards } from '../operations/context.ts';
 import * as secrets from '../operations/secrets/secrets.ts';
 import * as bodies from '../protocol/access.ts';
 import { pageQuery } from '../protocol/rest.ts';
+import { addGrantRoutes } from './grant-routes.ts';
 import { ADMIN, ANY_TOKEN, type App, answers, type GetContext, ROLE } from './route.ts';
 
 const SECRET = '/v1/secrets/:role/:name';
 const ofSecret = z.object({ role: keyPart('a role'), name: keyPart('a name') });
 
-export function addAccessRoutes(app: App, context: GetContext): void {
-  addTokenRoutes(app, context);
+export function addAccessRoutes(app: App, context: GetContext, guards: () => Guards): void {
+  addTokenRoutes(app, context, guards);
+  addGrantRoutes(app, context);
   addSecretRoutes(app, context);
   app.get(
     '/v1/audit',
@@ -28,14 +31,14 @@ export function addAccessRoutes(app: App, context: GetContext): void {
   );
 }
 
-function addTokenRoutes(app: App, context: GetContext): void {
+function addTokenRoutes(app: App, context: GetContext, guards: () => Guards): void {
   app.get(
     '/v1/whoami',
     {
       config: ANY_TOKEN,
       schema: { summary: 'Say what this token may do', response: answers(bodies.identity) },
     },
-    ({ caller }) => tokens.identityOf(caller),
+    ({ caller }) => tokens.identityOf(guards(), caller),
   );
   app.get(
     '/v1/tokens',

@@ -27,6 +27,7 @@ import { type LimitSettings, limitConnections } from './limits.ts';
 import { addMaintenanceRoutes } from './maintenance-routes.ts';
 import { addMetricsRoutes, type GetMetrics } from './metrics-routes.ts';
 import { sendProblem } from './problems.ts';
+import { addRedaction } from './redaction.ts';
 import { type App, type GetContext, PUBLIC, READ } from './route.ts';
 import { addSessionRoutes } from './session-routes.ts';
 import { addSimulationRoutes } from './simulation-routes.ts';
@@ -100,6 +101,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
   });
   options.front.guard(app, limitConnections(app.server, limits.connections));
   addGate(app, { services, open, limits });
+  addRedaction(app, context);
 
   await app.register(swagger, {
     transform: jsonSchemaTransform,
@@ -117,7 +119,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
   const forEditors = { summary: 'The JSON Schema of job files', security: [] };
   app.get('/v1/job.schema.json', { config: PUBLIC, schema: forEditors }, jobFileSchema);
   options.front.addRoutes(app);
-  addAccessRoutes(app, context);
+  addAccessRoutes(app, context, services);
   addJobRoutes(app, context);
   addUpdateRoutes(app, context);
   addVersionRoutes(app, context);
@@ -128,7 +130,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
   addClusterRoutes(app, context);
   addBackupRoutes(app, context, options.backups);
   addSimulationRoutes(app, context, options.simulator, log);
-  addEventRoutes(app, options.events);
+  addEventRoutes(app, options.events, context);
   addDiscoveryRoutes(app, options.discovery);
   addMetricsRoutes(app, metrics);
   addSummaryRoutes(app, context);

@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { jobKeyOf } from '../model/job.ts';
+import { tenantOf } from '../operations/access/caller.ts';
 import * as bodies from '../protocol/discovery.ts';
 import { JOB, ofJob } from './params.ts';
 import { answers, type App, READ } from './route.ts';
@@ -59,7 +60,8 @@ export function addDiscoveryRoutes(app: App, discovery: GetDiscovery): void {
       },
     },
     async (request, reply) => {
-      const news = await discovery().watch(jobKeyOf(request.params), whenGone(reply));
+      const job = jobKeyOf(request.params);
+      const news = await discovery().watch(job, tenantOf(request.caller), whenGone(reply));
       await sendEvents(reply, framed(news));
     },
   );

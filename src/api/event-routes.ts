@@ -1,6 +1,8 @@
+import { tenantOf } from '../operations/access/caller.ts';
+import { contentShownTo } from '../operations/access/grants.ts';
 import type { Batch, Events } from '../operations/events/events.ts';
 import * as bodies from '../protocol/events.ts';
-import { answers, type App, READ } from './route.ts';
+import { answers, type App, type GetContext, READ } from './route.ts';
 import { heartbeat, sendEvents, streams } from './server-sent.ts';
 import { whenGone } from './stream-reply.ts';
 
@@ -14,7 +16,7 @@ async function* framed(batches: AsyncIterable<Batch>): AsyncIterable<string> {
   }
 }
 
-export function addEventRoutes(app: App, events: GetEvents): void {
+export function addEventRoutes(app: App, events: GetEvents, context: GetContext): void {
   app.get(
     '/v1/events',
     {
@@ -28,9 +30,13 @@ export function addEventRoutes(app: App, events: GetEvents): void {
         response: streams(bodies.streamedEvent),
       },
     },
-    ({ query: { type, cursor, ...subject }, headers }, reply) => {
+    ({ query: { type, cursor, ...subject }, headers, caller }, reply) => {
       const after = headers['last-event-id'] ?? cursor;
-      const batches = events().follow({ types: type, ...subject }, after, whenGone(reply));
+      const batches = events().follow({ types: type, ...subject }, after, {
+        tenant: tenantOf(caller),
+        shows: contentShownTo(context(caller)),
+        gone: whenGone(reply),
+      });
       return sendEvents(reply, framed(batches));
     },
   );

@@ -29,7 +29,8 @@ function accessOf({ is404, routeOptions }: FastifyRequest): Access {
 }
 
 function needOf(access: Exclude<Access, 'public' | 'any-token'>, request: FastifyRequest): Need {
-  if (access !== 'role') return access === 'metrics' ? 'read' : access;
+  if (access === 'metrics' || access === 'content') return 'read';
+  if (access !== 'role') return access;
   const { role } = request.params as { role?: string };
   return role === undefined ? 'some-role' : { role };
 }

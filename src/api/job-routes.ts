@@ -3,7 +3,7 @@ import * as jobs from '../operations/jobs.ts';
 import * as rest from '../protocol/rest.ts';
 import { headers, jobAt, jobBody, jobList, jobsIn, rangesIn, versionIn } from './job-request.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, type GetContext, READ, ROLE } from './route.ts';
+import { answers, type App, CONTENT, type GetContext, READ, ROLE } from './route.ts';
 
 export function addJobRoutes(app: App, context: GetContext): void {
   const change = { params: ofJob, headers, response: answers(rest.jobStatus) };
@@ -73,7 +73,7 @@ export function addJobRoutes(app: App, context: GetContext): void {
   app.get(
     JOB,
     {
-      config: READ,
+      config: CONTENT,
       schema: {
         summary: 'Read a job, as a JSON job file would give it',
         params: ofJob,

@@ -26,7 +26,7 @@ export type GetContext = (caller: Caller) => Context;
  * What a route asks of its caller. The use cases check for themselves; this turns a request away
  * before its body is read, and leaves no route open by mistake.
  */
-export type Access = 'public' | 'any-token' | 'metrics' | 'read' | 'role' | 'admin';
+export type Access = 'public' | 'any-token' | 'metrics' | 'read' | 'content' | 'role' | 'admin';
 
 /** For a route's `config`. */
 export const PUBLIC = { access: 'public' } as const;
@@ -34,6 +34,8 @@ export const ANY_TOKEN = { access: 'any-token' } as const;
 /** As `READ`, but the operator can open these alone. */
 export const METRICS = { access: 'metrics' } as const;
 export const READ = { access: 'read' } as const;
+/** A reader who may see the content of the role's jobs. */
+export const CONTENT = { access: 'content' } as const;
 /** A deploy token for the role concerned, or an admin's. */
 export const ROLE = { access: 'role' } as const;
 export const ADMIN = { access: 'admin' } as const;

@@ -1,6 +1,8 @@
 import { PassThrough } from 'node:stream';
 import { messageOf, Refusal } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
+import { contentShownTo } from '../operations/access/grants.ts';
+import { redact } from '../operations/access/redaction.ts';
 import {
   checkQuestion,
   type Following,
@@ -49,12 +51,14 @@ export function addSimulationRoutes(
       },
     },
     async ({ caller, query, body }, reply) => {
+      const shows = contentShownTo(context(caller));
       checkQuestion(context(caller), body);
       const signal = whenGone(reply);
       const run: Run = (onProgress) =>
         simulator.run(() => liveSubject(context(caller)), body, { signal, onProgress });
       if (!query.progress) return run();
-      await sendStream(reply, linesOf(run, log), 'application/x-ndjson');
+      const runRedacted: Run = async (onProgress) => redact(await run(onProgress), shows);
+      await sendStream(reply, linesOf(runRedacted, log), 'application/x-ndjson');
       return reply;
     },
   );

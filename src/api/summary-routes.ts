@@ -44,6 +44,18 @@ export function addSummaryRoutes(app: App, context: GetContext): void {
     ({ caller, query }) => jobs.getPendingWork(context(caller), query.limit),
   );
   app.get(
+    `${JOB}/outline`,
+    {
+      config: READ,
+      schema: {
+        summary: 'Say what each instance of a job asks for',
+        params: ofJob,
+        response: answers(bodies.jobOutline),
+      },
+    },
+    ({ caller, params }) => jobs.getJobOutline(context(caller), jobKeyOf(params)),
+  );
+  app.get(
     `${JOB}/grid`,
     {
       config: READ,

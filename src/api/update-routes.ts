@@ -7,7 +7,7 @@ import * as changes from '../protocol/changes.ts';
 import * as rest from '../protocol/rest.ts';
 import { headers, jobBody, versionIn } from './job-request.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, type GetContext, READ, ROLE } from './route.ts';
+import { answers, type App, CONTENT, type GetContext, READ, ROLE } from './route.ts';
 
 const number = z.coerce.number('must be a number').int('must be a whole number').min(1);
 const ofUpdate = z.object({ id: number });
@@ -77,7 +77,7 @@ export function addVersionRoutes(app: App, context: GetContext): void {
   app.get(
     `${JOB}/versions/:version`,
     {
-      config: READ,
+      config: CONTENT,
       schema: {
         summary: 'Read a job as it was at a version',
         params: ofJob.extend({ version: number }),

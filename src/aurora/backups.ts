@@ -6,7 +6,7 @@ import type { BackupShelf } from '../protocol/backups.ts';
 import { given, type Handlers } from './call.ts';
 import { findTasks } from './task-query.ts';
 import type { MethodName, Wire } from './thrift/types.ts';
-import { taskViewer } from './views.ts';
+import { taskViewer, viewedBy } from './views.ts';
 
 export type BackupMethod = Extract<MethodName, `${string}${'Backup' | 'Recovery'}${string}`>;
 
@@ -36,7 +36,7 @@ export const BACKUPS: Handlers<BackupMethod, WithBackups> = {
 
   async queryRecovery(context, { query }) {
     const staged = context.recovery.staged(context);
-    const view = taskViewer({ ...staged, settings: context.cluster.settings }, 'with');
+    const view = taskViewer({ ...viewedBy(context), indexes: staged.indexes }, 'with');
     return {
       result: { queryRecoveryResult: { tasks: await findTasks(staged, unpaged(query), view) } },
     };

@@ -7,6 +7,7 @@ import { WHOLE_GPU } from '../model/resources.ts';
 import { isOnHost, STATUSES } from '../model/status.ts';
 import type { Config } from '../model/task.ts';
 import { DEFAULT_TIER } from '../model/tiers.ts';
+import type { Context } from '../operations/context.ts';
 import { pageOf } from '../operations/paging.ts';
 import { hostPort } from '../protocol/addresses.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
@@ -16,7 +17,7 @@ import { assignedPortsOf } from '../thermos/ports.ts';
 import { isTemplate } from './jobs.ts';
 import { listJobs } from './reads.ts';
 import { findTasks } from './task-query.ts';
-import { viewOfConfig } from './views.ts';
+import { type Viewed, viewedBy, viewOfConfig } from './views.ts';
 
 const WEB_PORTS = ['health', 'http', 'HTTP', 'web', 'admin'];
 
@@ -68,6 +69,11 @@ function offerOf({ host, link, offer, usage, portsInUse }: HostEntry): object | 
   };
 }
 
+interface PageRequest {
+  readonly viewed: Viewed;
+  readonly role: string | undefined;
+}
+
 export const PAGES = {
   offers: (cluster) => listHosts(cluster, offerOf),
 
@@ -103,7 +109,7 @@ export const PAGES = {
     };
   },
 
-  quotas({ indexes }, role) {
+  quotas({ indexes }, { role }) {
     const quotas = [...indexes.quotas.values()].filter((quota) => !role || quota.role === role);
     return Object.fromEntries(
       quotas.map(({ role, limit }) => [
@@ -122,20 +128,25 @@ export const PAGES = {
 
   tiers: ({ settings }) => ({ default: DEFAULT_TIER, tiers: settings.tiers }),
 
-  async state(cluster) {
+  async state(cluster, { viewed }) {
     const taskConfigs = new Map<string, object>();
     const agents = new Map<string, string[]>();
     await findTasks(cluster, { statuses: STATUSES.filter(isOnHost) }, ({ config, host }) => {
       const key = `${config.job}/${config.key}`;
-      ensure(taskConfigs, key, () => viewOfConfig(cluster, config));
+      ensure(taskConfigs, key, () => viewOfConfig(viewed, config));
       ensure(agents, host!, () => []).push(key);
     });
     return { taskConfigs: Object.fromEntries(taskConfigs), agents: Object.fromEntries(agents) };
   },
-} satisfies Record<string, (cluster: Cluster, role?: string) => unknown>;
+} satisfies Record<string, (cluster: Cluster, asked: PageRequest) => unknown>;
+
+export function pageFor(context: Context, name: keyof typeof PAGES, role?: string): unknown {
+  return PAGES[name](context.cluster, { viewed: viewedBy(context), role });
+}
 
 /** Where /mname leads: the web port of an instance's running task. */
-export function originOf(cluster: Cluster, job: string, instance: string): string {
+export function originOf(context: Context, job: string, instance: string): string {
+  const { cluster } = context;
   const task = /^\d+$/.test(instance)
     ? cluster.indexes.jobs.get(job)?.current[Number(instance)]
     : undefined;
@@ -146,7 +157,7 @@ export function originOf(cluster: Cluster, job: string, instance: string): strin
     );
   }
   const ports = assignedPortsOf(
-    viewOfConfig(cluster, task.config),
+    viewOfConfig(viewedBy(context), task.config),
     task.config.spec.ports,
     task.ports,
   );

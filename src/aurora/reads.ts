@@ -6,17 +6,19 @@ import { union } from '../model/ranges.ts';
 import { isEnded, type Status } from '../model/status.ts';
 import { DEFAULT_TIER } from '../model/tiers.ts';
 import { currentTasks } from '../operations/at-once.ts';
+import type { Context } from '../operations/context.ts';
 import { pageOf } from '../operations/paging.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { pendingReasonOf } from '../scheduler/placement/nearest-fit.ts';
 import { limitOf } from '../scheduler/quota/quota.ts';
 import type { JobEntry } from '../store/indexes.ts';
+import { withoutContent } from '../thermos/hidden.ts';
 import { jobConfigurationOf, taskConfigOf } from '../thermos/to-aurora.ts';
 import { checkedPart, given, type Handlers, invalid, jobNameOf } from './call.ts';
 import { isTemplate, translate } from './jobs.ts';
 import { findTasks } from './task-query.ts';
 import type { MethodName, Wire } from './thrift/types.ts';
-import { groupsOf, intentOf, taskViewer, viewOfResources } from './views.ts';
+import { groupsOf, intentOf, taskViewer, type Viewed, viewedBy, viewOfResources } from './views.ts';
 
 /** Aurora has no word for it, and its clients do sums with the amounts. */
 const UNLIMITED = { cpu: 1e12, ram: 2 ** 40, disk: 2 ** 40, gpu: 0 };
@@ -41,12 +43,15 @@ export async function listJobs<V>(
 
 /** Aurora has no job apart from its tasks or its template, and counts instances by their tasks. */
 function viewOfJob(
-  { settings }: Cluster,
+  { settings, shows }: Viewed,
   job: Job,
   tasks: number,
 ): Wire<'JobConfiguration'> | undefined {
   if (!isTemplate(job) && tasks === 0) return undefined;
-  const view = jobConfigurationOf(specOf(job), settings.tiers);
+  const whole = jobConfigurationOf(specOf(job), settings.tiers);
+  const view = shows(job.config.spec.role)
+    ? whole
+    : { ...whole, taskConfig: withoutContent(whole.taskConfig!) };
   return isTemplate(job) ? view : { ...view, cronSchedule: undefined, instanceCount: tasks };
 }
 
@@ -57,11 +62,12 @@ function statOf(status: Status): keyof Wire<'JobStats'> {
 }
 
 function summaryOf(
-  cluster: Cluster,
+  context: Context,
   job: Job,
   { tasks }: JobEntry,
 ): Wire<'JobSummary'> | undefined {
-  const view = viewOfJob(cluster, job, tasks.size);
+  const { cluster } = context;
+  const view = viewOfJob(viewedBy(context), job, tasks.size);
   const stats = {
     activeTaskCount: 0,
     finishedTaskCount: 0,
@@ -87,25 +93,29 @@ export const READS: Handlers<Exclude<MethodName<'ReadOnlyScheduler'>, `getJobUpd
     return { result: { roleSummaryResult: { summaries: [...roles.values()] } } };
   },
 
-  async getJobSummary({ cluster }, { role }) {
-    const summaries = await listJobs(cluster, role, (job, entry) => summaryOf(cluster, job, entry));
+  async getJobSummary(context, { role }) {
+    const summaries = await listJobs(context.cluster, role, (job, entry) =>
+      summaryOf(context, job, entry),
+    );
     return { result: { jobSummaryResult: { summaries } } };
   },
 
-  async getJobs({ cluster }, { ownerRole }) {
-    const configs = await listJobs(cluster, ownerRole, (job, { tasks, ended }) =>
-      viewOfJob(cluster, job, tasks.size - ended.size),
+  async getJobs(context, { ownerRole }) {
+    const configs = await listJobs(context.cluster, ownerRole, (job, { tasks, ended }) =>
+      viewOfJob(viewedBy(context), job, tasks.size - ended.size),
     );
     return { result: { getJobsResult: { configs } } };
   },
 
-  async getTasksStatus({ cluster }, { query }) {
-    const tasks = await findTasks(cluster, given(query, 'query'), taskViewer(cluster, 'with'));
+  async getTasksStatus(context, { query }) {
+    const view = taskViewer(viewedBy(context), 'with');
+    const tasks = await findTasks(context.cluster, given(query, 'query'), view);
     return { result: { scheduleStatusResult: { tasks } } };
   },
 
-  async getTasksWithoutConfigs({ cluster }, { query }) {
-    const tasks = await findTasks(cluster, given(query, 'query'), taskViewer(cluster, 'without'));
+  async getTasksWithoutConfigs(context, { query }) {
+    const view = taskViewer(viewedBy(context), 'without');
+    const tasks = await findTasks(context.cluster, given(query, 'query'), view);
     return { result: { scheduleStatusResult: { tasks } } };
   },
 
@@ -121,9 +131,9 @@ export const READS: Handlers<Exclude<MethodName<'ReadOnlyScheduler'>, `getJobUpd
     return { result: { getPendingReasonResult: { reasons } } };
   },
 
-  getConfigSummary({ cluster }, { job }) {
-    const active = intentOf(currentTasks(cluster, jobNameOf(job)));
-    const summary = { key: job, groups: groupsOf(cluster, active, union(active)) };
+  getConfigSummary(context, { job }) {
+    const active = intentOf(currentTasks(context.cluster, jobNameOf(job)));
+    const summary = { key: job, groups: groupsOf(viewedBy(context), active, union(active)) };
     return { result: { configSummaryResult: { summary } } };
   },
 

@@ -71,14 +71,14 @@ export function addAuroraRoutes(parent: FastifyInstance, options: AuroraOptions)
 
     for (const name of PAGE_NAMES) {
       app.get<{ Querystring: Texts }>(`/${name}`, ROUTE, async (request, reply) => {
-        const [{ PAGES }, { sendJson }] = await Promise.all([
+        const [{ pageFor }, { sendJson }] = await Promise.all([
           import('./pages.ts'),
           import('./rpc.ts'),
         ]);
-        const { cluster } = contextOf(request);
+        const context = contextOf(request);
         return sendJson(
           reply,
-          await read<unknown>(cluster, () => PAGES[name](cluster, request.query.role)),
+          await read(context.cluster, () => pageFor(context, name, request.query.role)),
         );
       });
     }
@@ -94,10 +94,10 @@ export function addAuroraRoutes(parent: FastifyInstance, options: AuroraOptions)
     for (const url of [INSTANCE, `${INSTANCE}/*`]) {
       app.all<{ Params: Texts }>(url, ROUTE, async (request, reply) => {
         const { originOf } = await import('./pages.ts');
-        const { cluster } = contextOf(request);
+        const context = contextOf(request);
         const { role, environment, name, instance = '' } = request.params;
-        const origin = await read(cluster, () =>
-          originOf(cluster, `${role}/${environment}/${name}`, instance),
+        const origin = await read(context.cluster, () =>
+          originOf(context, `${role}/${environment}/${name}`, instance),
         );
         return reply.redirect(`${origin}/${request.url.replace(/^(\/[^/?]*){5}\/?/, '')}`, 307);
       });

@@ -1,16 +1,18 @@
 /** An update as Aurora's structs. Its id is its number, and a paced restart is an update too. */
 import { difference, type Intent, overlay } from '../model/intent.ts';
-import { type JobSpec, jobKeyOf, partsOf } from '../model/job.ts';
+import { type JobSpec, jobKeyOf, partsOf, roleOf } from '../model/job.ts';
 import { intersect, type Ranges, subtract, union } from '../model/ranges.ts';
 import type { Update } from '../model/update.ts';
+import { authorizeComparison } from '../operations/access/grants.ts';
 import { currentTasks } from '../operations/at-once.ts';
-import type { Cluster } from '../scheduler/cluster.ts';
+import type { Context } from '../operations/context.ts';
 import { intentAfter } from '../scheduler/jobs/changes.ts';
+import { HIDDEN_METADATA } from '../thermos/hidden.ts';
 import { updateToAurora } from '../thermos/policies.ts';
 import { taskConfigOf } from '../thermos/to-aurora.ts';
 import { keyOfJob } from './call.ts';
 import type { Wire } from './thrift/types.ts';
-import { groupsOf, intentOf } from './views.ts';
+import { groupsOf, intentOf, type Viewed, viewedBy, viewOfMessage } from './views.ts';
 
 const ACTIONS = {
   forward: {
@@ -30,7 +32,7 @@ export const userOf = ({ events }: Update): string => events[0]!.by ?? '';
 export const modifiedAtMs = ({ events, progressAtMs }: Update): number =>
   Math.max(events.at(-1)!.atMs, progressAtMs);
 
-export function summaryOf(update: Update): Wire<'JobUpdateSummary'> {
+export function summaryOf({ shows }: Viewed, update: Update): Wire<'JobUpdateSummary'> {
   return {
     key: { job: keyOfJob(update.job), id: String(update.key) },
     user: userOf(update),
@@ -39,7 +41,10 @@ export function summaryOf(update: Update): Wire<'JobUpdateSummary'> {
       createdTimestampMs: update.events[0]!.atMs,
       lastModifiedTimestampMs: modifiedAtMs(update),
     },
-    metadata: update.metadata ?? [],
+    metadata:
+      update.metadata?.length && !shows(roleOf(update.job))
+        ? HIDDEN_METADATA
+        : (update.metadata ?? []),
   };
 }
 
@@ -47,26 +52,29 @@ function instancesOf({ kind, from, to, waiting, inFlight, passed, failed }: Upda
   return kind === 'restart' ? union(waiting, inFlight, passed, failed) : difference(from, to);
 }
 
-export function detailsOf(cluster: Cluster, update: Update): Wire<'JobUpdateDetails'> {
+export function detailsOf(viewed: Viewed, update: Update): Wire<'JobUpdateDetails'> {
   const touched = instancesOf(update);
   const statesOf = (intent: Intent): Wire<'InstanceTaskConfig'>[] =>
-    groupsOf(cluster, intent, touched).map(({ config, instances }) => ({
+    groupsOf(viewed, intent, touched).map(({ config, instances }) => ({
       task: config,
       instances,
     }));
   const [initialState, desiredState] = [statesOf(update.from), statesOf(update.to)[0]];
-  const hasSla = cluster.indexes.job(update.job)?.policy.sla !== undefined;
+  const hasSla = viewed.indexes.job(update.job)?.policy.sla !== undefined;
   const settings = {
     ...updateToAurora(update.settings, hasSla),
     updateOnlyTheseInstances: update.only ?? [],
   };
   return {
-    update: { summary: summaryOf(update), instructions: { initialState, desiredState, settings } },
+    update: {
+      summary: summaryOf(viewed, update),
+      instructions: { initialState, desiredState, settings },
+    },
     updateEvents: update.events.map(({ status, atMs, by, message }) => ({
       status,
       timestampMs: atMs,
       user: by,
-      message,
+      message: viewOfMessage(viewed, update.job, message),
     })),
     instanceEvents: (update.instanceEvents ?? []).map(
       ([instanceId, what, direction, timestampMs]) => ({
@@ -80,12 +88,14 @@ export function detailsOf(cluster: Cluster, update: Update): Wire<'JobUpdateDeta
 
 /** What an update would do to the job's active instances. */
 export function diffOf(
-  cluster: Cluster,
+  context: Context,
   spec: JobSpec,
   only: Ranges | undefined,
 ): Wire<'GetJobUpdateDiffResult'> {
   const { task, policy } = partsOf(spec);
   const name = jobKeyOf(spec);
+  authorizeComparison(context, name);
+  const [{ cluster }, viewed] = [context, viewedBy(context)];
   const active = union(intentOf(currentTasks(cluster, name)));
   const from = overlay([], cluster.indexes.job(name)?.intent ?? [], active);
   const to = cluster.store.rehearse(() => intentAfter(cluster, spec, only));
@@ -96,8 +106,8 @@ export function diffOf(
       added.length > 0
         ? [{ config: taskConfigOf(task, policy, cluster.settings.tiers), instances: added }]
         : [],
-    remove: groupsOf(cluster, from, subtract(had, has)),
-    update: groupsOf(cluster, from, intersect(changed, has)),
-    unchanged: groupsOf(cluster, from, subtract(had, changed)),
+    remove: groupsOf(viewed, from, subtract(had, has)),
+    update: groupsOf(viewed, from, intersect(changed, has)),
+    unchanged: groupsOf(viewed, from, subtract(had, changed)),
   };
 }

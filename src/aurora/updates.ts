@@ -13,6 +13,7 @@ import { activeUpdate, checkMessage, isTemplate, makeWayFor, translate } from '.
 import { among } from './task-query.ts';
 import type { Arguments, MethodName, Wire } from './thrift/types.ts';
 import { detailsOf, diffOf, modifiedAtMs, summaryOf, userOf } from './update-views.ts';
+import { viewedBy } from './views.ts';
 
 const MAX_METADATA_LENGTH = 16_384;
 /** Each holds whole configurations. */
@@ -78,31 +79,32 @@ function steering(
   };
 }
 
-function started(update: Update): Answer {
-  const updateSummary = summaryOf(update);
+function started(context: Context, update: Update): Answer {
+  const updateSummary = summaryOf(viewedBy(context), update);
   return { result: { startJobUpdateResult: { key: updateSummary.key, updateSummary } } };
 }
 
 /** It carries the active update, in whose metadata a client can recognise its own retry. */
-function answerIfUpdating(cluster: Cluster, name: string): Answer | undefined {
-  const active = activeUpdate(cluster, name);
+function answerIfUpdating(context: Context, name: string): Answer | undefined {
+  const active = activeUpdate(context.cluster, name);
   const message = `An active update already exists for ${name}; wait for it to end, or abort it.`;
-  return active && { ...started(active), code: 'INVALID_REQUEST', message };
+  return active && { ...started(context, active), code: 'INVALID_REQUEST', message };
 }
 
 export const UPDATES: Handlers<Extract<MethodName, `${string}JobUpdate${string}`>> = {
-  async getJobUpdateSummaries({ cluster }, { jobUpdateQuery }) {
-    const updates = await findUpdates(cluster, given(jobUpdateQuery, 'jobUpdateQuery'));
-    return { result: { getJobUpdateSummariesResult: { updateSummaries: updates.map(summaryOf) } } };
+  async getJobUpdateSummaries(context, { jobUpdateQuery }) {
+    const updates = await findUpdates(context.cluster, given(jobUpdateQuery, 'jobUpdateQuery'));
+    const updateSummaries = updates.map((update) => summaryOf(viewedBy(context), update));
+    return { result: { getJobUpdateSummariesResult: { updateSummaries } } };
   },
 
-  async getJobUpdateDetails({ cluster }, { key, query }) {
+  async getJobUpdateDetails(context, { key, query }) {
     if (!key && !query) failure('Either key or query must be set.');
-    const updates = await findUpdates(cluster, query ?? { key });
+    const updates = await findUpdates(context.cluster, query ?? { key });
     if (!query && updates.length === 0) invalid(`Update ${key?.id} not found for this job.`);
     if (updates.length > MAX_DETAILS)
       invalid(`More than ${MAX_DETAILS} updates match; set a limit.`);
-    const detailsList = updates.map((update) => detailsOf(cluster, update));
+    const detailsList = updates.map((update) => detailsOf(viewedBy(context), update));
     return {
       result: { getJobUpdateDetailsResult: query ? { detailsList } : { details: detailsList[0] } },
     };
@@ -110,7 +112,7 @@ export const UPDATES: Handlers<Extract<MethodName, `${string}JobUpdate${string}`
 
   getJobUpdateDiff(context, { request }) {
     const { spec, only } = readRequest(context, request);
-    return { result: { getJobUpdateDiffResult: diffOf(context.cluster, spec, only) } };
+    return { result: { getJobUpdateDiffResult: diffOf(context, spec, only) } };
   },
 
   async startJobUpdate(context, { request, message: note }) {
@@ -129,11 +131,11 @@ export const UPDATES: Handlers<Extract<MethodName, `${string}JobUpdate${string}`
     }
     const asUpdate = { message: checkMessage(note), metadata };
     await makeWayFor(context, spec, only);
-    const refusal = answerIfUpdating(cluster, name);
+    const refusal = answerIfUpdating(context, name);
     if (refusal) return refusal;
     const { update } = await putJob(context, spec, { only, asUpdate });
     if (update === undefined) return { message: 'Job is unchanged by proposed update.' };
-    return { ...started(cluster.tables.updates.get(update)!), message };
+    return { ...started(context, cluster.tables.updates.get(update)!), message };
   },
 
   pauseJobUpdate: steering('pause'),

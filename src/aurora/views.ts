@@ -1,32 +1,54 @@
 /** Rows as Aurora's structs. Empty sets are always sent, since Python reads an absent one as None. */
 import type { Intent } from '../model/intent.ts';
+import { roleOf } from '../model/job.ts';
 import { ensure } from '../model/maps.ts';
 import { type Ranges, intersect, union } from '../model/ranges.ts';
 import { type Resources, WHOLE_GPU } from '../model/resources.ts';
 import { type Config, eventsOf, type Task } from '../model/task.ts';
 import type { Tiers } from '../model/tiers.ts';
+import { contentShownTo } from '../operations/access/grants.ts';
+import { publicReason } from '../operations/access/public-reasons.ts';
+import type { ShowsContent } from '../operations/access/redaction.ts';
+import type { Context } from '../operations/context.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
+import { withoutContent } from '../thermos/hidden.ts';
 import { assignedPortsOf } from '../thermos/ports.ts';
 import { taskConfigIn } from '../thermos/to-aurora.ts';
 import type { TaskConfig } from '../thermos/types.ts';
 import type { Wire } from './thrift/types.ts';
 
+/** The rows, and whose content the caller may see. */
 export interface Viewed extends Pick<Cluster, 'indexes'> {
   readonly settings: { readonly tiers: Tiers };
+  readonly shows: ShowsContent;
 }
 
-export function viewOfConfig({ indexes, settings }: Viewed, config: Config): TaskConfig {
-  return taskConfigIn(indexes.entryOf(config), config, settings.tiers);
+export function viewedBy(context: Context): Viewed {
+  const { indexes, settings } = context.cluster;
+  return { indexes, settings, shows: contentShownTo(context) };
+}
+
+export function viewOfConfig({ indexes, settings, shows }: Viewed, config: Config): TaskConfig {
+  const view = taskConfigIn(indexes.entryOf(config), config, settings.tiers);
+  return shows(config.spec.role) ? view : withoutContent(view);
+}
+
+export function viewOfMessage(
+  { shows }: Viewed,
+  job: string,
+  message: string | undefined,
+): string | undefined {
+  return message === undefined || shows(roleOf(job)) ? message : publicReason(message);
 }
 
 /** For one reply, in which many tasks share a configuration. */
 export function taskViewer(
-  cluster: Viewed,
+  viewed: Viewed,
   payloads: 'with' | 'without',
 ): (task: Task) => Wire<'ScheduledTask'> {
   const configs = new Map<Config, TaskConfig>();
   const viewOf = (config: Config): TaskConfig => {
-    const view = viewOfConfig(cluster, config);
+    const view = viewOfConfig(viewed, config);
     if (payloads === 'with' || !view.executorConfig) return view;
     return { ...view, executorConfig: { name: view.executorConfig.name } };
   };
@@ -48,7 +70,7 @@ export function taskViewer(
       taskEvents: eventsOf(task).map(({ atMs, status, message }) => ({
         timestamp: atMs,
         status,
-        message,
+        message: viewOfMessage(viewed, task.config.job, message),
       })),
       ancestorId: task.lineage.ancestor,
     };
@@ -61,7 +83,7 @@ export function intentOf(tasks: readonly Task[]): Intent {
 
 /** These instances of an intent, grouped by configuration. */
 export function groupsOf(
-  cluster: Viewed,
+  viewed: Viewed,
   intent: Intent,
   instances: Ranges,
 ): { config: TaskConfig; instances: Ranges }[] {
@@ -69,7 +91,7 @@ export function groupsOf(
   for (const span of intent) ensure(spans, span.config, () => []).push(span);
   return [...spans].flatMap(([config, own]) => {
     const chosen = intersect(union(own), instances);
-    return chosen.length > 0 ? [{ config: viewOfConfig(cluster, config), instances: chosen }] : [];
+    return chosen.length > 0 ? [{ config: viewOfConfig(viewed, config), instances: chosen }] : [];
   });
 }
 

@@ -11,6 +11,7 @@ import type {
 import type { BackupView, Decision, RestoreState } from '../protocol/backups.ts';
 import type { EndpointList } from '../protocol/discovery.ts';
 import type { ClusterEvent, EventPage, Gap } from '../protocol/events.ts';
+import type { GrantKey, GrantView } from '../protocol/grants.ts';
 import type {
   CronHistory,
   CronJobView,
@@ -50,7 +51,7 @@ import { type ExecOptions, type ExecOutput, runCommand } from './exec.ts';
 import { type EventFilter, listsFrom, queryOf, type StreamOptions } from './following.ts';
 import { type Call, jsonOf, send, surveyServers } from './http.ts';
 import type { Canary, Expectation, LogOptions, Paging, TaskFilter } from './options.ts';
-import { hostPath, jobPath, quotaPath, secretPath, segment, taskPath } from './paths.ts';
+import { grantPath, hostPath, jobPath, quotaPath, secretPath, segment, taskPath } from './paths.ts';
 import { subscribe } from './server-sent.ts';
 import { askWhatIf, type SimulateOptions } from './simulate.ts';
 
@@ -359,6 +360,19 @@ export class BorealClient {
 
   async revokeToken(name: string): Promise<void> {
     return this.#calls.json({ method: 'DELETE', path: `/v1/tokens/${segment(name)}` });
+  }
+
+  /** Lets a token see the content of a role's jobs. `*` stands for every reader, or for all roles. */
+  async addGrant(grant: GrantKey): Promise<GrantView> {
+    return this.#calls.json({ method: 'PUT', path: grantPath(grant) });
+  }
+
+  grants(filter: Partial<GrantKey> & Paging = {}): AsyncIterable<GrantView> {
+    return this.#calls.list('/v1/grants', 'grants', filter);
+  }
+
+  async removeGrant(grant: GrantKey): Promise<void> {
+    return this.#calls.json({ method: 'DELETE', path: grantPath(grant) });
   }
 
   async setSecret(role: string, name: string, value: string | Uint8Array): Promise<SecretView> {

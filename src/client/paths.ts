@@ -1,5 +1,6 @@
 /** Where each thing that has a name is in the API. */
 import { Refusal } from '../model/errors.ts';
+import type { GrantKey } from '../protocol/grants.ts';
 
 /** A URL would drop `.` and `..`, escaped or not, and so reach another route. */
 export function segment(name: string): string {
@@ -9,6 +10,9 @@ export function segment(name: string): string {
 
 export const secretPath = (role: string, name: string): string =>
   `/v1/secrets/${segment(role)}/${segment(name)}`;
+
+export const grantPath = ({ holder, role }: GrantKey): string =>
+  `/v1/grants/${segment(holder)}/${segment(role)}`;
 
 export function jobPath(job: string): string {
   const parts = job.split('/');

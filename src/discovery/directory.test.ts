@@ -21,7 +21,7 @@ async function start(options = {}) {
   const read = async (json) => JSON.parse(await answer(text(await answer(json))));
   const list = async (job = WEB) => endpointList.parse(await read(discovery.list(job)));
   async function watch() {
-    const news = await answer(discovery.watch(WEB, new AbortController().signal));
+    const news = await answer(discovery.watch(WEB, 'admin', new AbortController().signal));
     const iterator = news[Symbol.asyncIterator]();
     return async () => endpointNews.parse(await read(iterator.next().then(({ value }) => value)));
   }

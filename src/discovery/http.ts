@@ -44,9 +44,13 @@ export class HttpDiscovery implements DiscoveryReader {
     return this.#whole({}, job, await this.#directory.lookUp(job));
   }
 
-  async watch(job: string, gone: AbortSignal): Promise<AsyncIterable<JsonText | undefined>> {
+  async watch(
+    job: string,
+    tenant: string,
+    gone: AbortSignal,
+  ): Promise<AsyncIterable<JsonText | undefined>> {
     this.#check(job);
-    this.#readers.admit(gone);
+    this.#readers.admit({ tenant, gone });
     await this.#directory.lookUp(job);
     return this.#news(job, gone);
   }

@@ -21,6 +21,21 @@ export interface Token {
   readonly revoked?: boolean;
 }
 
+/** In place of a holder or a role. */
+export const EVERY = '*';
+
+/** Lets a reader see the content of a role's jobs: their commands, variables and the like. */
+export interface Grant {
+  readonly key: number;
+  /** A token's name, or `EVERY`. */
+  readonly holder: string;
+  /** Or `EVERY`. */
+  readonly role: string;
+  readonly access: 'read';
+  readonly createdAtMs: number;
+  readonly createdBy: string;
+}
+
 /** One thing that someone did. */
 export interface AuditEntry {
   readonly key: number;

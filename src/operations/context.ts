@@ -4,12 +4,14 @@ import type { Cluster } from '../scheduler/cluster.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { AuditLog, Deed } from './access/audit.ts';
 import { authorize, type Caller } from './access/caller.ts';
+import type { Grants } from './access/grants.ts';
 import type { Keyring } from './access/keyring.ts';
 import type { Vault } from './secrets/vault.ts';
 import type { TaskAccess } from './task-access.ts';
 
 export interface Guards {
   readonly keyring: Keyring;
+  readonly grants: Grants;
   readonly audit: AuditLog;
   readonly vault: Vault;
 }

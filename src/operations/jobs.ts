@@ -1,7 +1,7 @@
 import { type Mistake, refusalOfMistakes, Refusal } from '../model/errors.ts';
 import { type Job, specOf } from '../model/intent.ts';
 import { writeJob } from '../model/job-schema.ts';
-import { type JobInput, jobKeyOf, type JobSpec } from '../model/job.ts';
+import { type JobInput, jobKeyOf, type JobSpec, roleOf } from '../model/job.ts';
 import { pacer } from '../model/pacer.ts';
 import { formatRanges, type Ranges } from '../model/ranges.ts';
 import type { Update } from '../model/update.ts';
@@ -24,6 +24,7 @@ import { visitInstances } from '../scheduler/jobs/progress.ts';
 import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
+import { authorizeComparison, authorizeContent } from './access/grants.ts';
 import { act, type Context, findJob, read, write } from './context.ts';
 import { pageOf, type PageRequest } from './paging.ts';
 import { missingSecrets } from './secrets/secrets.ts';
@@ -159,6 +160,7 @@ export function putJobs(
 export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges): Promise<Plan> {
   const { cluster } = context;
   return read(cluster, () => {
+    for (const spec of specs) authorizeComparison(context, jobKeyOf(spec));
     checkAll(context, specs);
     const roles = [...new Set(specs.map((spec) => spec.role))];
     const quotas = (): Plan['quotas'] => roles.map((role) => viewOfQuota(cluster, role));
@@ -206,10 +208,12 @@ export function changeJob(
 }
 
 export function getJob(
-  { cluster }: Context,
+  context: Context,
   name: string,
 ): Promise<{ job: JobInput; version: number }> {
+  const { cluster } = context;
   return read(cluster, () => {
+    authorizeContent(context, roleOf(name));
     const job = findJob(cluster, name);
     return { job: writeJob(specOf(job)), version: job.version };
   });

@@ -1,6 +1,7 @@
 /** What keeps those who follow the cluster, however many or slow, out of the scheduler's way. */
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
+import { Shares } from '../model/shares.ts';
 
 /** All readers together get this much of each round of the event loop, beside the scheduler's slice. */
 const SLICE_MS = 2;
@@ -11,34 +12,41 @@ export interface ReaderSettings {
   readonly heartbeatMs: number;
 }
 
+export interface Reader {
+  /** Whose share of the streams it uses. */
+  readonly tenant: string;
+  readonly gone: AbortSignal;
+}
+
 export class Readers {
   readonly #clock: Clock;
   readonly #settings: ReaderSettings;
   readonly #turns: (() => void)[] = [];
+  readonly #open: Shares;
   #isPlanned = false;
-  #count = 0;
 
   constructor(clock: Clock, settings: ReaderSettings) {
     this.#clock = clock;
     this.#settings = settings;
+    this.#open = new Shares(settings.maxReaders);
   }
 
   get count(): number {
-    return this.#count;
+    return this.#open.total;
   }
 
   /** Counts one more reader until it is `gone`, or refuses it. */
-  admit(gone: AbortSignal): void {
-    const { maxReaders } = this.#settings;
-    if (this.#count >= maxReaders) {
+  admit({ tenant, gone }: Reader): void {
+    const open = this.#open;
+    const release = open.take(tenant);
+    if (!release) {
       throw new Refusal(
         'unavailable',
-        `${maxReaders} streams are open already; close one, or raise events.maxReaders.`,
+        `${open.total} streams are open already, and ${tenant} has its share of ${open.heldBy(tenant)}; close one, or raise events.maxReaders.`,
       );
     }
-    if (gone.aborted) return;
-    this.#count++;
-    gone.addEventListener('abort', () => this.#count--, { once: true });
+    if (gone.aborted) release();
+    else gone.addEventListener('abort', release, { once: true });
   }
 
   /** Does about a millisecond of work for a reader, once those before it have had theirs. */

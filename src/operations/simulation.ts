@@ -1,7 +1,7 @@
 /** What-if questions. A simulation gets a copy of the state, and nothing comes back but its answer. */
 import { Refusal, refusalOfMistakes } from '../model/errors.ts';
 import type { Host, Withheld } from '../model/host.ts';
-import type { JobSpec } from '../model/job.ts';
+import { type JobSpec, jobKeyOf } from '../model/job.ts';
 import type { Resources } from '../model/resources.ts';
 import { isEnded } from '../model/status.ts';
 import type { Task } from '../model/task.ts';
@@ -14,6 +14,7 @@ import type { HostEntry, Stray } from '../scheduler/placement/host-entry.ts';
 import type { Settings } from '../scheduler/settings.ts';
 import type { Piece, TableName } from '../store/database.ts';
 import type { Row, Table } from '../store/table.ts';
+import { authorizeComparison } from './access/grants.ts';
 import { type Context, read } from './context.ts';
 import { checkAll } from './jobs.ts';
 
@@ -86,6 +87,7 @@ export interface Simulator {
 }
 
 export function checkQuestion(context: Context, { jobs, fit }: Question): void {
+  for (const spec of jobs) authorizeComparison(context, jobKeyOf(spec));
   checkAll(context, jobs);
   checkFit(context.cluster.driver, fit);
 }
@@ -130,7 +132,13 @@ function mattering({ tables }: Cluster): (tasks: Task[]) => Task[] {
   const newest = tables.tasks.nextKey - 1;
   const matters = ({ key, status, config }: Task): boolean =>
     !isEnded(status) || updating.has(config.job) || key === newest;
-  return (tasks) => tasks.filter(matters);
+  return (tasks) => tasks.filter(matters).map(withoutCheckOutput);
+}
+
+/** A prediction would quote it, to any reader, in the reason why a drain is stuck. */
+function withoutCheckOutput(task: Task): Task {
+  if (task.condition?.message === undefined) return task;
+  return { ...task, condition: { ready: task.condition.ready } };
 }
 
 function piecesOf<R extends Row>(

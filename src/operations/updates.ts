@@ -2,7 +2,7 @@
 import { timeOf } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { writeDefinition } from '../model/intent.ts';
-import type { JobInput } from '../model/job.ts';
+import { type JobInput, roleOf } from '../model/job.ts';
 import { policyFields } from '../model/policy.ts';
 import { countOf, formatRanges } from '../model/ranges.ts';
 import { isActive, type Update } from '../model/update.ts';
@@ -19,6 +19,7 @@ import { stepsOf } from '../scheduler/explain/waits.ts';
 import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import * as control from '../scheduler/updates/control.ts';
 import { deedOnJob } from './access/audit.ts';
+import { authorizeContent } from './access/grants.ts';
 import { act, type Context, findJob, read } from './context.ts';
 import { pageOf, type PageRequest } from './paging.ts';
 import { outputFor } from './views.ts';
@@ -151,8 +152,10 @@ export function listVersions({ cluster }: Context, name: string): Promise<Versio
   });
 }
 
-export function getVersion({ cluster }: Context, name: string, version: number): Promise<JobInput> {
-  return read(cluster, () =>
-    writeDefinition(findDefinition(cluster, findJob(cluster, name), version)),
-  );
+export function getVersion(context: Context, name: string, version: number): Promise<JobInput> {
+  const { cluster } = context;
+  return read(cluster, () => {
+    authorizeContent(context, roleOf(name));
+    return writeDefinition(findDefinition(cluster, findJob(cluster, name), version));
+  });
 }

@@ -13,6 +13,7 @@ export const identity = z.object({
   name: z.string().describe('The token, or (anyone) where reads are open.'),
   scope: z.enum(SCOPES),
   roles: z.array(z.string()).describe('Those that a deploy token acts for.'),
+  granted: z.array(z.string()).describe('Further roles whose content it sees, or * for all.'),
   expires: time.nullable(),
 });
 

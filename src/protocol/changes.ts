@@ -5,7 +5,7 @@ import { HOST_MODES } from '../model/host.ts';
 import { fields } from '../model/schema.ts';
 import { duration } from '../model/units.ts';
 import { UPDATE_STATUSES } from '../model/update.ts';
-import { count, instanceRanges, next, pageQuery, time, wait } from './rest.ts';
+import { count, hidden, instanceRanges, next, pageQuery, time, wait } from './rest.ts';
 
 export const updateSummary = z.object({
   id: z.int(),
@@ -81,6 +81,7 @@ const version = z.object({
       z.object({ field: z.string(), from: z.unknown().optional(), to: z.unknown().optional() }),
     )
     .describe('From the one before it, if that is kept.'),
+  hidden,
 });
 
 export const versionList = z.object({ versions: z.array(version).describe('Newest first.') });

@@ -51,7 +51,11 @@ export interface DiscoveryReader {
   /** An `EndpointList`. */
   list(job: string): Promise<JsonText>;
   /** `EndpointNews` until `gone`; undefined after each long silence. */
-  watch(job: string, gone: AbortSignal): Promise<AsyncIterable<JsonText | undefined>>;
+  watch(
+    job: string,
+    tenant: string,
+    gone: AbortSignal,
+  ): Promise<AsyncIterable<JsonText | undefined>>;
   /** An array of `TargetGroup`. */
   targets(query: TargetQuery): Promise<JsonText>;
 }

@@ -21,6 +21,11 @@ export const next = z
   .describe('The cursor of the next page, or null after the last.');
 export const instanceRanges = z.string().describe('Instance numbers, such as 0-2,5.');
 
+export const hidden = z
+  .literal(true)
+  .optional()
+  .describe("Some of this is the job's content, which the caller may not see, and is left out.");
+
 /** Followed by a refusal's code. */
 export const PROBLEM_TYPE = 'urn:boreal:problem:';
 
@@ -195,6 +200,7 @@ const whyGroup = z.object({
       fits: count.describe('Waiting instances that the placement rules then find room for.'),
     }),
   ),
+  hidden,
 });
 
 /** What an update or a drain needs before it can go on with an instance. */

@@ -4,7 +4,7 @@ import { JOB_KINDS } from '../model/job-fields.ts';
 import { RESOURCE_NAMES } from '../model/resources.ts';
 import { fields, oneOf } from '../model/schema.ts';
 import { updateSummary } from './changes.ts';
-import { amounts, count, host, INSTANCE_STATES, jobStatus, next, time } from './rest.ts';
+import { amounts, count, hidden, host, INSTANCE_STATES, jobStatus, next, time } from './rest.ts';
 
 export const MAX_CELLS = 1000;
 export const MAX_RACKS = 300;
@@ -135,6 +135,25 @@ export const taskDetails = z.object({
   ),
   replacedBy: relative.optional(),
   preemptedBy: relative.optional(),
+  hidden,
+});
+
+export const jobOutline = z.object({
+  job: z.string(),
+  priority: z.int(),
+  resources: amounts,
+  ports: z.array(z.string()),
+  constraints: z.record(z.string(), z.unknown()).describe('As in a job file.'),
+  image: z.string().optional(),
+  sla: z
+    .object({
+      count: count.optional(),
+      percentage: z.number().optional(),
+      for: z.string(),
+      coordinator: z.string().optional(),
+    })
+    .optional(),
+  hidden,
 });
 
 const word = z.string().max(1000, 'is longer than 1000 characters; shorten it').optional();
@@ -173,6 +192,7 @@ export type RackMap = z.infer<typeof rackMap>;
 export type PendingWork = z.infer<typeof pendingWork>;
 export type InstanceGrid = z.infer<typeof instanceGrid>;
 export type SlaStanding = z.infer<typeof slaStanding>;
+export type JobOutline = z.infer<typeof jobOutline>;
 export type TaskDetails = z.infer<typeof taskDetails>;
 export type JobSearch = z.output<typeof jobSearch>;
 export type HostSearch = z.output<typeof hostSearch>;

@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import type { Log } from '../model/log.ts';
 import { AuditLog } from '../operations/access/audit.ts';
 import { admitFileTokens, type FileToken } from '../operations/access/file-tokens.ts';
+import { Grants } from '../operations/access/grants.ts';
 import { hashSecret } from '../operations/access/hashing.ts';
 import { Keyring } from '../operations/access/keyring.ts';
 import { auditRestore } from '../operations/backups.ts';
@@ -41,7 +42,7 @@ export function startGuards(cluster: Cluster, keys: Keys, config: ServerConfig, 
   const audit = new AuditLog(cluster, config.audit.keep);
   auditRestore(cluster, audit);
   const vault = openVault(cluster, audit, keys.dataDir, keys.secrets);
-  const guards = { keyring, audit, vault };
+  const guards = { keyring, grants: new Grants(cluster.tables.grants), audit, vault };
   admitTokens({ cluster, ...guards }, keys.fileTokens, log);
   return guards;
 }

@@ -19,6 +19,7 @@ export const TABLE_NAMES = [
   'restores',
   'sessions',
   'notes',
+  'grants',
 ] as const;
 export type TableName = (typeof TABLE_NAMES)[number];
 

@@ -46,6 +46,14 @@ test('a row of every kind is loaded as it was, and configurations are shared aga
       restoredAtMs: 2,
       unknownTasks: 'kept',
     });
+    tables.grants.put({
+      key: 1,
+      holder: 'ci',
+      role: 'www',
+      access: 'read',
+      createdAtMs: 1,
+      createdBy: 'admin',
+    });
     tables.sessions.put({ key: 1, tokenHash: 'ab', passHash: 'cd', expiresAtMs: 3 });
     tables.notes.put({ key: 1, name: 'framework', text: 'ab' });
     tables.counters.put({ key: 1000, name: 'www/devel/gone', last: 7 });

@@ -1,5 +1,5 @@
 /** What is stored, and its form in the database. A change to a stored form needs a migration. */
-import type { AuditEntry, Secret, Token } from '../model/access.ts';
+import type { AuditEntry, Grant, Secret, Token } from '../model/access.ts';
 import type { CronRun } from '../model/cron-run.ts';
 import { must } from '../model/errors.ts';
 import type { Host } from '../model/host.ts';
@@ -67,6 +67,7 @@ export interface Tables {
   readonly homes: Table<Home>;
   readonly restores: Table<Restore>;
   readonly tokens: Table<Token>;
+  readonly grants: Table<Grant>;
   readonly secrets: Table<Secret>;
   readonly audit: Table<AuditEntry>;
   readonly sessions: Table<Session>;
@@ -135,6 +136,7 @@ export function createTables(record: (change: Change) => void): Tables {
     restores: new Table('restores', plainCodec<Restore>(), record),
     homes: new Table('homes', plainCodec<Home>(), record),
     tokens: new Table('tokens', plainCodec<Token>(), record),
+    grants: new Table('grants', plainCodec<Grant>(), record),
     secrets: new Table('secrets', plainCodec<Secret>(), record),
     audit: new Table('audit', plainCodec<AuditEntry>(), record),
     sessions: new Table('sessions', plainCodec<Session>(), record),

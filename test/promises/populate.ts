@@ -117,6 +117,7 @@ export async function populate(server: Server): Promise<void> {
 
   await client.createToken({ ...LOGIN, scope: 'admin' });
   await client.createToken({ name: 'ci', scope: 'deploy', roles: ['www'], expiresIn: '30d' });
+  await client.addGrant({ holder: 'ci', role: 'ops' });
   await call('POST /v1/session', {});
   await client.setSecret('www', 'key', 'hunter2');
   await client.setQuota('www', { cpu: 50, ram: '64GiB', disk: '1TiB', gpu: 2 });
@@ -203,7 +204,7 @@ export async function populate(server: Server): Promise<void> {
 
 /** Every path at which the API shows something that is stored. */
 export async function pathsOfState({ client }: Server): Promise<string[]> {
-  const lists = 'cluster jobs tasks hosts quotas updates cron tokens secrets audit restore';
+  const lists = 'cluster jobs tasks hosts quotas updates cron tokens grants secrets audit restore';
   const paths = lists.split(' ').map((name) => `/v1/${name}`);
   for await (const { job, kind } of client.jobs()) {
     const parts = ['', '/versions', ...(kind === 'cron' ? ['/runs'] : [])];

@@ -14,6 +14,7 @@ import { reachTask } from '../tasks.ts';
 import { AuditLog } from './audit.ts';
 import { listAudit } from './audit-reading.ts';
 import { THE_SERVER } from './caller.ts';
+import { Grants } from './grants.ts';
 import { Keyring } from './keyring.ts';
 import { createToken, listTokens, revokeToken } from './tokens.ts';
 
@@ -28,6 +29,7 @@ async function setUp() {
     ...simulation.scheduler,
     clusterId: 'c1',
     keyring: new Keyring(tables.tokens, clock),
+    grants: new Grants(tables.grants),
     audit: new AuditLog(simulation.state, 100),
     vault: new Vault(tables.secrets, [sealingKey(Buffer.alloc(32))]),
   };

@@ -10,25 +10,27 @@ import type {
   TokenPage,
   TokenView,
 } from '../../protocol/access.ts';
-import { type Context, read, write } from '../context.ts';
+import { type Context, type Guards, read, write } from '../context.ts';
 import { pageOf, type PageRequest } from '../paging.ts';
 import { authorize, type Caller } from './caller.ts';
+import { dropGrantsOf } from './grants.ts';
 import { hashSecret } from './hashing.ts';
-import type { Keyring } from './keyring.ts';
 
 const MAX_TOKENS = 10_000;
 /** By which a scanner can tell a leaked token. */
 const PREFIX = 'boreal_';
 
-export function identityOf({ name, scope, roles, expiresAtMs }: Caller): Identity {
+export function identityOf({ grants }: Guards, caller: Caller): Identity {
+  const { name, scope, roles, expiresAtMs } = caller;
+  const granted = scope === 'read' || scope === 'deploy' ? grants.rolesOf(caller) : [];
   const expires = expiresAtMs === undefined ? null : timeOf(expiresAtMs);
-  return { name, scope, roles: [...roles], expires };
+  return { name, scope, roles: [...roles], granted, expires };
 }
 
-function viewOfToken(keyring: Keyring, token: Token): TokenView {
+function viewOfToken(guards: Guards, token: Token): TokenView {
   const { createdAtMs, createdBy, file } = token;
-  const state = keyring.stateOf(token);
-  return { ...identityOf(token), state, created: timeOf(createdAtMs), createdBy, file };
+  const state = guards.keyring.stateOf(token);
+  return { ...identityOf(guards, token), state, created: timeOf(createdAtMs), createdBy, file };
 }
 
 /** The reply is the only place where its text ever appears. */
@@ -57,7 +59,8 @@ export function createToken(context: Context, order: TokenOrder): Promise<NewTok
       expiresAtMs: expiresIn === undefined ? undefined : nowMs + expiresIn,
     };
     tokens.put(token);
-    return { ...viewOfToken(keyring, token), token: text };
+    dropGrantsOf(context, name);
+    return { ...viewOfToken(context, token), token: text };
   };
   const detailOf = ({ expires }: NewToken): string =>
     [scope, roles.length > 0 && `for ${roles.join(', ')}`, expires && `until ${expires}`]
@@ -66,15 +69,13 @@ export function createToken(context: Context, order: TokenOrder): Promise<NewTok
   return write(context, { action: 'token.create', target: name }, create, detailOf);
 }
 
-export function listTokens(
-  { cluster, keyring, caller }: Context,
-  query: PageRequest,
-): Promise<TokenPage> {
+export function listTokens(context: Context, query: PageRequest): Promise<TokenPage> {
+  const { cluster, caller } = context;
   return read(cluster, async () => {
     authorize(caller, 'admin');
     const { items, next } = await pageOf(query, {
       take: (limit, afterKey) => cluster.tables.tokens.take(limit, afterKey),
-      view: (token) => viewOfToken(keyring, token),
+      view: (token) => viewOfToken(context, token),
     });
     return { tokens: items, next };
   });
@@ -93,6 +94,7 @@ export function revokeToken(context: Context, name: string): Promise<void> {
     if (isAdmin(token) && tokens.all().filter(isAdmin).length === 1) {
       throw new Refusal('conflict', `${name} is the last admin token; create another first.`);
     }
+    dropGrantsOf(context, name);
     if (token.file === undefined) tokens.delete(token.key);
     else if (!token.revoked) tokens.put({ ...token, revoked: true });
   });

@@ -1,5 +1,6 @@
 import { timeOf } from '../../model/clock.ts';
 import type { ClusterEvent, EventType, Gap } from '../../protocol/events.ts';
+import { redact, type ShowsContent } from '../access/redaction.ts';
 
 /** An event or a gap, ready to leave. */
 export interface Notice {
@@ -50,6 +51,7 @@ export class LoggedEvent<R = unknown> implements Notice {
   readonly #row: R;
   readonly #before: R | undefined;
   #json: string | undefined;
+  #redactedJson: string | undefined;
 
   constructor(
     place: { readonly epoch: number; readonly sequence: number },
@@ -81,6 +83,17 @@ export class LoggedEvent<R = unknown> implements Notice {
 
   get json(): string {
     return (this.#json ??= JSON.stringify(this.view));
+  }
+
+  /** The role that it is about, unless it is about the cluster. */
+  get role(): string | undefined {
+    return this.#teller.subjectOf(this.#row).role;
+  }
+
+  jsonFor(shows: ShowsContent): string {
+    const { role } = this;
+    if (role === undefined || shows(role)) return this.json;
+    return (this.#redactedJson ??= JSON.stringify(redact(this.view, () => false)));
   }
 
   isAbout({ job, role, host }: Subject): boolean {

@@ -21,9 +21,11 @@ async function start(options = {}) {
     await answer(Promise.resolve());
     return (await answer(events.recent(filter, Infinity))).events.reverse();
   };
-  function follow(filter = {}, cursor?) {
+  function follow(filter = {}, cursor?, tenant = 'admin') {
     const gone = new AbortController();
-    const batches = events.follow(filter, cursor, gone.signal)[Symbol.asyncIterator]();
+    const batches = events
+      .follow(filter, cursor, { tenant, gone: gone.signal, shows: () => true })
+      [Symbol.asyncIterator]();
     const opened = batches.next();
     async function next() {
       await opened;
@@ -243,11 +245,12 @@ describe('a reader', () => {
     expect(await follow({}, cursor).next()).toMatchObject([{ id, type: 'gap', data: { reason } }]);
   });
 
-  test('beyond the limit is refused until another leaves', async () => {
-    const { follow } = await start({ events: { maxReaders: 2 } });
+  test("beyond its tenant's share is refused until another leaves, and others are not", async () => {
+    const { follow } = await start({ events: { maxReaders: 4 } });
     const [first] = [follow(), follow()];
     expect(follow).toThrow('raise events.maxReaders');
-    first.leave();
+    const other = follow({}, undefined, 'the role db');
+    for (const each of [first, other]) each.leave();
     expect(follow).not.toThrow();
   });
 });

@@ -4,7 +4,8 @@ import type { EventPage } from '../../protocol/events.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { Observer } from '../../scheduler/observations.ts';
 import type { Row, Table } from '../../store/table.ts';
-import { type ReaderSettings, Readers } from '../readers.ts';
+import type { ShowsContent } from '../access/redaction.ts';
+import { type Reader, type ReaderSettings, Readers } from '../readers.ts';
 import { summaryOfUpdate } from '../updates.ts';
 import {
   type Filter,
@@ -25,7 +26,7 @@ export interface EventSettings extends ReaderSettings {
 
 export const DEFAULT_EVENT_SETTINGS: EventSettings = {
   keep: 20_000,
-  maxReaders: 1000,
+  maxReaders: 2000,
   heartbeatMs: 15 * SECOND,
 };
 
@@ -38,6 +39,10 @@ export interface Batch {
   readonly notices: readonly Notice[];
   /** Where to resume. It moves on past events that the filter left out. */
   readonly cursor: string;
+}
+
+export interface Follower extends Reader {
+  readonly shows: ShowsContent;
 }
 
 export class Events {
@@ -81,9 +86,9 @@ export class Events {
   };
 
   /** What happens after `cursor`, or from now, until the reader is `gone`. A heartbeat is first. */
-  follow(filter: Filter, cursor: string | undefined, gone: AbortSignal): AsyncIterable<Batch> {
-    this.readers.admit(gone);
-    return this.#batches(filter, cursor ?? this.log.latest, gone);
+  follow(filter: Filter, cursor: string | undefined, reader: Follower): AsyncIterable<Batch> {
+    this.readers.admit(reader);
+    return this.#batches(filter, cursor ?? this.log.latest, reader);
   }
 
   /** Newest first, from before `cursor`. */
@@ -113,12 +118,12 @@ export class Events {
     });
   }
 
-  async *#batches(filter: Filter, cursor: string, gone: AbortSignal): AsyncIterable<Batch> {
+  async *#batches(filter: Filter, cursor: string, { gone, shows }: Follower): AsyncIterable<Batch> {
     const { log, readers } = this;
     yield { notices: [], cursor };
     let dueAt = readers.heartbeatDueAt();
     while (!gone.aborted) {
-      const batch = await readers.inTurn(() => this.#after(cursor, filter));
+      const batch = await readers.inTurn(() => this.#after(cursor, filter, shows));
       cursor = batch.cursor;
       if (batch.notices.length > 0 || readers.isDue(dueAt)) {
         yield batch;
@@ -128,7 +133,7 @@ export class Events {
     }
   }
 
-  #after(cursor: string, filter: Filter): Batch {
+  #after(cursor: string, filter: Filter, shows: ShowsContent): Batch {
     const { log } = this;
     const { epoch, sequence } = placeOf(cursor);
     if (epoch < log.epoch) return this.#gap(idOf(log.epoch, 0), 'restart');
@@ -143,7 +148,11 @@ export class Events {
     );
     return {
       // They are put into words here, so that it counts against the turn.
-      notices: events.map(({ id, type, json }) => ({ id, type, json })),
+      notices: events.map((event) => ({
+        id: event.id,
+        type: event.type,
+        json: event.jsonFor(shows),
+      })),
       cursor: idOf(epoch, stoppedAt ?? log.sequence),
     };
   }

@@ -1,12 +1,15 @@
 /** Jobs and tasks at a glance: what waits, a grid of instances, an SLA, a task's relatives. */
 import { timeIfAny, timeOf } from '../../model/clock.ts';
+import { constraintsSchema } from '../../model/constraints.ts';
 import { extentOf } from '../../model/intent.ts';
 import { processesOf } from '../../model/processes.ts';
 import { isEnded } from '../../model/status.ts';
 import { eventsOf, type Task } from '../../model/task.ts';
+import { formatDuration } from '../../model/units.ts';
 import type { InstanceState } from '../../protocol/rest.ts';
 import {
   type InstanceGrid,
+  type JobOutline,
   MAX_CELLS,
   type PendingWork,
   type SlaStanding,
@@ -78,6 +81,23 @@ export function getInstanceGrid({ cluster }: Context, name: string): Promise<Ins
       if (task && !isEnded(task.status) && task.config !== job.config) cell.outdated = true;
     });
     return { instancesPerCell, cells: cells.slice(0, MAX_CELLS) };
+  });
+}
+
+export function getJobOutline({ cluster }: Context, name: string): Promise<JobOutline> {
+  return read(cluster, () => {
+    const { config, policy } = findJob(cluster, name);
+    const { priority, resources, ports, constraints, image } = config.spec;
+    const { count, percentage, coordinator } = policy.sla ?? {};
+    return {
+      job: name,
+      priority,
+      resources: viewOfAmounts(resources),
+      ports,
+      constraints: constraintsSchema.encode(constraints),
+      image,
+      sla: policy.sla && { count, percentage, coordinator, for: formatDuration(policy.sla.for) },
+    };
   });
 }
 

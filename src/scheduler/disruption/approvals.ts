@@ -74,7 +74,7 @@ export class Approvals {
     const nowMs = this.#clock.now();
     const kind = 'coordinator';
     if (!isAllowed(url, this.#settings.coordinatorUrls)) {
-      const detail = `the server's configuration no longer allows its coordinator, ${url}`;
+      const detail = "its coordinator is no longer allowed by the server's configuration";
       // Only a change to the job can end this wait.
       return { kind, detail, line: task.config.job };
     }

@@ -154,7 +154,7 @@ describe('a coordinator', () => {
     const { host } = cluster.task('web');
     drain(cluster, host);
     cluster.advance(HOUR);
-    expect(drainWaits(cluster, host)[0]).toMatch('no longer allows its coordinator');
+    expect(drainWaits(cluster, host)[0]).toMatch('its coordinator is no longer allowed');
     roll(cluster, web(1, { ...job, instances: 1, sla: undefined }));
     expect([modeOf(cluster, host), cluster.questions]).toEqual(['DRAINED', []]);
   });
