@@ -1,47 +1,24 @@
-/** One connection to PostgreSQL, which is made again when it breaks. */
-import { Socket } from 'node:net';
+/** One connection to PostgreSQL's primary, which is made again when it breaks. */
 import pLimit from 'p-limit';
-import pg from 'pg';
-import { messageOf, Refusal } from '../model/errors.ts';
+import { Refusal } from '../model/errors.ts';
+import { causeOf, connectToPrimary, type Link, within } from './postgres-connect.ts';
+import { nameOfServer, parsePostgresUrl } from './postgres-url.ts';
 
-export const APPLICATION_NAME = 'boreal';
+const READ_ONLY_TRANSACTION = '25006';
 
 export type Query = <Row = never>(text: string, values?: unknown[]) => Promise<Row[]>;
 
-interface Link {
-  readonly client: pg.Client;
-  readonly socket: Socket;
-}
-
-/** Keys and epochs are `bigint`, and all well below 2^53. */
-const types = new pg.TypeOverrides();
-types.setTypeParser(pg.types.builtins.INT8, Number);
-
-const MENDS: readonly [codeAndMessage: RegExp, mend: string][] = [
-  [/^28|SASL/, 'check the user in --database, its password and pg_hba.conf'],
-  [/^3D000/, 'create that database, or check --database'],
-  [/^42501/, 'let the user own the database, or its schema "boreal"'],
-  [/certificate|SSL|^ENOENT/, 'check sslmode and sslrootcert in --database'],
-  [/^53100/, "make room on PostgreSQL's disk"],
-];
-
 /** Without the password. */
 export function nameOf(url: string): string {
-  const { host, pathname } = new URL(url);
-  return `PostgreSQL at ${host}${pathname}`;
+  const { servers, dbname } = parsePostgresUrl(url);
+  return `PostgreSQL at ${servers.map(nameOfServer).join()}/${dbname}`;
 }
 
 /** A failure of PostgreSQL, with its mend. */
 export function postgresTrouble(url: string, error: unknown): Refusal {
-  const { code = '' } = error as { code?: string };
-  const mend = MENDS.find(([pattern]) => pattern.test(`${code} ${messageOf(error)}`))?.[1];
-  const cause =
-    error instanceof Refusal
-      ? error.message
-      : `${messageOf(error) || code}; ${mend ?? 'check that it is running, and --database'}`;
   return new Refusal(
     error instanceof Refusal ? error.code : 'unavailable',
-    `Cannot use ${nameOf(url)}: ${cause}.`,
+    `Cannot use ${nameOf(url)}: ${causeOf(error)}.`,
   );
 }
 
@@ -83,22 +60,18 @@ export class PostgresSession {
   close(): Promise<void> {
     return this.#inTurn(async () => {
       const link = this.#link;
-      if (link && !link.socket.destroyed) await this.#patiently(link, link.client.end());
+      if (!link || link.socket.destroyed) return;
+      await within(this.#timeoutMs, link.socket, link.client.end());
     }).catch(() => {});
   }
 
   async #connect(): Promise<Link> {
-    const socket = new Socket();
-    const client = new pg.Client({ connectionString: this.#url, stream: () => socket, types });
-    client.on('error', () => socket.destroy());
-    const link = { client, socket };
+    const link = await connectToPrimary(parsePostgresUrl(this.#url), this.#timeoutMs);
     try {
-      await this.#patiently(link, client.connect());
       // The keepalives let PostgreSQL free the connection of a machine that has vanished.
       await this.#ask(
         link,
-        `SET application_name = '${APPLICATION_NAME}';
-         SET default_transaction_isolation = 'read committed';
+        `SET default_transaction_isolation = 'read committed';
          SET idle_in_transaction_session_timeout = ${this.#timeoutMs};
          SET lock_timeout = ${this.#timeoutMs};
          SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET jit = off;
@@ -107,22 +80,18 @@ export class PostgresSession {
       );
       return link;
     } catch (error) {
-      socket.destroy();
+      link.socket.destroy();
       throw error;
     }
   }
 
-  async #ask<Row>(link: Link, text: string, values?: unknown[]): Promise<Row[]> {
-    return (await this.#patiently(link, link.client.query(text, values))).rows as Row[];
-  }
-
-  async #patiently<T>({ socket }: Link, answer: Promise<T>): Promise<T> {
-    const silence = (): void => void socket.destroy(new Error('it does not answer'));
-    const timer = setTimeout(silence, this.#timeoutMs);
+  async #ask<Row>({ client, socket }: Link, text: string, values?: unknown[]): Promise<Row[]> {
     try {
-      return await answer;
-    } finally {
-      clearTimeout(timer);
+      return (await within(this.#timeoutMs, socket, client.query(text, values))).rows as Row[];
+    } catch (error) {
+      // The server has been demoted under this connection. The next one looks for the primary.
+      if ((error as { code?: string }).code === READ_ONLY_TRANSACTION) socket.destroy();
+      throw error;
     }
   }
 }

@@ -9,7 +9,8 @@ import {
   type TableName,
   type Term,
 } from '../store/database.ts';
-import { APPLICATION_NAME, type Query } from './postgres-session.ts';
+import { APPLICATION_NAME } from './postgres-connect.ts';
+import type { Query } from './postgres-session.ts';
 
 /** "boreal" in ASCII. */
 const ADVISORY_LOCK = 0x626f7265616c;
@@ -47,11 +48,10 @@ export async function clusterRow(query: Query): Promise<ClusterRow | undefined> 
 }
 
 async function createTables(query: Query, version: number): Promise<void> {
-  const [found] = await query<{ encoding: string; isReplica: boolean; hasSchema: boolean }>(
-    `SELECT current_setting('server_encoding') AS encoding, pg_is_in_recovery() AS "isReplica",
+  const [found] = await query<{ encoding: string; hasSchema: boolean }>(
+    `SELECT current_setting('server_encoding') AS encoding,
        to_regnamespace('boreal') IS NOT NULL AS "hasSchema"`,
   );
-  if (found!.isReplica) throw new Refusal('unavailable', 'it is a replica; name the primary');
   if (found!.encoding !== 'UTF8') {
     throw new Refusal('invalid', `its encoding is ${found!.encoding}; create a database in UTF8`);
   }
@@ -89,7 +89,7 @@ export async function lockCluster(query: Query, version: number): Promise<Cluste
   await query(
     `SELECT pg_terminate_backend(pid) FROM boreal.cluster JOIN pg_stat_activity ON pid = backend
        WHERE NOT (${IS_LED}) AND pid <> pg_backend_pid() AND renewed_at > backend_start
-         AND usename = current_user AND application_name = $1`,
+         AND usename = current_user AND starts_with(application_name, $1)`,
     [APPLICATION_NAME],
   );
   await query('SELECT FROM boreal.cluster FOR UPDATE');

@@ -156,3 +156,22 @@ test('what is wrong with a database is named, and its password is not', async (c
     expect(error.message).not.toContain('hunter2');
   }
 });
+
+test('a connection whose server is made read-only is given up, and made anew', async (context) => {
+  const server = await postgres(context);
+  const url = await server.createDatabase();
+  const leader = candidateAt(url);
+  await leader.stand('http://a');
+  const readOnly = async (value) => {
+    await server.query(`ALTER SYSTEM SET default_transaction_read_only = ${value}`);
+    await server.query('SELECT pg_reload_conf()');
+  };
+
+  await readOnly('on');
+  onTestFinished(() => readOnly('off'));
+  await eventually(() =>
+    expect(leader.commit(job(1))).rejects.toThrow('it is read-only; name the'),
+  );
+  await readOnly('off');
+  await eventually(() => leader.commit(job(2)));
+});

@@ -2,19 +2,20 @@
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { postgresElection } from '../database/postgres.ts';
+import { parsePostgresUrl } from '../database/postgres-url.ts';
 import { openSqlite } from '../database/sqlite.ts';
 import { sqlitePath } from '../database/sqlite-file.ts';
 import type { Location } from '../database/storage.ts';
-import { Refusal } from '../model/errors.ts';
+import { messageOf, Refusal } from '../model/errors.ts';
 import type { Database, Election } from '../store/database.ts';
 
-/** It never repeats the text, which may hold a password. */
-export const databaseUrl = z
-  .string()
-  .refine(
-    (text) => /^postgres(ql)?:\/\//.test(text) && URL.canParse(text),
-    'write it like postgres://user@host:5432/boreal, or leave it out for SQLite',
-  );
+export const databaseUrl = z.string().superRefine((url, context) => {
+  try {
+    parsePostgresUrl(url);
+  } catch (error) {
+    context.addIssue(messageOf(error));
+  }
+});
 
 export const workerFile = (name: string): URL => new URL(`${name}-worker.js`, import.meta.url);
 

@@ -1,7 +1,7 @@
 /** A PostgreSQL of one's own, in a temporary directory, for tests, benchmarks and the chaos run. */
 import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -33,20 +33,36 @@ export class Postgres {
   #child: ChildProcess | undefined;
   #databases = 0;
 
-  /** `launcher` is a command that puts it in a network namespace, in which it has the address `host`. */
-  constructor(host = '127.0.0.1', launcher: readonly string[] = []) {
+  /**
+   * `launcher` is a command that puts it in a network namespace, in which it has the address `host`.
+   * With a `primary`, it is a standby of that.
+   */
+  constructor(host = '127.0.0.1', launcher: readonly string[] = [], primary?: Postgres) {
     if (!POSTGRES_BIN) throw new Error("PostgreSQL is missing; install Debian's postgresql");
     this.#host = host;
     this.#launcher = launcher;
     if (OWNER) chownSync(this.dir, OWNER.uid, OWNER.gid);
     const flags = ['--username=postgres', '--auth=trust', '--encoding=UTF8', '--no-locale', '-N'];
     const options = { ...OWNER, cwd: this.dir, stdio: 'pipe' } as const;
+    if (primary) {
+      const source = ['-h', primary.dir, '-p', String(primary.port), '-U', 'postgres'];
+      const copy = [...source, '--checkpoint=fast', '--write-recovery-conf', '-N', '-D', 'data'];
+      execFileSync(join(POSTGRES_BIN, 'pg_basebackup'), copy, options);
+      return;
+    }
     execFileSync(join(POSTGRES_BIN, 'initdb'), [...flags, '-D', 'data'], options);
     execFileSync('sh', ['-c', 'echo host all all samenet trust >>data/pg_hba.conf'], options);
   }
 
   get port(): number {
     return this.#port;
+  }
+
+  /** A file of its data directory, which it reads at the next start. */
+  write(name: string, content: string | Buffer): void {
+    const path = join(this.dir, 'data', name);
+    writeFileSync(path, content, { mode: 0o600 });
+    if (OWNER) chownSync(path, OWNER.uid, OWNER.gid);
   }
 
   async start(): Promise<void> {
@@ -66,7 +82,7 @@ export class Postgres {
       child.once('error', reject).once('close', () => reject(new Error(`PostgreSQL: ${log}`)));
       child.stderr.on('data', (text) => {
         log = (log + String(text)).slice(-10_000);
-        if (log.includes('ready to accept connections')) resolve();
+        if (log.includes('ready to accept')) resolve();
       });
     });
   }
