@@ -1,13 +1,18 @@
 /** One run of one command, from its start until the last process that it left behind is gone. */
 import { SECOND } from '../model/clock.ts';
 import { type Cgroup, killAllIn, membersDir, pidsIn, removeCgroupDir, signal } from './cgroups.ts';
+import { traitsOf } from './process-traits.ts';
 import { findProcess, isAlive, type Process } from './processes.ts';
+import { Termination } from './terminate.ts';
 import { ProcessTree } from './tree.ts';
 import { pollUntil, untilItWorks, within } from './waiting.ts';
 import { readRecord, type Wrapper } from './wrapper.ts';
 
 /** How long the log writers get to finish. Only a process that escaped keeps them longer. */
 const DRAIN_MS = 10 * SECOND;
+
+/** How long a command's filters, such as `>(tee log)`, get to pass on its last output. */
+const FILTERS_MS = 5 * SECOND;
 
 export type Outcome =
   /** A shell gives 128 + n for a command that died of signal n. */
@@ -69,16 +74,31 @@ function inTree({ id, dir, watched }: Wrapper): Members {
     async kill(): Promise<number> {
       const members = await list();
       // The log writers are in the wrapper's group, and have the last lines still to write.
-      for (const target of targetsOf(members, [])) signal(target, 'SIGKILL');
+      for (const target of targetsOf(members)) signal(target, 'SIGKILL');
       return members.length;
     },
   };
 }
 
 /** Whole groups where they are ours, so that a signal also reaches those forked since the list. */
-function targetsOf(members: readonly Process[], groups: readonly number[]): Set<number> {
-  const ours = new Set([...groups, ...members.map(({ pid }) => pid)]);
+function targetsOf(members: readonly Process[]): Set<number> {
+  const ours = new Set(members.map(({ pid }) => pid));
   return new Set(members.map(({ pid, group }) => (ours.has(group) ? -group : pid)));
+}
+
+/** A process that reads a pipe ends by itself once the writers are gone, so those are killed. */
+async function letFiltersFinish(members: Members): Promise<void> {
+  const beganMs = Date.now();
+  await pollUntil(async () => {
+    const left = await members.list();
+    const others = left.filter(({ pid }) => {
+      const { reads, isBusy } = traitsOf(pid);
+      // One that has only just been forked is yet to make the pipe its stdin.
+      return reads === undefined && !(isBusy && Date.now() < beganMs + SECOND);
+    });
+    for (const { pid } of others) signal(pid, 'SIGKILL');
+    return others.length === left.length;
+  }, beganMs + FILTERS_MS);
 }
 
 async function seeThrough(
@@ -96,12 +116,14 @@ async function seeThrough(
   if (killAtMs !== undefined) {
     // A SIGTERM sent sooner would be taken by the wrapper's trap, and the command would miss it.
     await pollUntil(() => over || readRecord(wrapper.dir).started !== false, killAtMs);
-    for (const target of targetsOf(await members.list(), [wrapper.id.pid])) {
-      signal(target, 'SIGTERM');
-    }
-    await within(ended, killAtMs);
-    forced = !(await pollUntil(async () => (await members.list()).length === 0, killAtMs));
-  }
+    const termination = new Termination(killAtMs);
+    await pollUntil(async () => {
+      const left = await members.list();
+      termination.advance(left);
+      forced = left.length > 0;
+      return over && !forced;
+    }, killAtMs);
+  } else await letFiltersFinish(members);
   const patienceMs = Date.now() + DRAIN_MS;
   await pollUntil(async () => (await members.kill()) === 0 && (over || Date.now() > patienceMs));
 

@@ -63,8 +63,8 @@ export function joinScript(joins: readonly string[]): string {
  *   closes and nothing runs, so no command ever runs unknown to the next agent. Closing it tells
  *   the agent that the command has ended.
  * - Standard output is the record, which also takes the wrapper's own complaints.
- * - Anyone may write to the pipes, or `>/dev/stderr` would fail for another user. Their directory
- *   keeps strangers out.
+ * - Anyone may open the pipes, or `>/dev/stderr` would fail for another user, and for reading too,
+ *   as Go's `os.Create` asks. Their directory keeps strangers out.
  */
 function scriptOf({ dir, segmentBytes, joins }: Command): string {
   const pipe = (output: Output): string => shellWord(join(dir, pipeOf(output)));
@@ -72,7 +72,7 @@ function scriptOf({ dir, segmentBytes, joins }: Command): string {
     `(trap '' ${SIGNALS}; exec 3<&- <${pipe(output)} >/dev/null 2>&1; cd ${shellWord(dir)} || exit
     ${writerScript(dir, output, segmentBytes)}) & writers="$writers $!"`;
   return `trap : ${SIGNALS}
-    read -r gate <&3 && mkfifo -m 622 ${OUTPUTS.map(pipe).join(' ')} || exit
+    read -r gate <&3 && mkfifo -m 666 ${OUTPUTS.map(pipe).join(' ')} || exit
     ${OUTPUTS.map(writer).join('\n')}
     (exec 3<&- 4>${pipe('stdout')} 5>${pipe('stderr')}
     ${joinScript(joins)}echo "started$writers" && exec "$@" >&4 2>&5 4>&- 5>&-)

@@ -1,0 +1,58 @@
+/** What /proc says about how a process would take SIGTERM. Without /proc, each would simply die. */
+import { readlinkSync, statSync } from 'node:fs';
+import { constants } from 'node:os';
+import { basename } from 'node:path';
+import { readProc } from './processes.ts';
+
+const SHELLS = /^((a|ba|da|k|mk|z)?sh|busybox)$/;
+
+export interface Traits {
+  readonly onSigterm: 'dies' | 'handles' | 'ignores';
+  /** Running, or waiting for a core or the disk. */
+  readonly isBusy: boolean;
+  readonly isShell: boolean;
+  /** A shell starts what follows `&` with SIGINT ignored. */
+  readonly ignoresSigint: boolean;
+  /** As dash and ash do in `wait`, and never while they run a command. */
+  readonly awaitsSignal: boolean;
+  /** The pipe that is its stdin, and those that are its stdout and stderr. */
+  readonly reads: string | undefined;
+  readonly writes: readonly string[];
+}
+
+/** See proc_pid_status(5). */
+export function traitsOf(pid: number): Traits {
+  const status = readProc(pid, 'status');
+  const isIn = (mask: string, name: 'SIGTERM' | 'SIGINT'): boolean => {
+    const hex = new RegExp(`^${mask}:\\s*(\\w+)`, 'm').exec(status)?.[1] ?? '0';
+    return ((BigInt(`0x${hex}`) >> BigInt(constants.signals[name] - 1)) & 1n) === 1n;
+  };
+  const sleepsIn = readProc(pid, 'wchan');
+  const isShell = SHELLS.test(basename(ifAble(() => readlinkSync(`/proc/${pid}/exe`)) ?? ''));
+  // As tini and mysqld do, with no handler. A shell blocks signals only for a moment, to fork.
+  const waitsForIt = !isShell && (isIn('SigBlk', 'SIGTERM') || sleepsIn.includes('sigtimedwait'));
+  const unhandled = isIn('SigIgn', 'SIGTERM') ? 'ignores' : 'dies';
+  return {
+    onSigterm: isIn('SigCgt', 'SIGTERM') || waitsForIt ? 'handles' : unhandled,
+    isBusy: /^State:\s*[RD]/m.test(status),
+    isShell,
+    ignoresSigint: isIn('SigIgn', 'SIGINT'),
+    awaitsSignal: sleepsIn.includes('sigsuspend'),
+    reads: pipeAt(pid, 0),
+    writes: [1, 2].flatMap((descriptor) => pipeAt(pid, descriptor) ?? []),
+  };
+}
+
+function pipeAt(pid: number, descriptor: number): string | undefined {
+  const file = ifAble(() => statSync(`/proc/${pid}/fd/${descriptor}`));
+  return file?.isFIFO() ? `${file.dev}:${file.ino}` : undefined;
+}
+
+/** The process may have ended, or closed the file. */
+function ifAble<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,142 @@
+/**
+ * Sends SIGTERM to the processes of one run, in the order that lets a program finish.
+ *
+ * 1. The topmost processes that handle it get it, and see to their own children. What started
+ *    them, such as `sh -c`, is paused: running on, it would start its next command, and dying, it
+ *    would take a container with it.
+ * 2. What reads their output through a pipe is left to reach the end of it.
+ * 3. Everything else gets it once they have gone.
+ */
+import { signal } from './cgroups.ts';
+import { type Traits, traitsOf } from './process-traits.ts';
+import type { Process } from './processes.ts';
+
+/** A process that is yet to get the signal, and those that would not hear of it from that one. */
+interface Target extends Traits {
+  readonly pid: number;
+  readonly beneath: readonly Target[];
+}
+
+const withAllBeneath = (target: Target): Target[] => [
+  target,
+  ...target.beneath.flatMap(withAllBeneath),
+];
+
+const feeds = (writer: Traits, reader: Traits | undefined): boolean =>
+  writer.writes.includes(reader?.reads ?? '');
+
+export class Termination {
+  readonly #killAtMs: number;
+  /** Each process gets one SIGTERM, since many programs take a second to mean "at once". */
+  readonly #signalled = new Set<number>();
+  /** Each with the processes that were beneath it then. */
+  readonly #paused = new Map<number, readonly number[]>();
+  /** The pipes that carry a handler's output. */
+  readonly #pipes = new Set<string>();
+  /** What reads those, and its children. Remembered, as a shell redirects its own stdin at times. */
+  readonly #readers = new Set<number>();
+  #drainedAtMs = Infinity;
+
+  constructor(killAtMs: number) {
+    this.#killAtMs = killAtMs;
+  }
+
+  /** Call again and again with the processes that are left. */
+  advance(members: readonly Process[]): void {
+    const targets = this.#targetsAmong(members).flatMap(withAllBeneath);
+    this.#noteReaders(targets);
+    const isReader = ({ pid }: Target): boolean =>
+      this.#readers.has(pid) && Date.now() < this.#drainedAtMs;
+    const others = targets.filter((target) => !isReader(target));
+
+    const handlers = new Set(others.filter(({ onSigterm }) => onSigterm === 'handles'));
+    for (const target of others) {
+      if (this.#paused.has(target.pid)) continue;
+      const [, ...beneath] = withAllBeneath(target);
+      if (beneath.some((each) => handlers.has(each))) this.#pause(target);
+      else if (handlers.has(target))
+        this.#terminate([target, ...beneath.filter((each) => !isReader(each))]);
+    }
+    if (members.some(({ pid }) => this.#signalled.has(pid))) return;
+
+    const readers = targets.filter(isReader);
+    if (readers.length === 0) return this.#terminate(others);
+    // A reader that does not end with its input still has half of the time to take the signal in.
+    this.#drainedAtMs = Math.min(this.#drainedAtMs, (Date.now() + this.#killAtMs) / 2);
+    const holdsPipeOpen = (target: Target): boolean => readers.some((each) => feeds(target, each));
+    this.#terminate(others.filter((each) => !this.#paused.has(each.pid) || holdsPipeOpen(each)));
+  }
+
+  #targetsAmong(members: readonly Process[]): Target[] {
+    const pids = new Set(members.map(({ pid }) => pid));
+    const children = new Map<number, Process[]>();
+    for (const member of members.toSorted(byAge)) {
+      const parent = pids.has(member.parent) ? member.parent : 0;
+      if (!children.has(parent)) children.set(parent, []);
+      children.get(parent)?.push(member);
+    }
+    const targetsUnder = (parent: number): Target[] =>
+      (children.get(parent) ?? []).flatMap(({ pid }) => {
+        if (this.#signalled.has(pid)) return [];
+        const traits = traitsOf(pid);
+        return { pid, ...traits, beneath: beneathOf(pid, traits) };
+      });
+    const beneathOf = (pid: number, { onSigterm, isShell, awaitsSignal }: Traits): Target[] => {
+      if (onSigterm !== 'handles') return targetsUnder(pid);
+      if (!isShell || awaitsSignal) return [];
+      // A shell runs its trap only when the command that it waits for has ended.
+      const command = this.#paused.get(pid);
+      const all = targetsUnder(pid);
+      return command ? all.filter((each) => command.includes(each.pid)) : inForeground(all);
+    };
+    return targetsUnder(0);
+  }
+
+  #noteReaders(targets: readonly Target[]): void {
+    const count = (): number => this.#pipes.size + this.#readers.size;
+    for (let known = -1; known < count(); ) {
+      known = count();
+      for (const target of targets) {
+        if (this.#pipes.has(target.reads ?? '')) this.#readers.add(target.pid);
+        const isReader = this.#readers.has(target.pid);
+        if (isReader || target.onSigterm === 'handles')
+          for (const pipe of target.writes) this.#pipes.add(pipe);
+        // Not the program in `while read line; do …; done < <(program)`.
+        for (const child of isReader ? target.beneath : [])
+          if (!feeds(child, target)) this.#readers.add(child.pid);
+      }
+    }
+  }
+
+  #pause({ pid, beneath }: Target): void {
+    signal(pid, 'SIGSTOP');
+    this.#paused.set(
+      pid,
+      beneath.map((each) => each.pid),
+    );
+  }
+
+  /** Parents come first, so that none sees its child die and carries on. */
+  #terminate(targets: readonly Target[]): void {
+    for (const { pid, onSigterm } of targets) {
+      if (this.#signalled.has(pid)) continue;
+      if (onSigterm !== 'ignores') this.#signalled.add(pid);
+      signal(pid, 'SIGTERM');
+      // Whoever paused it: this may be the agent's second attempt at the stop.
+      signal(pid, 'SIGCONT');
+      this.#paused.delete(pid);
+    }
+  }
+}
+
+const byAge = (a: Process, b: Process): number =>
+  Number(a.started) - Number(b.started) || a.pid - b.pid;
+
+/** Of a shell's children, oldest first: the last pipeline that it started, unless with `&`. */
+function inForeground(children: readonly Target[]): Target[] {
+  const pipeline = children.slice(-1).filter(({ ignoresSigint }) => !ignoresSigint);
+  for (const child of children.slice(0, -1).reverse()) {
+    if (feeds(child, pipeline[0])) pipeline.unshift(child);
+  }
+  return pipeline;
+}
