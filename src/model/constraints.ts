@@ -19,6 +19,7 @@ export const FEATURES = 'features';
 
 const MAX_CONSTRAINTS = 32;
 const MAX_VALUES = 1000;
+const TOO_MANY = `give at most ${MAX_CONSTRAINTS} constraints`;
 
 export const attributeName = z
   .string()
@@ -26,8 +27,8 @@ export const attributeName = z
 
 export const attributeValue = z
   .string({ error: 'must be text; put it in quotes' })
-  .min(1, 'a value cannot be empty')
-  .max(255, 'a value is at most 255 characters');
+  .min(1, { error: 'a value cannot be empty', abort: true })
+  .max(255, { error: 'a value is at most 255 characters', abort: true });
 
 /** Own properties only: an attribute may be called `constructor`. */
 export function valuesOf(attributes: Attributes, name: string): readonly string[] {
@@ -47,7 +48,8 @@ const longForm = fields({
 );
 
 /** `ssd, nvme`. A host's values and a job's are split alike, or they would never match. */
-export const valuesIn = (text: string): string[] => text.split(',').map((value) => value.trim());
+export const valuesIn = (text: string): string[] =>
+  text.split(',', MAX_VALUES + 1).map((value) => value.trim());
 
 function fromShortForm(text: string): Constraint {
   const limit = /^limit\s*:(.*)$/.exec(text)?.[1];
@@ -81,10 +83,13 @@ const constraint = z.codec(written, longForm, {
 
 export const constraintsSchema = z
   .record(attributeName, constraint, 'must be attributes with values, such as { disk: ssd }')
-  .refine(
-    (all) => Object.keys(all).length <= MAX_CONSTRAINTS,
-    `give at most ${MAX_CONSTRAINTS} constraints`,
-  );
+  .refine((all) => !tooManyConstraints(all), TOO_MANY);
+
+/** A few bytes of a short form are a thousand values, so this is asked before any of them is read. */
+export function tooManyConstraints(given: unknown): string | undefined {
+  const isObject = typeof given === 'object' && given !== null && !Array.isArray(given);
+  return isObject && Object.keys(given).length > MAX_CONSTRAINTS ? TOO_MANY : undefined;
+}
 
 export function isDedicated(constraints: Constraints): boolean {
   return Object.hasOwn(constraints, 'dedicated');

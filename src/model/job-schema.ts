@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { announceMistakes } from './announce.ts';
 import { checkMistakes } from './checks.ts';
 import { HOUR } from './clock.ts';
-import { dedicatedMistake } from './constraints.ts';
+import { dedicatedMistake, tooManyConstraints } from './constraints.ts';
 import type { Mistake } from './errors.ts';
 import { jobFields, portVariable } from './job-fields.ts';
 import {
@@ -14,7 +14,7 @@ import {
   stopBudgetMs,
 } from './job.ts';
 import { processMistakes } from './processes.ts';
-import { mistakesOf } from './schema.ts';
+import { check } from './schema.ts';
 import { secretMistakes } from './secrets.ts';
 import { formatDuration } from './units.ts';
 
@@ -80,8 +80,7 @@ function slowStopMistake(job: JobSpec): string | undefined {
   return `its steps may take ${formatDuration(budgetMs)} in all; shorten them to ${formatDuration(MAX_STOP_MS)} or less`;
 }
 
-/** The one schema of a job: for files, the REST API, OpenAPI and editors. */
-export const jobSchema = jobFields.check(
+const RULES = [
   across(['atMostOne', 'partition'], ['partition', 'delay'], ({ atMostOne, partition }) =>
     atMostOne && partition.delay > 0
       ? 'has no effect with atMostOne, which waits for the host; remove one'
@@ -124,16 +123,25 @@ export const jobSchema = jobFields.check(
     const taken = ports.map(portVariable).find((name) => Object.hasOwn(env, name));
     return taken && `Boreal sets ${taken} to the port it chose; remove it from env`;
   }),
-);
+];
+
+/** The one schema of a job: for files, the REST API, OpenAPI and editors. */
+export const jobSchema = jobFields.check(...RULES);
+const fieldsThenRules = jobFields.pipe(z.custom<JobSpec>().check(...RULES));
 
 export type ParsedJob = { readonly job: JobSpec } | { readonly mistakes: Mistake[] };
 
 export function parseJob(input: unknown): ParsedJob {
-  const parsed = jobSchema.safeParse(input);
-  return parsed.success ? { job: parsed.data } : { mistakes: mistakesOf(parsed.error) };
+  const excess = tooManyConstraints((input as JobInput | undefined)?.constraints);
+  if (excess) return { mistakes: [{ path: ['constraints'], message: excess }] };
+  const checked = check(jobSchema, input, fieldsThenRules);
+  return 'value' in checked ? { job: checked.value } : checked;
 }
+
+/** The job was checked when it came in. Checking as it is written would go over each part many times. */
+const UNCHECKED: z.core.ParseContextInternal<z.core.$ZodIssue> = { skipChecks: true };
 
 /** The inverse of `parseJob`: the job as a JSON job file would give it. */
 export function writeJob(job: JobSpec): JobInput {
-  return jobSchema.encode(job);
+  return jobSchema.encode(job, UNCHECKED);
 }

@@ -8,7 +8,7 @@ import { duration } from './units.ts';
 
 export const MAX_BATCH_SIZE = 10_000;
 const MAX_BATCH_SIZES = 100;
-const MAX_AURORA_LENGTH = 1_000_000;
+export const MAX_AURORA_LENGTH = 1_000_000;
 
 const sla = fields({
   count: count.optional().describe('Instances that must stay up.'),

@@ -7,6 +7,8 @@ import { fields, suggest } from './schema.ts';
 import { duration } from './units.ts';
 
 const MAX_PROCESSES = 256;
+/** Each costs a search for the name that was meant. */
+const MAX_MISTAKEN_WAITS = 20;
 const DEFAULT_FINALIZE_MS = 30 * SECOND;
 
 /** In the commands of a job with `templates`, stands for one of the variables that Boreal sets. */
@@ -14,7 +16,7 @@ export const TEMPLATE = /\{\{((?:BOREAL|PORT)_\w+)\}\}/g;
 
 const processName = z
   .string(required('the process a name'))
-  .regex(/^[^\p{Cc}]{1,100}$/u, 'use 1 to 100 characters, on one line');
+  .regex(/^[^\p{Cc}]{1,100}$/u, { error: 'use 1 to 100 characters, on one line', abort: true });
 
 const process = fields(
   {
@@ -100,6 +102,7 @@ export function processMistakes(job: Workload): Mistake[] {
       add('a final process must end, so it cannot be a daemon', 'processes', i, 'daemon');
     }
     for (const [j, earlier] of after.entries()) {
+      if (mistakes.length >= MAX_MISTAKEN_WAITS) break;
       const mistake = waitMistake(each, earlier, named);
       if (mistake) add(mistake, 'processes', i, 'after', j);
     }
@@ -128,8 +131,8 @@ function cycleIn(named: Named): string[] | undefined {
   const cleared = new Set<string>();
   const search = (names: Iterable<string>, trail: readonly string[]): string[] | undefined => {
     for (const name of names) {
+      if (cleared.has(name) || !named.has(name)) continue;
       if (trail.includes(name)) return [...trail.slice(trail.indexOf(name)), name];
-      if (cleared.has(name)) continue;
       const cycle = search(named.get(name)?.after ?? [], [...trail, name]);
       if (cycle) return cycle;
       cleared.add(name);

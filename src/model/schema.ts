@@ -1,6 +1,18 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { fieldName, type Mistake, Refusal } from './errors.ts';
+import { countValues } from './json-bounds.ts';
+
+/** In an input with more values than this, the search for mistakes stops early. */
+const VALUES_CHECKED_IN_FULL = 2000;
+export const MAX_MISTAKES = 1000;
+/** For the unknown fields of one object. */
+const MAX_SUGGESTIONS = 20;
+/** Of a key or a message, either of which may repeat what was sent. */
+const MAX_TEXT = 2000;
+
+const shortened = (text: string): string =>
+  text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text;
 
 const sameLetters = (a: string, b: string): boolean =>
   a.split('').sort().join('') === b.split('').sort().join('');
@@ -40,7 +52,10 @@ export function fields<Shape extends z.ZodRawShape>(
     // One line for each key, in order: mistakesOf() pairs them up again.
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? issue.keys.map((key) => `unknown field; ${mend(key)}`).join('\n')
+        ? issue.keys
+            .slice(0, MAX_SUGGESTIONS)
+            .map((key) => `unknown field; ${mend(key)}`)
+            .join('\n')
         : notFields,
   });
 }
@@ -68,19 +83,38 @@ function withoutEchoes(mistakes: Mistake[]): Mistake[] {
 }
 
 export function mistakesOf(error: z.ZodError): Mistake[] {
-  const mistakes = error.issues.flatMap((issue) => {
-    const path = issue.path.map((part) => (typeof part === 'number' ? part : String(part)));
+  const mistakes = error.issues.slice(0, MAX_MISTAKES).flatMap((issue) => {
+    const path = issue.path.map((part) =>
+      typeof part === 'number' ? part : shortened(String(part)),
+    );
     if (issue.code === 'invalid_key') {
       return [{ path, message: issue.issues[0]?.message ?? issue.message }];
     }
-    if (issue.code !== 'unrecognized_keys') return [{ path, message: issue.message }];
+    if (issue.code !== 'unrecognized_keys') return [{ path, message: shortened(issue.message) }];
     const lines = issue.message.split('\n');
-    return issue.keys.map((key, i) => ({
-      path: [...path, key],
+    return issue.keys.slice(0, MAX_MISTAKES).map((key, i) => ({
+      path: [...path, shortened(key)],
       message: lines[i] ?? 'unknown field',
     }));
   });
-  return withoutEchoes(mistakes);
+  return withoutEchoes(mistakes.slice(0, MAX_MISTAKES));
+}
+
+export type Checked<T> = { readonly value: T } | { readonly mistakes: Mistake[] };
+
+/** As in zod's `validate`: a list or an object stops at its first member of the wrong type. */
+const EARLY: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+
+/**
+ * Checks what came from outside, in a time that does not grow with the number of its mistakes.
+ * A large input is given to `ofLarge`, whose checks must not assume that every field was reached.
+ */
+export function check<T>(schema: z.ZodType<T>, input: unknown, ofLarge = schema): Checked<T> {
+  const count = countValues(input);
+  if (typeof count !== 'number') return { mistakes: [count] };
+  const parsed =
+    count > VALUES_CHECKED_IN_FULL ? ofLarge.safeParse(input, EARLY) : schema.safeParse(input);
+  return parsed.success ? { value: parsed.data } : { mistakes: mistakesOf(parsed.error) };
 }
 
 /** Checks a command's options, and names each mistaken one as it is typed. */

@@ -3,6 +3,8 @@ import { sameJson } from '../model/equal.ts';
 import { refusalOfMistakes } from '../model/errors.ts';
 import { parseJob, writeJob } from '../model/job-schema.ts';
 import { type JobInput, type JobSpec, partsOf } from '../model/job.ts';
+import { countValues } from '../model/json-bounds.ts';
+import { MAX_AURORA_LENGTH } from '../model/policy.ts';
 import { describeTask } from './describe.ts';
 import { type Payload, readPayload } from './payload.ts';
 import { slaFromAurora, updateFromAurora } from './policies.ts';
@@ -16,6 +18,9 @@ import {
   THERMOS_EXECUTOR,
 } from './types.ts';
 import { workloadOf } from './workload.ts';
+
+/** Enough for the most constraints and metadata that a job may have. */
+const MAX_VALUES = 40_000;
 
 export interface Translated {
   /** Not yet checked against the job schema. Its `aurora` field keeps the original. */
@@ -34,6 +39,8 @@ export function jobFromAurora(config: JobConfiguration, settings?: JobUpdateSett
     refuse('The key of the job differs from that of its task; make them the same.');
   }
   const task = { ...given, job: key };
+  const aurora = JSON.stringify({ owner, taskConfig: task });
+  refuseIfTooLarge(task, aurora);
   const fields = taskFields(task, lose);
   const sla = slaFromAurora(task.slaPolicy);
   const update = settings && task.isService ? updateFromAurora(settings) : undefined;
@@ -45,10 +52,19 @@ export function jobFromAurora(config: JobConfiguration, settings?: JobUpdateSett
     ...scheduleOf(config, fields),
     sla,
     update,
-    aurora: JSON.stringify({ owner, taskConfig: task }),
+    aurora,
   };
   // Through JSON, to be rid of the fields that are undefined.
   return { job: JSON.parse(JSON.stringify(job)) as JobInput, losses };
+}
+
+/** The job's own limits would refuse it too, but only once it had been translated. */
+function refuseIfTooLarge(task: TaskConfig, text: string): void {
+  const count = countValues(task);
+  if (text.length <= MAX_AURORA_LENGTH && typeof count === 'number' && count <= MAX_VALUES) return;
+  refuse(
+    `The task is longer than ${MAX_AURORA_LENGTH} characters or ${MAX_VALUES} values; shorten it.`,
+  );
 }
 
 /** Like `jobFromAurora`, but checked, and ready for the operations on jobs. */

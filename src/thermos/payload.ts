@@ -1,6 +1,8 @@
 /** Reads `executorConfig.data`, the JSON that told Aurora's executor, Thermos, what to run. */
 import { z } from 'zod';
 import { messageOf } from '../model/errors.ts';
+import { whyTooComplex } from '../model/json-bounds.ts';
+import { check } from '../model/schema.ts';
 import { refuse } from './translation.ts';
 
 const MAX_LIST = 1000;
@@ -78,17 +80,27 @@ const payload = z.object({
 export type Payload = z.output<typeof payload>;
 export type PayloadInput = z.input<typeof payload>;
 
+/** Go writes null for an empty list. A reviver would take ten times as long as the parsing. */
+function dropNulls(value: unknown): void {
+  if (typeof value !== 'object' || value === null) return;
+  for (const [key, member] of Object.entries(value)) {
+    if (member === null) Reflect.deleteProperty(value, key);
+    else dropNulls(member);
+  }
+}
+
 export function readPayload(data: string): Payload {
+  const excess = whyTooComplex(data);
+  if (excess) refuse(`executorConfig.data is too large: ${excess}.`);
   let json: unknown;
   try {
-    // Go writes null for an empty list.
-    json = JSON.parse(data, (_, value: unknown) => value ?? undefined);
+    json = JSON.parse(data);
   } catch (error) {
     refuse(`executorConfig.data is not a Thermos task in JSON: ${messageOf(error)}`);
   }
-  const parsed = payload.safeParse(json);
-  if (parsed.success) return parsed.data;
-  const [issue] = parsed.error.issues;
-  const field = ['executorConfig.data', ...(issue?.path ?? [])].map(String).join('.');
-  return refuse(`${field}: ${issue?.message}`);
+  dropNulls(json);
+  const checked = check(payload, json);
+  if ('value' in checked) return checked.value;
+  const { path, message } = checked.mistakes[0]!;
+  return refuse(`${['executorConfig.data', ...path].join('.')}: ${message}`);
 }

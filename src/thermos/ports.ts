@@ -6,6 +6,8 @@ import { inOrder, refuse, withoutEndSlashes } from './translation.ts';
 import type { TaskConfig } from './types.ts';
 
 const MAX_NAMES = 1000;
+/** More than a job may have, so that a few too many get the job's own message. */
+const MAX_PORTS = 100;
 const MAX_ALIAS_CHAIN = 16;
 const REFERENCE = /\{\{&?([^{}]+)\}\}/g;
 const PORT_REFERENCE = /^thermos\.ports\[([^\]]+)\]$/;
@@ -88,7 +90,7 @@ export class Ports {
   }
 
   #allocate(name: string): string {
-    if (this.#native.size >= MAX_NAMES) refuse('The task has too many ports; remove some.');
+    if (this.#native.size >= MAX_PORTS) refuse('The task has too many ports; remove some.');
     const plain = name.replace(/[^\w-]/g, '-').replace(/^(?![A-Za-z])/, 'port-');
     const taken = new Set(this.names.map(portVariable));
     let native = plain.slice(0, 63);

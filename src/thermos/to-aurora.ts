@@ -2,7 +2,9 @@
 import { sameJson } from '../model/equal.ts';
 import { Refusal } from '../model/errors.ts';
 import { type JobSpec, partsOf, type TaskSpec } from '../model/job.ts';
+import { whyTooComplex } from '../model/json-bounds.ts';
 import type { Policy } from '../model/policy.ts';
+import { check } from '../model/schema.ts';
 import type { Config } from '../model/task.ts';
 import { isProduction, type Tiers } from '../model/tiers.ts';
 import type { JobEntry } from '../store/indexes.ts';
@@ -29,9 +31,11 @@ function wordingOf(spec: TaskSpec, { aurora }: Policy): Wording {
 
 /** Anyone can edit a job and leave `aurora` behind, so it counts only while it means this task. */
 function originalOf(spec: TaskSpec, aurora: string | undefined): Wording | undefined {
-  if (aurora === undefined) return undefined;
+  if (aurora === undefined || whyTooComplex(aurora)) return undefined;
   try {
-    const { owner, taskConfig } = jobConfiguration.safeParse(JSON.parse(aurora)).data ?? {};
+    const checked = check(jobConfiguration, JSON.parse(aurora));
+    if ('mistakes' in checked) return undefined;
+    const { owner, taskConfig } = checked.value;
     if (!taskConfig) return undefined;
     const { spec: meant } = specFromAurora({
       taskConfig: { ...taskConfig, slaPolicy: undefined },

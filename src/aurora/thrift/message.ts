@@ -1,12 +1,14 @@
 /** What the protocols share: the message, the bounds on reading one, and the checks on its values. */
 import { Refusal } from '../../model/errors.ts';
+import {
+  MAX_DEPTH,
+  MAX_VALUES,
+  TOO_DEEP,
+  TOO_MANY_VALUES,
+  whyTooComplex,
+} from '../../model/json-bounds.ts';
 import type { Output } from './output.ts';
 import { type EnumType, type Struct, type StructType, structOf } from './types.ts';
-
-/** The schema itself goes less than half as deep, in any protocol. */
-const MAX_DEPTH = 64;
-/** A value can take one byte to send and a hundred to hold. */
-export const MAX_VALUES = 250_000;
 
 export const CALL = 1;
 export const REPLY = 2;
@@ -35,11 +37,11 @@ export function malformed(cause: string): never {
 }
 
 export function checkDepth(depth: number): void {
-  if (depth > MAX_DEPTH) malformed(`it nests more than ${MAX_DEPTH} deep`);
+  if (depth > MAX_DEPTH) malformed(TOO_DEEP);
 }
 
 export function checkValueCount(count: number): void {
-  if (count > MAX_VALUES) malformed(`it holds more than ${MAX_VALUES} values`);
+  if (count > MAX_VALUES) malformed(TOO_MANY_VALUES);
 }
 
 /** Thrift would drop the value. But to Aurora an absent filter means "all", so that could kill a job. */
@@ -70,15 +72,8 @@ const UTF8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 /** Parses, once a pass over the bytes has shown the result to be within the bounds. */
 export function parseJson(bytes: Buffer): unknown {
   const text = decodeText(bytes);
-  let [depth, values, inString] = [0, 0, false];
-  for (let i = 0; i < text.length; i++) {
-    const char = text[i];
-    if (char === '"') inString = !inString;
-    else if (inString) i += char === '\\' ? 1 : 0;
-    else if (char === '[' || char === '{') checkDepth(++depth);
-    else if (char === ']' || char === '}') depth--;
-    if (!inString && (char === ',' || char === '[' || char === '{')) checkValueCount(++values);
-  }
+  const excess = whyTooComplex(text);
+  if (excess) malformed(excess);
   try {
     return JSON.parse(text);
   } catch {
