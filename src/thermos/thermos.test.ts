@@ -193,7 +193,7 @@ test('input that would take minutes to translate is refused', () => {
     name: 'host',
     constraint: { value: { negated: true, values: [`h${i}`] } },
   });
-  expect(() => specOf({}, { constraints: many(40_000, shun) })).toThrow(
+  expect(() => specOf({}, { constraints: many(4000, shun) })).toThrow(
     'more than 200 constraints',
   );
 });
