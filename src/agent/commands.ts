@@ -11,6 +11,8 @@ export interface Tasks {
   readonly live: ReadonlyMap<string, unknown>;
   /** The latest status of a task that is live or remembered. */
   statusOf(taskId: string): StatusUpdate | undefined;
+  /** The final statuses of the remembered tasks that ran, and ended no earlier than this. */
+  endedSince(sinceMs: number): StatusUpdate[];
   start(launch: Launch, spec: TaskSpec, secrets?: SecretValues): void;
   /** Only for a live task. May be repeated. */
   stop(taskId: string): void;
@@ -32,7 +34,12 @@ export function carryOut(commands: Commands, tasks: Tasks, outbox: Outbox): void
 
   for (const launch of commands.launch ?? []) {
     const { taskId } = launch;
-    if (tasks.statusOf(taskId)) continue;
+    const known = tasks.statusOf(taskId);
+    if (known) {
+      // The server has forgotten its end, as after a restore.
+      if (!tasks.live.has(taskId)) outbox.sendOnce(known);
+      continue;
+    }
     const spec = commands.specs?.[launch.spec];
     if (spec && tasks.live.size < MAX_TASKS_PER_HOST) {
       tasks.start(launch, spec, commands.secrets?.[launch.spec]);
@@ -49,6 +56,10 @@ export function carryOut(commands: Commands, tasks: Tasks, outbox: Outbox): void
     if (!status) turnAway({ taskId, state: 'TASK_KILLED' });
     else if (tasks.live.has(taskId)) tasks.stop(taskId);
     else outbox.sendOnce(status);
+  }
+
+  if (commands.recallSinceMs !== undefined) {
+    for (const status of tasks.endedSince(commands.recallSinceMs)) outbox.sendOnce(status);
   }
 
   const asked = commands.reconcile?.length === 0 ? tasks.live.keys() : commands.reconcile;

@@ -70,6 +70,12 @@ export class HostTasks implements Tasks, Collectable {
     return record && (record.statuses.at(-1) ?? { taskId, state: 'TASK_STARTING' });
   }
 
+  endedSince(sinceMs: number): StatusUpdate[] {
+    return [...this.#parts.journal.records.values()]
+      .flatMap(({ live, statuses }) => (live ? [] : statuses.slice(-1)))
+      .filter(({ atMs }) => atMs !== undefined && atMs >= sinceMs);
+  }
+
   start(
     { taskId, instance, ports, gpus, revocable }: Launch,
     spec: TaskSpec,

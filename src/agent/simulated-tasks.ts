@@ -57,6 +57,11 @@ export class SimulatedTasks implements Tasks {
     return this.live.has(taskId) ? { taskId, state: 'TASK_RUNNING' } : this.#ended.get(taskId);
   }
 
+  /** They have no times, and are few. */
+  endedSince(): StatusUpdate[] {
+    return [...this.#ended.values()].filter(({ exitCode }) => exitCode !== undefined);
+  }
+
   start({ taskId, ports, gpus, revocable }: Launch, spec: TaskSpec): void {
     const { footprint, endsAfterMs, exitCode } = scriptOf(spec);
     const plain = ports.length === 0 && gpus.length === 0 && !revocable;

@@ -70,7 +70,9 @@ describe.for(KINDS)('from %s', (kind) => {
       expect(await restore(path, storageAt(to), directoryWith())).toBeUndefined();
 
       const restores = [[1, expect.stringContaining('"unknownTasks":"undecided"')]];
-      expect(await contentsOf(to)).toEqual({ ...(await contentsOf(from)), restores });
+      const original = await contentsOf(from);
+      const counters = expect.arrayContaining(original.counters);
+      expect(await contentsOf(to)).toEqual({ ...original, restores, counters });
       const restored = await lead(to);
       expect(restored.cluster).toBe(source.cluster);
       expect(restored.terms.at(-1).epoch).toBeGreaterThan(last.epoch);

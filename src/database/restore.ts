@@ -7,6 +7,7 @@ import { type Piece, TABLE_NAMES, type TableName } from '../store/database.ts';
 import type { Restore } from '../store/tables.ts';
 import { type Backup, readBackup, writeBackup } from './backup-file.ts';
 import { backupName } from './backups.ts';
+import { carryOver, RESTORE_TERM } from './carry-over.ts';
 import type { Snapshot, Storage } from './snapshot.ts';
 
 /** The rows that people know by a name. Others are only counted. */
@@ -15,6 +16,7 @@ const NAMED_BY: Partial<Record<TableName, readonly string[]>> = {
   hosts: ['name'],
   quotas: ['role'],
   tokens: ['name'],
+  grants: ['holder', 'role'],
   notes: ['name'],
   secrets: ['role', 'name'],
 };
@@ -38,7 +40,24 @@ export interface Preview {
   readonly cluster: string;
   /** The cluster that the database holds now, if any. */
   readonly replaces: string | undefined;
+  /** Whether a database can tell what has happened since the backup, such as a revocation. */
+  readonly knowsSince: boolean;
   readonly tables: readonly TablePreview[];
+}
+
+export interface RestoreOptions {
+  /** Where the cluster was kept until now, if it is moving into an empty database. */
+  readonly former?: Storage;
+  readonly edit?: (piece: Piece) => Piece;
+}
+
+/** Calls `use` with the state that the cluster was last in, as far as any database has it. */
+function withLatest<T>(
+  current: Snapshot | undefined,
+  former: Storage | undefined,
+  use: (latest: Snapshot | undefined) => Promise<T>,
+): Promise<T> {
+  return !current && former ? former.withSnapshot(use) : use(current);
 }
 
 function identityOf(table: TableName, key: number, data: string): string | number {
@@ -55,9 +74,9 @@ function identityOf(table: TableName, key: number, data: string): string | numbe
 type Digests = Map<string | number, number>;
 
 /** A number for each row, so that two large states fit in memory side by side. */
-async function digestsOf(snapshot: Snapshot | undefined): Promise<Map<TableName, Digests>> {
+async function digestsOf(pieces: Snapshot['pieces'] | undefined): Promise<Map<TableName, Digests>> {
   const tables = new Map<TableName, Digests>();
-  for await (const { table, rows } of snapshot?.pieces() ?? []) {
+  for await (const { table, rows } of pieces?.() ?? []) {
     const digests = ensure(tables, table, () => new Map());
     rows.data.forEach((data, i) => {
       const digest = createHash('sha256').update(data).digest().readUIntBE(0, 6);
@@ -83,26 +102,39 @@ function compare(
 }
 
 /** Reads all of the backup, so a damaged one is refused here. Servers may be running. */
-export async function previewRestore(path: string, storage: Storage): Promise<Preview> {
+export async function previewRestore(
+  path: string,
+  storage: Storage,
+  { former }: RestoreOptions = {},
+): Promise<Preview> {
   const backup = await readBackup(path);
-  const then = await digestsOf(backup);
   return storage.withSnapshot(async (current) => {
-    const now = await digestsOf(current);
+    const { pieces, knowsSince } = await withLatest(current, former, (latest) =>
+      carryOver(backup, latest, Date.now()),
+    );
+    const then = await digestsOf(pieces);
+    const now = await digestsOf(current?.pieces);
     return {
       database: storage.name,
       takenAt: timeOf(backup.takenAtMs),
       cluster: backup.cluster,
       replaces: current?.cluster,
+      knowsSince,
       tables: TABLE_NAMES.map((table) => compare(table, now.get(table), then.get(table))),
     };
   });
 }
 
 /** The backup, with a note to the scheduler, and an epoch above any that a host can have seen. */
-function asRestored(backup: Backup, name: string, current: Snapshot | undefined): Snapshot {
+async function asRestored(
+  backup: Backup,
+  name: string,
+  latest: Snapshot | undefined,
+): Promise<Snapshot> {
   const nowMs = Date.now();
+  const { pieces } = await carryOver(backup, latest, nowMs);
   // The database that knew the last epoch may be gone. But no term is as short as a millisecond.
-  const known = [backup, current].map((snapshot) => snapshot?.terms.at(-1)?.epoch ?? 0);
+  const known = [backup, latest].map((snapshot) => snapshot?.terms.at(-1)?.epoch ?? 0);
   const epoch = Math.max(nowMs, ...known) + 1;
   const note: Omit<Restore, 'key'> = {
     backup: name,
@@ -112,9 +144,9 @@ function asRestored(backup: Backup, name: string, current: Snapshot | undefined)
   };
   return {
     cluster: backup.cluster,
-    terms: [...backup.terms, { epoch, server: '(restore)', sinceMs: nowMs }],
+    terms: [...backup.terms, { epoch, server: RESTORE_TERM, sinceMs: backup.takenAtMs }],
     async *pieces(): AsyncIterable<Piece> {
-      for await (const piece of backup.pieces()) if (piece.table !== 'restores') yield piece;
+      for await (const piece of pieces()) if (piece.table !== 'restores') yield piece;
       yield { table: 'restores', rows: { keys: [1], data: [JSON.stringify(note)] } };
     },
   };
@@ -125,7 +157,7 @@ export async function restore(
   path: string,
   storage: Storage,
   saveDir: string,
-  edit = (piece: Piece): Piece => piece,
+  { former, edit = (piece) => piece }: RestoreOptions = {},
 ): Promise<string | undefined> {
   const whole = await readBackup(path);
   async function* pieces(): AsyncIterable<Piece> {
@@ -139,7 +171,7 @@ export async function restore(
       saved = join(saveDir, backupName(takenAtMs, 'before-restore'));
       await writeBackup(saved, { ...current, takenAtMs });
     }
-    return asRestored(backup, basename(path), current);
+    return withLatest(current, former, (latest) => asRestored(backup, basename(path), latest));
   });
   return saved;
 }

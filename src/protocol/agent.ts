@@ -155,7 +155,7 @@ export interface Commands {
   readonly specs?: readonly TaskSpec[];
   /** For each spec that names secrets, by its index. */
   readonly secrets?: Readonly<Record<number, SecretValues>>;
-  /** A launch of a task that the agent knows, or knew, starts nothing. */
+  /** A launch of a task that the agent knows starts nothing. If it has ended, the answer says how. */
   readonly launch?: readonly Launch[];
   /** A kill of a task that the agent never had is answered `TASK_KILLED`, and bars its launch. */
   readonly kill?: readonly string[];
@@ -164,6 +164,8 @@ export interface Commands {
    * `REASON_RECONCILIATION`. One that it does not have is `TASK_LOST`, and its launch is barred.
    */
   readonly reconcile?: readonly string[];
+  /** After a restore: asks for the final status of every task that ran and has ended since then. */
+  readonly recallSinceMs?: number;
 }
 
 export interface LogRequest {

@@ -29,6 +29,8 @@ export interface Driver {
   kill(host: string, taskId: string): void;
   /** Asks for the status of these tasks, or of all on the host if there are none. */
   reconcile(host: string, taskIds: readonly string[]): void;
+  /** Asks for the final status of each task that has ended there since then, if hosts remember. */
+  recall?(host: string, sinceMs: number): void;
   /** There is room again after `statuses` returned false. */
   resume(): void;
 }

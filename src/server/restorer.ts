@@ -31,7 +31,7 @@ export function restorerOf(
         return { table, rows: { keys, data: keys.map((key) => tables[table].encoded(key)!) } };
       };
       await stepAside(() =>
-        restore(path, storageAt(location), join(location.dataDir, 'backups'), edit),
+        restore(path, storageAt(location), join(location.dataDir, 'backups'), { edit }),
       );
     },
   };

@@ -51,6 +51,7 @@ describe.each(RELEASES)('release %s', (release) => {
     );
     expect(restored).toEqual({
       ...original,
+      counters: expect.arrayContaining(original.counters),
       restores: [expect.objectContaining({ backup: 'backup.jsonl.gz' })],
     });
   });

@@ -16,6 +16,7 @@ export type Command =
   | { readonly type: 'launch'; readonly task: Task; readonly revocable: boolean }
   | { readonly type: 'kill'; readonly taskId: string }
   | { readonly type: 'reconcile'; readonly taskIds: readonly string[] }
+  | { readonly type: 'recall' }
   | { readonly type: 'acknowledge'; readonly update: StatusUpdate };
 
 export interface Process extends HeldTask {
@@ -122,13 +123,17 @@ export class PretendHost {
         return this.#kill(command.taskId);
       case 'reconcile':
         return this.#reconcile(command.taskIds);
+      case 'recall':
+        return this.#recall();
       case 'acknowledge':
         return this.#acknowledged(command.update);
     }
   }
 
   #launch({ id: taskId, config, instance, ports, gpus }: Task, revocable: boolean): void {
-    if (this.#latest.has(taskId)) return;
+    const known = this.#latest.get(taskId);
+    if (known && !this.processes.has(taskId)) this.#sendOnce(known);
+    if (known) return;
     if (this.fault !== undefined || !this.reachesRegistry) {
       this.#report({ taskId, state: 'TASK_STARTING' });
       this.onFault();
@@ -166,6 +171,12 @@ export class PretendHost {
       const status = this.#latest.get(taskId) ?? { taskId, state: 'TASK_LOST', message };
       this.#latest.set(taskId, status);
       this.#sendOnce({ ...status, reason: REASON_RECONCILIATION });
+    }
+  }
+
+  #recall(): void {
+    for (const { taskId } of this.started) {
+      if (!this.processes.has(taskId)) this.#sendOnce(this.#latest.get(taskId)!);
     }
   }
 

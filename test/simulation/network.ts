@@ -106,6 +106,10 @@ export class Network implements Driver {
     this.#command(host, { type: 'launch', task, revocable });
   }
 
+  recall(host: string): void {
+    this.#command(host, { type: 'recall' });
+  }
+
   kill(host: string, taskId: string): void {
     this.#command(host, { type: 'kill', taskId });
   }

@@ -28,10 +28,13 @@ export async function restoreBackup(file: string, flags: RestoreFlags): Promise<
   const { dataDir, yes: restored = false } = flags;
   const url = parseFlag('--database', databaseUrl.optional(), flags.database);
   const storage = storageAt({ dataDir, url });
-  const preview = await previewRestore(file, storage);
+  const options = { former: url ? storageAt({ dataDir, url: undefined }) : undefined };
+  const preview = await previewRestore(file, storage, options);
   tell(flags, preview, previewView);
   const saved = restored
-    ? await restore(file, storage, join(dataDir, 'backups')).finally(() => handBack(dataDir))
+    ? await restore(file, storage, join(dataDir, 'backups'), options).finally(() =>
+        handBack(dataDir),
+      )
     : undefined;
   show(flags, { ...preview, restored, saved }, restoredView);
 }

@@ -13,7 +13,8 @@ export function backupsView({ backups }: { backups: BackupView[] }): string[] {
   return table(rows, ['TAKEN', 'SIZE', 'FILE']);
 }
 
-export function previewView({ database, takenAt, cluster, replaces, tables }: Preview): string[] {
+export function previewView(preview: Preview): string[] {
+  const { database, takenAt, cluster, replaces, knowsSince, tables } = preview;
   const rows = tables
     .map(({ table: name, added, changed, removed, same }) => ({
       name,
@@ -38,6 +39,13 @@ export function previewView({ database, takenAt, cluster, replaces, tables }: Pr
     ...indent(table(rows, ['TABLE', 'ADDED', 'CHANGED', 'REMOVED', 'SAME'])),
     ...(names.length > 0 ? ['', ...indent(names)] : []),
     '',
+    ...(knowsSince
+      ? []
+      : [
+          'No database tells what has happened since, so any token revoked since then will work again.',
+          `Afterwards, check ${command('token list')} and ${command('host list')}.`,
+          '',
+        ]),
   ];
 }
 

@@ -90,6 +90,10 @@ export class AgentDriver implements ClusterDriver {
     this.#welcomed(host)?.reconcile(taskIds);
   }
 
+  recall(host: string, sinceMs: number): void {
+    this.#welcomed(host)?.send({ type: 'commands', recallSinceMs: sinceMs });
+  }
+
   resume(): void {
     for (const connection of this.#paused) connection.socket.resume();
     this.#paused.clear();

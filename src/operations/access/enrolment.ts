@@ -13,7 +13,8 @@ export interface Enrolment {
 
 export function enrolmentOf({ cluster, keyring, audit }: Services): Enrolment {
   return {
-    credentialHashOf: (host) => cluster.ledger.host(host)?.host.credentialHash,
+    // It is empty if a restore has brought back a host that was removed.
+    credentialHashOf: (host) => cluster.ledger.host(host)?.host.credentialHash || undefined,
     sponsorOf(text, address) {
       const token = text === undefined ? undefined : keyring.hashed(hashSecret(text));
       const works = token?.scope === 'agent' && keyring.stateOf(token) === 'active';

@@ -13,7 +13,7 @@ import type { HostEntry } from '../placement/host-entry.ts';
 import { evictHomes } from '../tasks/homes.ts';
 import { changeStatus, sendKill, sendLaunch } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
-import { adoptPlaced, killStray, restoreOf } from './restored.ts';
+import { catchUpWith, killStray, restoreOf } from './restored.ts';
 
 /** Records a host, and settles every difference between what it holds and what it should. */
 export function hostUp(cluster: Cluster, report: HostReport, accepted: () => void): void {
@@ -45,7 +45,7 @@ export function hostUp(cluster: Cluster, report: HostReport, accepted: () => voi
     const held = new Set(report.tasks.map((task) => task.taskId));
     const inDoubt: string[] = [];
     const isRestored = restoreOf(cluster) !== undefined;
-    if (isRestored) adoptPlaced(cluster, name, report.tasks);
+    if (isRestored) catchUpWith(cluster, name, report.tasks);
     for (const task of ledger.tasksOn(entry)) {
       if (task.status === 'ASSIGNED') {
         sendLaunch(cluster, task);

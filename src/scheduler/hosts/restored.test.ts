@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { service, simulate } from '../../../test/simulation/cluster.ts';
+import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { cores, run } from '../../../test/simulation/stories.ts';
 import { HOUR, MINUTE } from '../../model/clock.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
@@ -12,7 +12,7 @@ function backUp(cluster) {
   return async () => {
     cluster.halt();
     Object.assign(cluster.disk.tables, Object.fromEntries(copies));
-    cluster.disk.tables.restores.set(1, '{"backup":"b","unknownTasks":"undecided"}');
+    cluster.disk.tables.restores.set(1, '{"backup":"b","takenAtMs":0,"unknownTasks":"undecided"}');
     await cluster.start();
     cluster.settle();
   };
@@ -102,4 +102,42 @@ test('the hold waits for a silent host, and what a late host brings is still spa
   cluster.reconnect('host-0');
   cluster.advance(HOUR);
   expect(cluster.runningInstances('later')).toEqual([0]);
+});
+
+/** Each of eight tasks was waiting in the backup, and has since finished on one of two hosts. */
+async function finishedSince() {
+  const cluster = await simulate({ hosts: 0 });
+  run(cluster, batch('sums', cores(2, { instances: 8, ports: ['http'] })));
+  const restore = backUp(cluster);
+  const hosts = [cluster.addHost(), cluster.addHost()];
+  cluster.advance(MINUTE);
+  const started = () => hosts.flatMap((host) => host.started).length;
+  expect(started()).toBe(8);
+  return { cluster, restore, started };
+}
+
+test('batch tasks that have finished since the backup are FINISHED at once, and do not run again', async () => {
+  const { cluster, restore, started } = await finishedSince();
+  const before = cluster.tasks().map(({ id, host }) => ({ id, host, status: 'FINISHED' }));
+  await restore();
+  expect(cluster.tasks()).toMatchObject(before);
+
+  cluster.advance(HOUR);
+  expect(started()).toBe(8);
+});
+
+test('the hold outlasts the answer of the last host to connect', async () => {
+  const cluster = await simulate({ hosts: 2 });
+  cluster.deploy(batch('sums', cores(4, { instances: 4 })));
+  cluster.until(() => cluster.disk.row('tasks', 4) !== undefined);
+  const restore = backUp(cluster);
+  cluster.advance(MINUTE);
+  cluster.cutOff('host-1');
+  await restore();
+  cluster.advance(MINUTE / 4);
+  cluster.reconnect('host-1');
+  cluster.advance(HOUR);
+
+  expect(cluster.launchCount('sums')).toBe(4);
+  expect(cluster.tasks('sums', 'FINISHED')).toHaveLength(4);
 });

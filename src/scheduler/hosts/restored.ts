@@ -2,15 +2,20 @@
  * After a restore the hosts know more than the tables do. Tasks that the backup does not know are
  * left alone, and nothing is placed, which could double them, until the operator has decided.
  */
-import { SECOND } from '../../model/clock.ts';
+import { HOUR, SECOND } from '../../model/clock.ts';
 import type { HeldTask } from '../../model/host.ts';
+import { NONE } from '../../model/task.ts';
 import type { Restore } from '../../store/tables.ts';
 import type { Cluster } from '../cluster.ts';
-import { changeStatus, sendKill } from '../tasks/lifecycle.ts';
+import { changeStatus, type Particulars, sendKill } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
 /** For hosts that enrolled after the backup, and so are not waited for. They dial more often. */
 const NEWCOMERS_MS = 5 * SECOND;
+/** For the last host that connects to say which tasks have ended there. */
+const RECALL_MS = 2 * SECOND;
+/** How far a host's clock may be behind the server's. */
+const CLOCK_SKEW_MS = HOUR;
 
 export const restoreOf = ({ tables }: Cluster): Restore | undefined => tables.restores.get(1);
 
@@ -44,15 +49,25 @@ export function killStray(cluster: Cluster, host: string, taskId: string): void 
 }
 
 /** A task that was waiting in the backup may have been placed since. It is the very same task. */
-export function adoptPlaced(cluster: Cluster, host: string, held: readonly HeldTask[]): void {
-  for (const { taskId, ports, gpus } of held) {
-    const waiting = cluster.indexes.task(taskId);
-    if (waiting?.status === 'THROTTLED') changeStatus(cluster, waiting, 'PENDING');
-    const task = cluster.indexes.task(taskId);
-    if (task?.status !== 'PENDING') continue;
-    const message = 'Found on its host after a restore.';
-    changeStatus(cluster, task, 'ASSIGNED', { message, placement: { host, ports, gpus } });
-  }
+function adopt(cluster: Cluster, taskId: string, placement: Particulars['placement']): void {
+  const waiting = cluster.indexes.task(taskId);
+  if (waiting?.status === 'THROTTLED') changeStatus(cluster, waiting, 'PENDING');
+  const task = cluster.indexes.task(taskId);
+  if (task?.status !== 'PENDING') return;
+  const message = 'Found on its host after a restore.';
+  changeStatus(cluster, task, 'ASSIGNED', { message, placement });
+}
+
+/** Adopts what the host is running, and asks what has come and gone there since the backup. */
+export function catchUpWith(cluster: Cluster, host: string, held: readonly HeldTask[]): void {
+  for (const { taskId, ports, gpus } of held) adopt(cluster, taskId, { host, ports, gpus });
+  const sinceMs = restoreOf(cluster)!.takenAtMs - CLOCK_SKEW_MS;
+  cluster.store.afterCommit(() => cluster.driver.recall?.(host, sinceMs));
+}
+
+/** Call it before a host's word that a task has ended is applied, or the task would run again. */
+export function adoptEnded(cluster: Cluster, host: string, taskId: string): void {
+  if (restoreOf(cluster)) adopt(cluster, taskId, { host, ports: NONE, gpus: NONE });
 }
 
 export function* unknownTasks(cluster: Cluster): Generator<{ id: string; host: string }> {
@@ -85,6 +100,10 @@ export function restoreHold(cluster: Cluster): Activity {
     if (!isHeld(cluster)) return NEVER;
     if (nowMs < earliestMs) return earliestMs;
     if (ledger.links.down > 0 || !unknownTasks(cluster).next().done) return NEVER;
+    const lastUpMs = ledger
+      .hosts()
+      .reduce((last, { link, sinceMs }) => (link === 'up' ? Math.max(last, sinceMs) : last), 0);
+    if (nowMs < lastUpMs + RECALL_MS) return lastUpMs + RECALL_MS;
     const restore = restoreOf(cluster)!;
     store.transact(() => {
       // Undecided, it goes on sparing what a late host may bring.

@@ -4,7 +4,7 @@ import { messageOf } from '../../model/errors.ts';
 import { isEnded, type StatusUpdate } from '../../model/status.ts';
 import type { Cluster } from '../cluster.ts';
 import type { StatusSource } from '../driver.ts';
-import { killStray } from '../hosts/restored.ts';
+import { adoptEnded, killStray } from '../hosts/restored.ts';
 import type { AppliedStatus } from '../observations.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { isForgiven } from './false-starts.ts';
@@ -132,6 +132,7 @@ function apply(cluster: Cluster, host: string, update: StatusUpdate): Transition
     store.onSuccess(() => ledger.holdPorts(host, takenPorts, untilMs));
   }
 
+  if (ended) adoptEnded(cluster, host, update.taskId);
   const task = indexes.task(update.taskId);
   // A host speaks only for its own tasks.
   if (task?.host !== host) {
