@@ -18,6 +18,7 @@ import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, vi } from 'vitest';
 import { type WebSocket, WebSocketServer } from 'ws';
 import { jobSchema } from '../src/model/job-schema.ts';
+import { uidOf } from '../src/model/role-ids.ts';
 import { agentMessage, CONTROL_PATH, type Hello, statusUpdate } from '../src/protocol/agent.ts';
 import { filesOf, processDir } from '../src/runner/files.ts';
 import { segmentName, segmentsIn } from '../src/runner/log-writer.ts';
@@ -157,6 +158,8 @@ export async function standIn(user = 'root', onEnd = onTestFinished) {
     } as object,
     withGreeting: undefined as object | undefined,
     env: {},
+    /** A command that runs the agent's, in place of itself. */
+    launcher: [] as string[],
     acknowledging: true,
     silent: false,
     down: false,
@@ -166,14 +169,11 @@ export async function standIn(user = 'root', onEnd = onTestFinished) {
     updates: [],
 
     flags: () => ['--data-dir', dataDir, '--server', rig.url, '--token-file', tokenFile],
-    cli: (...args: string[]) =>
-      watch(
-        spawn(process.execPath, [CLI, 'agent', ...args], {
-          ...account,
-          cwd: dir,
-          env: { ...process.env, SECRET: 'x', ...rig.env },
-        }),
-      ),
+    cli(...args: string[]) {
+      const [program, ...rest] = [...rig.launcher, process.execPath, CLI, 'agent', ...args];
+      const env = { ...process.env, SECRET: 'x', ...rig.env };
+      return watch(spawn(program, rest, { ...account, cwd: dir, env }));
+    },
     fork: () =>
       watch(fork(CLI, ['agent', ...rig.flags(), '--name', 'h1'], { silent: true, execArgv: [] })),
     /** Starts the agent of host h1, and waits until it is welcomed. */
@@ -185,8 +185,8 @@ export async function standIn(user = 'root', onEnd = onTestFinished) {
 
     send: (commands: object, host = 'h1') =>
       sockets.get(host).send(JSON.stringify({ type: 'commands', ...commands })),
-    launch: (ids: string | string[], command: string | object[], job = {}, chosen = {}) =>
-      rig.send(launchOf(ids, command, job, chosen)),
+    launch: (ids: string | string[], command: string | object[], job = {}, chosen = {}, secrets?) =>
+      rig.send({ ...launchOf(ids, command, job, chosen), secrets: secrets && { 0: secrets } }),
     hangUp: () => sockets.forEach((socket) => socket.terminate()),
 
     statesOf: (id: string) => [
@@ -249,6 +249,7 @@ export async function standIn(user = 'root', onEnd = onTestFinished) {
   onEnd(async () => {
     const running = children.filter((child) => child.exitCode === null && !child.signalCode);
     await Promise.all(running.map((child) => (child.kill('SIGKILL'), once(child, 'exit'))));
+    rig.launcher = [];
     await rig.cli('reset', '--data-dir', dataDir).exited;
     http.close();
     rmSync(dir, { recursive: true, force: true });
@@ -273,7 +274,7 @@ export function launchOf(
     stop: { grace: '20s' },
     ...job,
   });
-  const plain = { spec: 0, ports: [], gpus: [], revocable: false, ...chosen };
+  const plain = { spec: 0, ports: [], gpus: [], revocable: false, uid: uidOf(1), ...chosen };
   return {
     specs: [spec],
     launch: [ids].flat().map((taskId, instance) => ({ taskId, instance, ...plain })),

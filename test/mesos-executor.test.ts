@@ -9,6 +9,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { jobSchema } from '../src/model/job-schema.ts';
 import { partsOf } from '../src/model/job.ts';
+import { uidOf } from '../src/model/role-ids.ts';
 import {
   decodeReport,
   EXECUTOR_COMMAND,
@@ -37,7 +38,15 @@ async function launch(job: object, options: Options = {}) {
   const framework = await subscribe(mesos.url);
   const offer = await framework.nextOffer();
   const spec = partsOf(jobSchema.parse({ role: 'www', name: 'web', ...job })).task;
-  const given = { instance: 3, host: 'm1', spec, ports: [], revocable: false, ...options.launch };
+  const given = {
+    instance: 3,
+    host: 'm1',
+    spec,
+    ports: [],
+    revocable: false,
+    uid: uidOf(7),
+    ...options.launch,
+  };
   const executor = {
     executor_id: TASK_ID,
     command: { value: `exec ${EXECUTOR_COMMAND} ${options.flags ?? ''}` },
@@ -76,7 +85,7 @@ describe.skipIf(process.platform !== 'linux')('on Linux, which the stand-in need
     const { uid, username } = userInfo();
     expect(run.states()).toEqual(['STARTING', 'RUNNING', 'FAILED']);
     expect(run.reports()[2]).toMatchObject({ exitCode: 7, message: 'Exited with code 7.' });
-    expect(run.reports()[2]?.stderr?.trim()).toBe(`3 m1 0,1 ${uid === 0 ? 'nobody' : username}`);
+    expect(run.reports()[2]?.stderr?.trim()).toBe(`3 m1 0,1 ${uid === 0 ? 'www' : username}`);
   });
 
   test('readiness is reported, secrets stay out of the sandbox, and a kill is graceful', async () => {

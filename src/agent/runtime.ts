@@ -103,9 +103,16 @@ async function userPolicy(
     throw new Refusal('invalid', `Tasks could read ${tokenFile}; run "chmod 600" on it.`);
   }
   const asRoot = allowRoot.length > 0 ? ` These roles run as root: ${allowRoot.join(', ')}.` : '';
-  notes.push(
-    `Tasks run as the user named like their role, or else as ${policy.fallback}.${asRoot}`,
-  );
+  const otherwise = policy.sharedUser
+    ? `${policy.sharedUser}, which does not keep those roles apart`
+    : 'a user id that their role alone has';
+  notes.push(`Tasks run as the user named like their role, or else as ${otherwise}.${asRoot}`);
+  if (!policy.sharedUser && !policy.canMount) {
+    notes.push(
+      "Programs such as whoami and ssh cannot look a role's user id up, as the agent cannot make " +
+        'mount namespaces; give it CAP_SYS_ADMIN, and install unshare, nsenter and mount.',
+    );
+  }
   const closed = closedAbove(dir.tasks);
   if (closed) {
     notes.push(

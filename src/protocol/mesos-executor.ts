@@ -34,6 +34,8 @@ export interface ExecutorLaunch extends Pick<Launch, 'instance' | 'ports' | 'rev
   /** The host's name in Boreal. */
   readonly host: string;
   readonly spec: TaskSpec;
+  /** The role's own user id. */
+  readonly uid?: number;
   readonly secrets?: SecretValues;
 }
 

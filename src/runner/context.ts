@@ -6,6 +6,7 @@ import { processesOf, TEMPLATE } from '../model/processes.ts';
 import { type Cgroup, type CgroupHost, cgroupFor } from './cgroups.ts';
 import { processDir, shortHash, type TaskFiles } from './files.ts';
 import { newSecretsDir, secretVariables } from './secrets.ts';
+import { copyHostUserFiles, withUserFiles } from './user-files.ts';
 import { type Account, accountFor, becoming, ownUserName, type UserPolicy } from './users.ts';
 
 /** What the scheduler chose for one task. */
@@ -18,6 +19,8 @@ export interface Assignment {
   readonly ports: readonly number[];
   readonly gpus: readonly number[];
   readonly revocable: boolean;
+  /** The role's own user id. */
+  readonly uid?: number;
 }
 
 /** Plain JSON, fixed at the launch, so that an agent with other flags carries on the same way. */
@@ -26,6 +29,8 @@ export interface TaskContext {
   readonly files: TaskFiles;
   /** Absent if it is the agent's own. */
   readonly user?: Account;
+  /** Its processes on the host see the copies of /etc/passwd and /etc/group in `files.root`. */
+  readonly hasUserFiles?: boolean;
   readonly path: string;
   readonly cgroup?: Cgroup;
   readonly capsCpu?: boolean;
@@ -73,16 +78,27 @@ export async function createContext(
   files: TaskFiles,
   { users, path, cgroups, secretsParent = files.root }: Runtime,
 ): Promise<TaskContext> {
-  const user = users && (await accountFor(task.spec.role, users));
+  const user = users && (await accountFor(task.spec.role, task.uid, users));
+  const hasUserFiles = user?.unlisted && users?.canMount && task.spec.image === undefined;
   const cgroup = cgroups && cgroupFor(cgroups, `boreal-${shortHash(files.root)}`);
   const secretsDir = task.spec.secrets && newSecretsDir(secretsParent);
-  const context = { task, files, user, path, cgroup, capsCpu: cgroups?.capsCpu, secretsDir };
+  const context = {
+    task,
+    files,
+    user,
+    hasUserFiles,
+    path,
+    cgroup,
+    capsCpu: cgroups?.capsCpu,
+    secretsDir,
+  };
   const dirs = processesOf(task.spec).map((_, index) => processDir(files, index));
   for (const dir of [files.sandbox, ...dirs]) mkdirSync(dir, { recursive: true, mode: 0o700 });
   writeFileSync(files.context, JSON.stringify(context), { mode: 0o600 });
   if (user) {
     chownSync(files.sandbox, user.uid, user.gid);
     chmodSync(files.root, 0o711);
+    if (hasUserFiles) copyHostUserFiles(files.root, user, files.sandbox);
   }
   return context;
 }
@@ -163,5 +179,6 @@ export function onHost(context: TaskContext, argv: readonly string[]): Invocatio
   const values = carriers.map((name) => `"$${name}"`);
   const unpack = `export ${values.join(' ')}; unset ${carriers.join(' ')}; exec "$@"`;
   const become = context.user ? becoming(context.user) : [];
-  return { argv: [...become, '/bin/sh', '-c', unpack, 'sh', ...argv], env };
+  const enter = context.hasUserFiles ? withUserFiles(context.files.root) : [];
+  return { argv: [...enter, ...become, '/bin/sh', '-c', unpack, 'sh', ...argv], env };
 }

@@ -12,6 +12,7 @@ import { Limits, type Usage } from './limits.ts';
 import { type OneOff, type OneOffRequest, startOneOff } from './one-off.ts';
 import { ask } from './probes.ts';
 import { ProcessSet } from './process-set.ts';
+import { keepUserFilesMounted } from './user-files.ts';
 import { endingAfter, reportOf } from './verdicts.ts';
 import { pause, within } from './waiting.ts';
 
@@ -55,6 +56,7 @@ export class LiveTask {
     if (this.#checkpoint.ending) this.#ending.abort();
     else if (this.#checkpoint.processes) this.#beginChecks();
     this.#limits.watch((report) => this.#passedLimit(report), this.#over.signal);
+    this.#keepUserNamed();
     const verdict = await this.#processes.run('ordinary', signal);
     if (verdict) this.#end(endingAfter(this.context, this.#processes.states, verdict));
 
@@ -89,6 +91,14 @@ export class LiveTask {
 
   usage(): Promise<Usage> {
     return this.#limits.usage();
+  }
+
+  #keepUserNamed(): void {
+    const { user: account, hasUserFiles, files } = this.context;
+    if (!account || !hasUserFiles) return;
+    const members = () => this.#processes.members();
+    const inUse = { dir: files.root, account, home: files.sandbox, members };
+    keepUserFilesMounted(inUse, this.#over.signal);
   }
 
   /** A job sets its own grace and time for finalizers, so the limits must hold through both. */

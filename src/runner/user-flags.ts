@@ -4,10 +4,11 @@ import { chmodSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import { Refusal } from '../model/errors.ts';
 import { keyPart } from '../model/field-types.ts';
+import { uidOf } from '../model/role-ids.ts';
 import { SYSTEM_PATH, TOOLS_ENV } from './tools.ts';
-import { becoming, findAccount, type UserPolicy } from './users.ts';
+import { withUserFiles } from './user-files.ts';
+import { becoming, findAccount, type UserPolicy, unlistedAccount } from './users.ts';
 
-const DEFAULT_TASK_USER = 'nobody';
 const MAX_ROOT_ROLES = 100;
 const ALL_ENTER = 0o111;
 
@@ -27,9 +28,8 @@ export async function userPolicyOf({
   allowRoot,
 }: UserFlags): Promise<UserPolicy | undefined> {
   if (!singleUser && process.getuid?.() === 0) {
-    const fallback = taskUser ?? DEFAULT_TASK_USER;
-    await checkFallback(fallback);
-    return { fallback, rootRoles: allowRoot };
+    await checkSwitching(taskUser);
+    return { sharedUser: taskUser, rootRoles: allowRoot, canMount: works(withUserFiles('/etc')) };
   }
   if (taskUser === undefined && allowRoot.length === 0) return undefined;
   const flag = taskUser === undefined ? '--allow-root' : '--task-user';
@@ -42,18 +42,32 @@ export function letTasksThrough(dir: string): void {
 }
 
 /** Finds out now what would otherwise fail every task. */
-async function checkFallback(name: string): Promise<void> {
+async function checkSwitching(sharedUser: string | undefined): Promise<void> {
   const cannotSwitch = new Refusal(
     'unavailable',
     'Cannot run tasks as other users, which takes getent and the setpriv of util-linux; ' +
       'install them, run the agent as an ordinary user, or pass --single-user to run tasks as root.',
   );
-  const account = await findAccount(name).catch(() => Promise.reject(cannotSwitch));
-  if (!account) throw new Refusal('invalid', `--task-user: this host has no user named ${name}`);
+  const account = await findAccount(sharedUser ?? 'root').catch(() => Promise.reject(cannotSwitch));
+  if (sharedUser === undefined) {
+    if (works(becoming(unlistedAccount('trial', uidOf(1))))) return;
+    if (!works(['setpriv', '--no-new-privs', '--'])) throw cannotSwitch;
+    throw new Refusal(
+      'unavailable',
+      `Cannot give each role a user id, since this system does not allow ids such as ${uidOf(1)}; ` +
+        'run the agent outside any user namespace, or pass --task-user nobody to let roles share a user.',
+    );
+  }
+  if (!account) {
+    throw new Refusal('invalid', `--task-user: this host has no user named ${sharedUser}`);
+  }
   if (account.uid === 0) {
     throw new Refusal('invalid', '--task-user: cannot be root; use --allow-root for a role');
   }
-  const [program = '', ...flags] = becoming(account);
-  const trial = spawnSync(program, [...flags, '/bin/sh', '-c', ':'], { env: TOOLS_ENV });
-  if (trial.status !== 0) throw cannotSwitch;
+  if (!works(becoming(account))) throw cannotSwitch;
+}
+
+/** Whether this prefix can run a command. */
+function works([program = '', ...flags]: readonly string[]): boolean {
+  return spawnSync(program, [...flags, '/bin/sh', '-c', ':'], { env: TOOLS_ENV }).status === 0;
 }

@@ -10,26 +10,47 @@ const REMEMBER_MS = MINUTE;
 /** The exit code of `getent` for a name that it does not know. */
 const NOT_FOUND = 2;
 
+/** For a launch that brings no user id. */
+const NOBODY = 'nobody';
+
 export interface Account {
   readonly name: string;
   readonly uid: number;
   readonly gid: number;
+  /** It is a role's own id, which the host's list of users does not have. */
+  readonly unlisted?: boolean;
 }
 
 /** How a root agent keeps tenants apart. */
 export interface UserPolicy {
-  /** For a role that has no user of its name. */
-  readonly fallback: string;
+  /** For all roles that have no user of their name, in place of an id for each. */
+  readonly sharedUser?: string;
   readonly rootRoles: readonly string[];
+  /** Whether tasks can be given their own /etc/passwd. */
+  readonly canMount: boolean;
 }
 
-/** Undefined for the agent's own user. */
-export async function accountFor(role: string, policy: UserPolicy): Promise<Account | undefined> {
-  if (policy.rootRoles.includes(role)) return undefined;
-  const account = (await findAccount(role)) ?? (await findAccount(policy.fallback));
-  if (!account) throw new Error(`the host has no user named ${role} or ${policy.fallback}`);
+/** `uid` is the role's own, from the server. Undefined for the agent's own user. */
+export async function accountFor(
+  role: string,
+  uid: number | undefined,
+  { rootRoles, sharedUser }: UserPolicy,
+): Promise<Account | undefined> {
+  if (rootRoles.includes(role)) return undefined;
+  const account =
+    (await findAccount(role)) ??
+    (sharedUser === undefined && uid !== undefined
+      ? unlistedAccount(role, uid)
+      : await findAccount(sharedUser ?? NOBODY));
+  if (!account) throw new Error(`the host has no user named ${role} or ${sharedUser ?? NOBODY}`);
   if (account.uid !== 0) return account;
   throw new Error(`the role ${role} would run as root, which needs --allow-root on the agent`);
+}
+
+export function unlistedAccount(role: string, uid: number): Account {
+  // Programs take a name of digits for an id, and one that begins with a dash for a flag.
+  const name = /^(\d+$|-)/.test(role) ? `_${role}` : role;
+  return { name, uid, gid: uid, unlisted: true };
 }
 
 const remembered = new Map<string, Promise<Account | undefined>>();
@@ -60,8 +81,9 @@ async function lookUp(wanted: string): Promise<Account | undefined> {
 }
 
 /** Runs the arguments that follow as this user, who cannot then gain more through `sudo`. */
-export function becoming({ uid, gid }: Account): string[] {
-  return ['setpriv', `--reuid=${uid}`, `--regid=${gid}`, '--init-groups', '--no-new-privs', '--'];
+export function becoming({ uid, gid, unlisted }: Account): string[] {
+  const groups = unlisted ? '--clear-groups' : '--init-groups';
+  return ['setpriv', `--reuid=${uid}`, `--regid=${gid}`, groups, '--no-new-privs', '--'];
 }
 
 let ownName: string | undefined;

@@ -7,7 +7,7 @@ const NO_DATA_DIR = "error: required option '--data-dir <dir>' not specified";
 const users = {
   taskUser: new Option(
     '--task-user <name>',
-    'the user for roles that have none of their name (default: nobody)',
+    'one user for all roles that have none of their name (default: an id for each role)',
   ),
   allowRoot: new Option(
     '--allow-root <role>',

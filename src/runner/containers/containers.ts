@@ -8,13 +8,21 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { type VolumeAccess, volumeFeature, volumeFeatures } from '../../model/containers.ts';
+import {
+  SANDBOX_IN_CONTAINER,
+  type VolumeAccess,
+  volumeFeature,
+  volumeFeatures,
+} from '../../model/containers.ts';
 import { messageOf, must } from '../../model/errors.ts';
 import { type Cgroup, membersDir } from '../cgroups.ts';
 import type { Extension, Invocation, TaskCommand, TaskContext } from '../context.ts';
 import { containerDir, removeTree } from '../files.ts';
 import { isAlive } from '../processes.ts';
+import { readSandboxFile } from '../sandbox.ts';
 import { secretFilesIn } from '../secrets.ts';
+import { USER_FILES, writeUserFile } from '../user-files.ts';
+import type { Account } from '../users.ts';
 import { joinScript } from '../wrapper.ts';
 import type { Images } from './images.ts';
 import { startPod } from './pod.ts';
@@ -25,6 +33,8 @@ export interface ContainerHost {
   readonly images: Images;
   readonly volumes: readonly VolumeAccess[];
 }
+
+const MAX_USER_FILE_BYTES = 16 * 2 ** 20;
 
 const recordIn = (dir: string): string => join(dir, 'container.json');
 const bundlesIn = (dir: string): string => join(dir, 'bundles');
@@ -58,8 +68,30 @@ async function prepare(
   const { uid, gid } = settings.user;
   const owned = [files.sandbox, ...(secretsDir ? [secretFilesIn(secretsDir)] : [])];
   if (!user && uid !== 0) await runTool(['chown', '-hR', `+${uid}:+${gid}`, ...owned]);
+  if (user) await copyImageUserFiles(rootfs, dir, user);
   const container: Container = { ...settings, pod: await startPod(dir, rootfs, cgroup) };
   writeFileSync(recordIn(dir), JSON.stringify(container));
+}
+
+/** An image's links must not lead to the host's files, so it is read as a sandbox is. */
+async function copyImageUserFiles(rootfs: string, dir: string, user: Account): Promise<void> {
+  for (const file of USER_FILES) {
+    const done = new AbortController();
+    const chunks: Uint8Array[] = [];
+    let bytes = 0;
+    try {
+      // An image may well have no such file.
+      const content = await readSandboxFile(rootfs, `etc/${file}`, done.signal).catch(() => []);
+      for await (const chunk of content) {
+        bytes += chunk.length;
+        if (bytes > MAX_USER_FILE_BYTES) throw new Error(`the image's /etc/${file} is over 16MiB`);
+        chunks.push(chunk);
+      }
+    } finally {
+      done.abort();
+    }
+    writeUserFile(dir, file, Buffer.concat(chunks), user, SANDBOX_IN_CONTAINER);
+  }
 }
 
 /** Placement has seen to this, unless the agent has since restarted with other flags. */

@@ -1,11 +1,13 @@
 /** The config.json of the OCI runtime specification, for one command of a task. */
 import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { SANDBOX_IN_CONTAINER } from '../../model/containers.ts';
 import { SECRETS_IN_CONTAINER } from '../../model/secrets.ts';
 import { environmentOf, type TaskCommand, type TaskContext } from '../context.ts';
 import type { ProcessId } from '../processes.ts';
 import { secretFilesIn, secretVariables } from '../secrets.ts';
 import { SYSTEM_PATH } from '../tools.ts';
+import { USER_FILES } from '../user-files.ts';
 import type { ImageSettings } from './images.ts';
 import { mountsIn } from './pod.ts';
 
@@ -70,6 +72,9 @@ export function runtimeSpec(
       ...['/etc/hosts', '/etc/resolv.conf']
         .filter(existsSync)
         .map((path) => bind(path, path, 'ro')),
+      ...USER_FILES.filter((file) => existsSync(join(dir, file))).map((file) =>
+        bind(join(dir, file), `/etc/${file}`, 'ro'),
+      ),
       ...(secretsDir ? [bind(secretFilesIn(secretsDir), SECRETS_IN_CONTAINER, 'ro')] : []),
       ...(task.spec.volumes ?? []).map((each) =>
         bind(each.hostPath, each.containerPath, each.mode),

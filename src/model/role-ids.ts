@@ -1,0 +1,23 @@
+/**
+ * Each role has a number, and the number gives it a block of Unix ids that is the same on every
+ * host. Its tasks run as the block's first id; the rest is room for a user namespace.
+ */
+
+const IDS_PER_ROLE = 65_536;
+export const MAX_ROLES = 30_000;
+
+/**
+ * Blocks count down from the end of the span that systemd leaves unused, just below 2^31, from where
+ * some programs take an id for a negative number. So they are far from the ids that people and
+ * container tools are given.
+ */
+const END_OF_IDS = 0x7ffe_0000;
+
+/** A role's number is never given to another, as files on the hosts may still belong to its ids. */
+export interface NumberedRole {
+  /** The number, from 1 to `MAX_ROLES`. */
+  readonly key: number;
+  readonly name: string;
+}
+
+export const uidOf = (roleNumber: number): number => END_OF_IDS - roleNumber * IDS_PER_ROLE;
