@@ -69,6 +69,33 @@ test("a session is offered what its token allows, and ends at the token's revoca
   await sees(page, 'Your session has ended');
 });
 
+test("another role's content is said to be hidden, until an admin grants it", async () => {
+  const { client, page: admin, newPage } = await startConsole();
+  await running(client, job('web', { resources: { ram: '77MiB' } }));
+  const { token } = await client.createToken({ name: 'viewer', scope: 'read' });
+  const page = await newPage();
+  await page.goto(`/jobs/${WEB}`);
+  await signIn(page, token);
+  await sees(page, '77MiB');
+  for (const [path, words] of [
+    ['?tab=configuration', "The content of www's jobs is hidden"],
+    ['?tab=versions', 'Its changes are hidden'],
+    ['/0?tab=processes', 'Its processes and commands are hidden'],
+  ]) {
+    await page.goto(`/jobs/${WEB}${path}`);
+    await sees(page, words);
+  }
+
+  await admin.goto('/roles/www');
+  await perform(admin, 'Grant', { Token: 'viewer' });
+  await admin.getByRole('cell', { name: 'viewer' }).waitFor();
+  expect(await violationsOn(admin)).toEqual([]);
+  await page.reload();
+  await sees(page, 'exec sleep 600');
+  await perform(admin, 'Remove');
+  await sees(admin, 'No grants');
+});
+
 test('a page on another port gets the cookie, and can do nothing with it', async () => {
   const { page, client, url } = await startConsole();
   let cookie;

@@ -8,7 +8,7 @@ import { PLACEMENT_POLICIES } from '../model/placement.ts';
 import { fields, oneOf } from '../model/schema.ts';
 import { duration, size, thousandths } from '../model/units.ts';
 import { MAX_HOSTS, simulatedHostsSchema } from './host-file.ts';
-import { amounts, quota } from './rest.ts';
+import { amounts, hidden, quota } from './rest.ts';
 
 /** In each list of instances or hosts. The totals count them all. */
 export const MAX_LISTED = 10_000;
@@ -102,6 +102,7 @@ const waiting = z.object({
   reason: z.string(),
   obstacles: z.array(obstacle).describe('How many hosts each rules out. For the first few jobs.'),
   suggestions: z.array(z.string()),
+  hidden,
 });
 
 const breach = z.object({

@@ -2,8 +2,7 @@
 import { archiveFormatOf } from '../model/artifacts.ts';
 import { SECOND } from '../model/clock.ts';
 import { parseImage } from '../model/containers.ts';
-import { portVariable } from '../model/job-fields.ts';
-import { writeJob } from '../model/job-schema.ts';
+import { jobFields, portVariable } from '../model/job-fields.ts';
 import { isLongRunning, type TaskSpec } from '../model/job.ts';
 import { finalizeMs, processesOf, TEMPLATE } from '../model/processes.ts';
 import { WHOLE_GPU } from '../model/resources.ts';
@@ -115,6 +114,7 @@ function payloadOf(spec: TaskSpec): PayloadInput & Record<string, unknown> {
           },
         },
   };
-  const boreal = { ...writeJob({ ...spec, instances: 1 }) };
+  // Not `writeJob`, whose rules across fields would miss a cron job's schedule here.
+  const boreal = { ...jobFields.encode({ ...spec, instances: 1 }) };
   return { role, environment, name, task, health_check_config: health, lifecycle: {}, boreal };
 }

@@ -2,9 +2,16 @@ import type { Command } from '@commander-js/extra-typings';
 import { AS_JSON } from './shared.ts';
 
 const actions = () => import('../actions/access.ts');
+const grantActions = () => import('../actions/grants.ts');
+
+const moreRoles = (value: string, earlier: string[] | undefined): string[] => [
+  ...(earlier ?? []),
+  ...value.split(','),
+];
 
 export function addAccessCommands(program: Command): void {
   addTokenCommands(program);
+  addGrantCommands(program);
   addSecretCommands(program);
   program
     .command('audit')
@@ -34,7 +41,7 @@ function addTokenCommands(program: Command): void {
     .option(
       '--role <roles>',
       'what a deploy token acts for; may be repeated, or joined by commas',
-      (value, earlier: string[] | undefined) => [...(earlier ?? []), ...value.split(',')],
+      moreRoles,
     )
     .option('--expires <duration>', 'how long it works, such as 90d (default: until revoked)')
     .option('--import', "keep an existing login: read the user's password from standard input")
@@ -51,6 +58,31 @@ function addTokenCommands(program: Command): void {
     .argument('<name>', "the token's name")
     .option('--json', AS_JSON)
     .action(async (name, options) => (await actions()).revokeToken(name, options));
+}
+
+function addGrantCommands(program: Command): void {
+  const grant = program.command('grant').description("let tokens see other roles' jobs in full");
+  const change = (name: string, description: string) =>
+    grant
+      .command(name)
+      .description(description)
+      .argument('[token]', 'the name of a read or deploy token')
+      .option('--everyone', 'in place of a token: every reader')
+      .option('--role <roles>', 'whose jobs; may be repeated, or joined by commas', moreRoles)
+      .option('--all-roles', 'those of every role, present and future')
+      .option('--json', AS_JSON);
+  change('add', "show a token the commands, variables and other content of roles' jobs").action(
+    async (token, options) => (await grantActions()).addGrants(token, options),
+  );
+  grant
+    .command('list')
+    .description('list the grants')
+    .argument('[token]', "only this token's")
+    .option('--json', AS_JSON)
+    .action(async (token, options) => (await grantActions()).listGrants(token, options));
+  change('remove', 'take a grant back').action(async (token, options) =>
+    (await grantActions()).removeGrants(token, options),
+  );
 }
 
 function addSecretCommands(program: Command): void {

@@ -1,17 +1,42 @@
+import { EVERY } from '../../model/access.ts';
 import type { AuditView, Identity, SecretView, TokenView } from '../../protocol/access.ts';
+import type { GrantKey, GrantView } from '../../protocol/grants.ts';
 import { dim, table } from './style.ts';
 import { command, someOf } from './words.ts';
 
 const toTheSecond = (time: string): string => time.replace(/\.\d+Z$/, 'Z');
 
-export function identityView({ name, scope, roles, expires }: Identity): string {
+const holderText = (holder: string): string => (holder === EVERY ? 'every reader' : holder);
+const roleText = (role: string): string => (role === EVERY ? 'all roles' : role);
+
+/** Stands where an answer has left out some of a job's content. */
+export const hiddenLine = (what: string): string =>
+  dim(`${what} hidden from other roles; an admin can show them with \`${command('grant add')}\`.`);
+
+export const grantLine = ({ holder, role }: GrantKey): string =>
+  `${holderText(holder)} may see the content of ${roleText(role)}`;
+
+export function grantsView({ grants }: { grants: GrantView[] }): string[] {
+  if (grants.length === 0) return ['No grants: only a role and the admins see its content.'];
+  const rows = grants.map(({ holder, role, created, createdBy }) => [
+    holderText(holder),
+    roleText(role),
+    toTheSecond(created),
+    createdBy,
+  ]);
+  return table(rows, ['TOKEN', 'SEES THE CONTENT OF', 'GRANTED', 'BY']);
+}
+
+export function identityView({ name, scope, roles, granted, expires }: Identity): string {
   const powers = {
     admin: 'do everything',
     deploy: `read, and deploy for ${someOf(roles, 'and', Infinity)}`,
     read: 'read',
     agent: 'enrol hosts',
   };
-  return `${name} may ${powers[scope]}${expires ? `, until ${toTheSecond(expires)}` : ''}.`;
+  const until = expires ? `, until ${toTheSecond(expires)}` : '';
+  const seen = someOf(granted.map(roleText), 'and', Infinity);
+  return `${name} may ${powers[scope]}${until}.${seen && ` It sees the content of ${seen}.`}`;
 }
 
 export function tokensView({ tokens }: { tokens: TokenView[] }): string[] {

@@ -8,6 +8,7 @@ import type {
   Prediction,
   Waiting,
 } from '../../protocol/simulation.ts';
+import { hiddenLine } from './access.ts';
 import { quotaTable } from './quotas.ts';
 import { bad, bold, busy, dim, good, indent, item, section, table } from './style.ts';
 import { localTime, number, plural, someOf, someRanges, span } from './words.ts';
@@ -74,6 +75,7 @@ function waitingView(group: Waiting, all: boolean): string[] {
     ...indent([
       ...(obstacles.length > 0 ? item(dim('•'), obstacleList(obstacles)) : []),
       ...suggestions.flatMap((text) => item(good('→'), text)),
+      ...(group.hidden && obstacles.length > 0 ? [hiddenLine('Suggestions are')] : []),
     ]),
   ];
 }

@@ -2,6 +2,7 @@ import { stringify } from 'yaml';
 import type { JobInput } from '../../model/job.ts';
 import type { VersionList } from '../../protocol/changes.ts';
 import { printable } from '../printable.ts';
+import { hiddenLine } from './access.ts';
 import { changeView } from './plan.ts';
 import { bold, dim, indent } from './style.ts';
 import { localTime } from './words.ts';
@@ -20,7 +21,8 @@ function entryView({ version, time, cause, current, diff }: Version): string[] {
 }
 
 export function versionsView({ versions }: VersionList): string[] {
-  return versions.flatMap(entryView);
+  const isHidden = versions.some(({ hidden }) => hidden);
+  return [...versions.flatMap(entryView), ...(isHidden ? [hiddenLine('The changes are')] : [])];
 }
 
 /** A job file, with the version's entry as its first comment. */

@@ -1,5 +1,6 @@
 import { formatRanges, rangesOf } from '../../model/ranges.ts';
 import type { Why, WhyGroup } from '../../protocol/rest.ts';
+import { hiddenLine } from './access.ts';
 import {
   accent,
   bad,
@@ -88,6 +89,7 @@ function groupView(job: string, group: WhyGroup): string[] {
         group.suggestions.length > 1 ? 'Any one of these would help' : 'This would help',
         mends,
       ),
+      ...(group.hidden && shortfalls.length > 0 ? ['', hiddenLine('Suggestions are')] : []),
     ]),
   ];
 }

@@ -10,6 +10,7 @@ import { Meter } from '../parts/meters.tsx';
 import { Card, Page } from '../parts/page.tsx';
 import { Empty, Loaded } from '../parts/states.tsx';
 import { PAGE_SIZE, Pager, Table } from '../parts/table.tsx';
+import { Grants } from './grants.tsx';
 import { JobList } from './jobs.tsx';
 
 const WHAT_COUNTS = 'Quota limits production tasks on shared hosts. All others are outside it.';
@@ -71,6 +72,7 @@ export function RolesPage(): ReactNode {
           )}
         </Loaded>
       </div>
+      <Grants />
     </Page>
   );
 }
@@ -102,6 +104,7 @@ export function RolePage(): ReactNode {
         </Loaded>
       </Card>
       <JobList role={role} />
+      <Grants role={role} />
     </Page>
   );
 }

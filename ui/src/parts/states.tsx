@@ -21,6 +21,11 @@ export function Empty({ icon: Icon, title, children }: EmptyProps): ReactNode {
   );
 }
 
+/** Stands where an answer has left out some of a job's content. */
+export function Hidden({ what }: { what: string }): ReactNode {
+  return <p className="faint">{what} hidden from other roles. An admin can grant access.</p>;
+}
+
 export function Notice({ tone, children }: { tone: string; children: ReactNode }): ReactNode {
   return (
     <div className="notice" data-tone={tone} role={tone === 'bad' ? 'alert' : 'status'}>

@@ -1,9 +1,8 @@
 import { Link, useNavigate } from '@tanstack/react-router';
 import { Inbox, ShieldAlert, ShieldCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { JobInput } from '../../../../src/model/job.ts';
 import type { InstancePage, JobStatus } from '../../../../src/protocol/rest.ts';
-import type { InstanceGrid, SlaStanding } from '../../../../src/protocol/summaries.ts';
+import type { InstanceGrid, JobOutline, SlaStanding } from '../../../../src/protocol/summaries.ts';
 import { useApi } from '../../api/cache.ts';
 import { jobPath } from '../../api/http.ts';
 import { counted, figure } from '../../lib/format.ts';
@@ -106,7 +105,7 @@ function List({ job }: { job: string }): ReactNode {
   );
 }
 
-function Sla({ job, sla }: { job: string; sla: JobInput['sla'] }): ReactNode {
+function Sla({ job, sla }: { job: string; sla: JobOutline['sla'] }): ReactNode {
   const standing = useApi<SlaStanding>(`${jobPath(job)}/sla`, {
     enabled: sla !== undefined,
     isMoving: (data) => data.standing?.nextUp !== undefined,
@@ -137,9 +136,9 @@ function Sla({ job, sla }: { job: string; sla: JobInput['sla'] }): ReactNode {
 }
 
 function Shape({
-  of: { resources = {}, ports = [], constraints = {}, priority, image },
+  of: { resources, ports, constraints, priority, image },
 }: {
-  of: JobInput;
+  of: JobOutline;
 }): ReactNode {
   return (
     <Facts
@@ -165,7 +164,7 @@ function Shape({
 
 export function Instances({ of }: { of: JobStatus }): ReactNode {
   const path = jobPath(of.job);
-  const definition = useApi<JobInput>(path);
+  const definition = useApi<JobOutline>(`${path}/outline`);
   return (
     <div className="split">
       <Card title="Instances">

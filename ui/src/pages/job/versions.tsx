@@ -8,7 +8,7 @@ import { jobPath } from '../../api/http.ts';
 import { capitalized, roleOf } from '../../lib/format.ts';
 import { Action } from '../../parts/action.tsx';
 import { Card } from '../../parts/page.tsx';
-import { Loaded } from '../../parts/states.tsx';
+import { Hidden, Loaded } from '../../parts/states.tsx';
 import { Ago } from '../../parts/time.tsx';
 import { changeJob } from './actions.tsx';
 
@@ -34,7 +34,7 @@ export function Diff({ of }: { of: Version['diff'] }): ReactNode {
 }
 
 function Entry({ of, entry }: { of: JobStatus; entry: Version }): ReactNode {
-  const { version, time, cause, current, diff } = entry;
+  const { version, time, cause, current, diff, hidden } = entry;
   const aside = (
     <>
       <span>
@@ -62,6 +62,11 @@ function Entry({ of, entry }: { of: JobStatus; entry: Version }): ReactNode {
   );
   return (
     <Card title={`Version ${version}${current ? ' (current)' : ''}`} aside={aside}>
+      {hidden && (
+        <div className="body">
+          <Hidden what="Its changes are" />
+        </div>
+      )}
       {diff.length > 0 && (
         <div className="body">
           <Diff of={diff} />

@@ -7,7 +7,7 @@ import { jobPath } from '../../api/http.ts';
 import { capitalized, counted, figure } from '../../lib/format.ts';
 import { HostLink, TaskLink } from '../../parts/links.tsx';
 import { Card, Verbatim } from '../../parts/page.tsx';
-import { Loaded } from '../../parts/states.tsx';
+import { Hidden, Loaded } from '../../parts/states.tsx';
 import { Waiting } from '../../parts/tasks.tsx';
 
 const MISPLACED_SHOWN = 10;
@@ -50,7 +50,7 @@ function Funnel({ of: { hosts, funnel, obstacles } }: { of: WhyGroup }): ReactNo
 }
 
 function Advice({
-  of: { nearestHost, vetoes, waitingOn, suggestions },
+  of: { nearestHost, vetoes, waitingOn, suggestions, hidden },
 }: {
   of: WhyGroup;
 }): ReactNode {
@@ -84,6 +84,7 @@ function Advice({
           {wait.stderr && <Verbatim label="The end of its stderr">{wait.stderr}</Verbatim>}
         </div>
       ))}
+      {hidden && vetoes.length > 0 && <Hidden what="Suggestions are" />}
       {suggestions.length > 0 && (
         <div className="stack tight">
           <h3>{suggestions.length > 1 ? 'Any one of these would help' : 'This would help'}</h3>

@@ -8,6 +8,7 @@ import { useMay } from '../../api/access.ts';
 import { json, taskPath } from '../../api/http.ts';
 import { counted, roleOf } from '../../lib/format.ts';
 import { Verbatim } from '../../parts/page.tsx';
+import { Hidden } from '../../parts/states.tsx';
 import { Status } from '../../parts/status.tsx';
 import { Since, Until } from '../../parts/time.tsx';
 
@@ -46,6 +47,13 @@ export function Processes({ task, details }: { task: TaskView; details: TaskDeta
     enabled: mayAsk,
     refetchInterval: ASK_MS,
   });
+  if (details.hidden) {
+    return (
+      <div className="body">
+        <Hidden what="Its processes and commands are" />
+      </div>
+    );
+  }
   return (
     <ul className="feed">
       {details.processes.map(({ name, command, after, daemon, ephemeral, final }, i) => (
