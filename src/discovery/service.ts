@@ -1,3 +1,4 @@
+import { sameJson } from '../model/equal.ts';
 import { ensure } from '../model/maps.ts';
 import { Ring } from '../model/ring.ts';
 import type { Task } from '../model/task.ts';
@@ -33,7 +34,8 @@ export class Service {
 
   /** Repeating it changes nothing. */
   set(task: Task, listed: boolean): void {
-    if (listed === this.has(task)) return;
+    if (listed && this.has(task)) return this.#refresh(task);
+    if (!listed && !this.has(task)) return;
     if (listed) this.#add(task);
     else this.#remove(task);
     this.changes.push(task);
@@ -44,6 +46,15 @@ export class Service {
   renew(): void {
     this.generation++;
     this.bell.ring();
+  }
+
+  /** Of what a listing shows, only `announce` can change while a task runs. */
+  #refresh(task: Task): void {
+    const known = this.#tasks[this.#places.get(task.key)!]!;
+    if (known.config === task.config) return;
+    this.#remove(known);
+    this.#add(task);
+    if (!sameJson(known.config.spec.announce, task.config.spec.announce)) this.renew();
   }
 
   #add(task: Task): void {

@@ -27,8 +27,9 @@ export function consumptionCounter(cluster: Cluster, bound: Bound): () => Work<S
   const { tables, settings } = cluster;
   const active = new Map<Config, number>();
   tables.tasks.index((before, after) => {
-    const isNow = isLive(after);
-    if (isNow !== isLive(before)) tally(active, (after ?? before)!.config, isNow ? 1 : -1);
+    if (isLive(before) === isLive(after) && before?.config === after?.config) return;
+    if (isLive(before)) tally(active, before!.config, -1);
+    if (isLive(after)) tally(active, after!.config, 1);
   });
 
   const kindOf = ({ spec }: Config): Kind => {

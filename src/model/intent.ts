@@ -41,6 +41,8 @@ export interface Job extends Definition {
   readonly unapplied: Ranges;
   /** Those of `unapplied` that get a new task even if theirs has the right configuration. */
   readonly restarting: Ranges;
+  /** Instances whose live task is yet to be given its new configuration. One with none is owed none. */
+  readonly amending?: Ranges;
   /** Batch instances that failed for good and whose last task has been pruned. */
   readonly failed: Ranges;
   readonly deleting: boolean;
@@ -103,6 +105,22 @@ export function overlay(intent: Intent, other: Intent, instances: Ranges): Inten
   return [...new Set(other.map((span) => span.config))].reduce(
     (result, config) => assign(result, intersect(instancesOf(other, config), instances), config),
     assign(intent, instances, undefined),
+  );
+}
+
+/** The instances that go from one configuration to another in a way that passes the test. */
+export function instancesWhere(
+  from: Intent,
+  to: Intent,
+  passes: (from: Config, to: Config) => boolean,
+): Ranges {
+  const configsOf = (intent: Intent): Config[] => [...new Set(intent.map((span) => span.config))];
+  return union(
+    ...configsOf(from).flatMap((a) =>
+      configsOf(to)
+        .filter((b) => a !== b && passes(a, b))
+        .map((b) => intersect(instancesOf(from, a), instancesOf(to, b))),
+    ),
   );
 }
 

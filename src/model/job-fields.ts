@@ -91,103 +91,121 @@ const metadata = z
 
 export const JOB_KINDS = ['service', 'batch', 'cron', 'system'] as const;
 
+export const identityFields = {
+  role: keyPart('the team that owns the job').describe(
+    "The tenant. A job's key is role/environment/name.",
+  ),
+  environment: keyPart('an environment', 'must be a name, such as prod; variables go in env')
+    .default('devel')
+    .describe('Any name, such as prod.'),
+  name: keyPart('the job a name').describe(
+    'Each part of the key is 1 to 255 ASCII letters, digits, dots, dashes and underscores.',
+  ),
+  kind: oneOf(JOB_KINDS)
+    .default('service')
+    .describe(
+      'A service is restarted whenever it ends, and a system job is a service on every host. ' +
+        'A batch job runs to completion, and a cron job does so on a schedule.',
+    ),
+};
+
+/** What a task runs. After a change, every instance runs anew. */
+export const workFields = {
+  ports: ports.default([]).describe('Names. Each gets a free port, given in PORT_<NAME>.'),
+  env: env
+    .default({})
+    .describe(
+      'Variables. Boreal adds BOREAL_JOB, BOREAL_INSTANCE, BOREAL_TASK_ID and BOREAL_HOST.',
+    ),
+  secrets: secretUses.optional().describe("The role's secrets to give, as variables or files."),
+  command: shellCommand.optional().describe("Run by the shell in the task's sandbox."),
+  shell: oneOf(['sh', 'bash']).optional().describe('What runs each command (default: sh).'),
+  templates: flag
+    .optional()
+    .describe("Replace {{PORT_HTTP}}, and Boreal's other variables, in the text of commands."),
+  image: image.optional().describe('An OCI image to run in. With no command, its entrypoint runs.'),
+  volumes: volumes.optional().describe("Paths of the host to mount in the image's container."),
+  artifacts: artifacts
+    .optional()
+    .describe('Files to fetch into the sandbox before the task starts.'),
+  processes: processes.optional().describe('Several commands, in place of command.'),
+};
+
+/** What a host fixes when it starts a task. A change replaces live tasks, but what has finished stays so. */
+export const setupFields = {
+  resources: resources.prefault({}),
+  maxFailedProcesses: countOrUnlimited
+    .optional()
+    .describe('The task fails once this many processes have; -1 for no limit (default: 1).'),
+  maxConcurrentProcesses: count
+    .optional()
+    .describe('How many processes may run at once (default: no limit).'),
+  healthCheck: healthCheck
+    .optional()
+    .describe('The task is RUNNING once this passes, and FAILED if it stops passing.'),
+  readinessCheck: readinessCheck.optional().describe('Whether the task should get traffic.'),
+  logs: fields({
+    max: positive(size).describe(
+      'The most output to keep (default: a quarter of the disk, up to 256MiB).',
+    ),
+  }).optional(),
+  stop: fields({
+    withdraw: duration
+      .optional()
+      .describe(
+        'The time between leaving discovery and being told to stop (default: 2s with ports, or else 0s).',
+      ),
+    grace: duration.prefault('10s').describe('The time between SIGTERM and SIGKILL.'),
+    http: stopRequests.optional().describe('Requests to POST, in turn, before SIGTERM.'),
+    finalize: duration.optional().describe('The time that final processes get (default 30s).'),
+  }).prefault({}),
+};
+
+/** How the scheduler treats a task. A live task takes a change without being replaced. */
+export const schedulingFields = {
+  tier: keyPart('a tier')
+    .default(DEFAULT_TIER)
+    .describe('preferred (needs quota), preemptible, revocable, or one the operator defined.'),
+  priority: z
+    .int32(wholeNumber)
+    .default(0)
+    .describe('Within a role and tier, higher goes first and may preempt lower.'),
+  constraints: constraintsSchema
+    .default({})
+    .describe('Which hosts may be used, by their attributes.'),
+  maxFailures: z
+    .int(wholeNumber)
+    .min(-1, 'give the number of attempts, or -1 for no limit')
+    .default(1)
+    .describe('Attempts that a batch instance gets; -1 for no limit.'),
+  timeLimit: period.optional().describe('A batch or cron task fails once it has run this long.'),
+  partition: fields({
+    reschedule: flag.default(true).describe('Whether a task on an unreachable host is replaced.'),
+    delay: duration.prefault('0s').describe("How long after the host's timeout."),
+  }).prefault({}),
+  atMostOne: flag
+    .optional()
+    .describe(
+      'Never two copies: a task is replaced only once its host confirms its end or is removed.',
+    ),
+  sticky: flag.optional().describe('Each instance stays on the host where it first ran.'),
+  announce: announce.optional().describe('How tasks are listed in ZooKeeper, as a serverset.'),
+  metadata: metadata.optional().describe('Notes for your own tools.'),
+};
+
+/** A new field goes in one of the groups, which decides what changing it does (job-change.ts). */
 export const jobFields = fields(
   {
-    role: keyPart('the team that owns the job').describe(
-      "The tenant. A job's key is role/environment/name.",
-    ),
-    environment: keyPart('an environment', 'must be a name, such as prod; variables go in env')
-      .default('devel')
-      .describe('Any name, such as prod.'),
-    name: keyPart('the job a name').describe(
-      'Each part of the key is 1 to 255 ASCII letters, digits, dots, dashes and underscores.',
-    ),
-    kind: oneOf(JOB_KINDS)
-      .default('service')
-      .describe(
-        'A service is restarted whenever it ends, and a system job is a service on every host. ' +
-          'A batch job runs to completion, and a cron job does so on a schedule.',
-      ),
+    ...identityFields,
     instances: z
       .int(wholeNumber)
       .min(1, 'Instance count must be positive; to run none, stop the job')
       .max(MAX_INSTANCES, `Instance count must be between 1 and ${MAX_INSTANCES} inclusive`)
       .default(1)
       .describe('How many copies to run. They are numbered from 0.'),
-    tier: keyPart('a tier')
-      .default(DEFAULT_TIER)
-      .describe('preferred (needs quota), preemptible, revocable, or one the operator defined.'),
-    priority: z
-      .int32(wholeNumber)
-      .default(0)
-      .describe('Within a role and tier, higher goes first and may preempt lower.'),
-    resources: resources.prefault({}),
-    ports: ports.default([]).describe('Names. Each gets a free port, given in PORT_<NAME>.'),
-    constraints: constraintsSchema
-      .default({})
-      .describe('Which hosts may be used, by their attributes.'),
-    env: env
-      .default({})
-      .describe(
-        'Variables. Boreal adds BOREAL_JOB, BOREAL_INSTANCE, BOREAL_TASK_ID and BOREAL_HOST.',
-      ),
-    secrets: secretUses.optional().describe("The role's secrets to give, as variables or files."),
-    command: shellCommand.optional().describe("Run by the shell in the task's sandbox."),
-    shell: oneOf(['sh', 'bash']).optional().describe('What runs each command (default: sh).'),
-    templates: flag
-      .optional()
-      .describe("Replace {{PORT_HTTP}}, and Boreal's other variables, in the text of commands."),
-    image: image
-      .optional()
-      .describe('An OCI image to run in. With no command, its entrypoint runs.'),
-    volumes: volumes.optional().describe("Paths of the host to mount in the image's container."),
-    artifacts: artifacts
-      .optional()
-      .describe('Files to fetch into the sandbox before the task starts.'),
-    processes: processes.optional().describe('Several commands, in place of command.'),
-    maxFailedProcesses: countOrUnlimited
-      .optional()
-      .describe('The task fails once this many processes have; -1 for no limit (default: 1).'),
-    maxConcurrentProcesses: count
-      .optional()
-      .describe('How many processes may run at once (default: no limit).'),
-    healthCheck: healthCheck
-      .optional()
-      .describe('The task is RUNNING once this passes, and FAILED if it stops passing.'),
-    readinessCheck: readinessCheck.optional().describe('Whether the task should get traffic.'),
-    logs: fields({
-      max: positive(size).describe(
-        'The most output to keep (default: a quarter of the disk, up to 256MiB).',
-      ),
-    }).optional(),
-    maxFailures: z
-      .int(wholeNumber)
-      .min(-1, 'give the number of attempts, or -1 for no limit')
-      .default(1)
-      .describe('Attempts that a batch instance gets; -1 for no limit.'),
-    timeLimit: period.optional().describe('A batch or cron task fails once it has run this long.'),
-    stop: fields({
-      withdraw: duration
-        .optional()
-        .describe(
-          'The time between leaving discovery and being told to stop (default: 2s with ports, or else 0s).',
-        ),
-      grace: duration.prefault('10s').describe('The time between SIGTERM and SIGKILL.'),
-      http: stopRequests.optional().describe('Requests to POST, in turn, before SIGTERM.'),
-      finalize: duration.optional().describe('The time that final processes get (default 30s).'),
-    }).prefault({}),
-    partition: fields({
-      reschedule: flag.default(true).describe('Whether a task on an unreachable host is replaced.'),
-      delay: duration.prefault('0s').describe("How long after the host's timeout."),
-    }).prefault({}),
-    atMostOne: flag
-      .optional()
-      .describe(
-        'Never two copies: a task is replaced only once its host confirms its end or is removed.',
-      ),
-    sticky: flag.optional().describe('Each instance stays on the host where it first ran.'),
-    announce: announce.optional().describe('How tasks are listed in ZooKeeper, as a serverset.'),
-    metadata: metadata.optional().describe('Notes for your own tools.'),
+    ...workFields,
+    ...setupFields,
+    ...schedulingFields,
     ...policyFields,
   },
   {

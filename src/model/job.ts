@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import { stopRequestsMs } from './checks.ts';
 import { CONTAINERS, volumeFeature } from './containers.ts';
 import type { jobFields } from './job-fields.ts';
-import type { Policy } from './policy.ts';
+import { type Policy, policyFields } from './policy.ts';
 import { finalizeMs } from './processes.ts';
 
 /** Jobs in one file or one request. */
@@ -15,15 +15,15 @@ const DEFAULT_WITHDRAWAL_MS = 2000;
 export type JobInput = z.input<typeof jobFields>;
 /** A job with its defaults filled in and every amount a whole number (see units.ts). */
 export type JobSpec = z.output<typeof jobFields>;
-/** The part of a job that its tasks run under. A change to any of it replaces them. */
+/** The part of a job that its tasks run under. job-change.ts says what a change to it does. */
 export type TaskSpec = Omit<JobSpec, 'instances' | keyof Policy>;
 
 export function partsOf(job: JobSpec): { task: TaskSpec; instances: number; policy: Policy } {
-  const { instances, sla, update, schedule, timeZone, onCollision, onMissed, aurora, ...task } =
-    job;
-  const given = Object.entries({ sla, update, schedule, timeZone, onCollision, onMissed, aurora });
-  const policy = Object.fromEntries(given.filter(([, value]) => value !== undefined));
-  return { task, instances, policy };
+  const { instances, ...rest } = job;
+  const given = Object.entries(rest).filter(([, value]) => value !== undefined);
+  const isPolicy = ([field]: [string, unknown]): boolean => Object.hasOwn(policyFields, field);
+  const task = Object.fromEntries(given.filter((entry) => !isPolicy(entry))) as TaskSpec;
+  return { task, instances, policy: Object.fromEntries(given.filter(isPolicy)) };
 }
 
 /** `role/environment/name`. */

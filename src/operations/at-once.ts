@@ -82,7 +82,7 @@ export function startJob(context: Context, spec: JobSpec): Promise<void> {
     refuseIfBusy(cluster, name);
     // Or the finished instances of a batch job would count as done.
     const old = cluster.indexes.job(name);
-    if (old) changes.stopJob(cluster, old);
+    if (old) changes.resetJob(cluster, old);
     changes.applyJob(cluster, spec);
   });
 }

@@ -263,6 +263,7 @@ export const plan = z.object({
         z.object({ field: z.string(), from: z.unknown().optional(), to: z.unknown().optional() }),
       ),
       added: instanceRanges,
+      kept: instanceRanges.describe('They take the change and keep their task, or their result.'),
       replaced: instanceRanges,
       removed: instanceRanges,
       placements: z.array(

@@ -173,7 +173,10 @@ export class Indexes {
     if (!before || !after) {
       if (after) entry.tasks.add(key);
       else entry.tasks.delete(key);
-      tally(entry.tasksOfConfig, config, after ? 1 : -1);
+    }
+    if (before?.config !== after?.config) {
+      if (before) tally(entry.tasksOfConfig, before.config, -1);
+      if (after) tally(entry.tasksOfConfig, after.config, 1);
     }
     if (before) {
       this.taskCounts[before.status]--;
@@ -185,7 +188,7 @@ export class Indexes {
       else entry.current[instance] = undefined;
       if (before.status === 'PENDING') {
         const { home } = before.lineage;
-        if (home === undefined) leave(this.pending, config, key);
+        if (home === undefined) leave(this.pending, before.config, key);
         else leave(this.homing, home, key);
       }
     }

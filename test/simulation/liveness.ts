@@ -40,7 +40,7 @@ export function checkComesToRest(simulation: Simulation): void {
   }
   for (const job of tables.jobs.all()) {
     assert(!job.deleting, `${job.name} is never forgotten`);
-    assert.deepEqual([job.unapplied, job.restarting], [[], []]);
+    assert.deepEqual([job.unapplied, job.restarting, job.amending], [[], [], undefined]);
     const entry = indexes.entryOf(job.config);
     const { kind } = job.config.spec;
     if (kind === 'system' && !job.suspended) checkIsEverywhere(simulation, job, active);

@@ -17,6 +17,7 @@ import type { Outcome, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { MAX_FALSE_STARTS } from '../../src/scheduler/tasks/false-starts.ts';
+import { unconverged } from '../../src/scheduler/jobs/convergence.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
@@ -181,8 +182,8 @@ function checkInstances({ tables }: Cluster, tasks: readonly Task[]): void {
       assert(kind === 'service' && !sticky && !atMostOne, `${task.id} may have no second copy`);
     }
     for (let i = 0; i < Math.max(extentOf(job), current.length); i++) {
-      if (rangeHolding(job.unapplied, i)) continue;
       const [task, wanted] = [current[i], wantedConfig(job, i)];
+      if (rangeHolding(task ? unconverged(job) : job.unapplied, i)) continue;
       if (!task) assert(!wanted || !isLongRunning(wanted.spec), `${job.name}/${i} has no task`);
       else assert(task.config === wanted || task.status === 'KILLING', `${task.id} is unwanted`);
     }

@@ -60,10 +60,11 @@ function shortfalls({ unplaced, reasons, nearestHost, vetoes }: JobPlan): string
 }
 
 function jobPlanView(plan: JobPlan): string[] {
-  const { job, result, diff, added, replaced, removed, untried } = plan;
-  const steps = Object.entries({ start: added, replace: replaced, remove: removed })
+  const { job, result, diff, added, kept, replaced, removed, untried } = plan;
+  const steps = Object.entries({ keep: kept, start: added, replace: replaced, remove: removed })
     .filter(([, ranges]) => ranges)
     .map(([verb, ranges]) => `${verb} ${instancesIn(ranges)}`);
+  if (result === 'changed' && !replaced) steps.push('replace nothing');
   const verdict = { created: 'new', changed: 'changed', unchanged: 'unchanged' }[result];
   return [
     `${bold(job)}: ${verdict}${steps.length > 0 ? `; would ${someOf(steps, 'and')}` : ''}`,

@@ -1,4 +1,4 @@
-import { difference, type Job, writeDefinition } from '../../model/intent.ts';
+import { difference, type Job, wantedConfig, writeDefinition } from '../../model/intent.ts';
 import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import {
   countOf,
@@ -14,6 +14,7 @@ import type { Task } from '../../model/task.ts';
 import type { Plan } from '../../protocol/rest.ts';
 import { currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
+import { amendmentTest } from '../jobs/amendments.ts';
 import { type Applied, applyJob } from '../jobs/changes.ts';
 import type { Ledger } from '../placement/ledger.ts';
 import { missesOf, NO_HOST_REASON, nearestMiss } from '../placement/nearest-fit.ts';
@@ -51,13 +52,15 @@ export function planJobs<T>(
     const changes = made.map(({ old, result, job: begun }) => {
       const job = skipToEnd(cluster, begun);
       const changed = difference(old?.intent ?? [], job.intent);
-      const instances = firstOf(changed, left);
+      const { kept, waiting } = keptOf(cluster, job, changed);
+      const toPlace = union(subtract(changed, kept), waiting);
+      const instances = firstOf(toPlace, left);
       left -= countOf(instances);
-      return { old, job, result, instances, untried: countOf(changed) - countOf(instances) };
+      return { old, job, result, kept, instances, untried: countOf(toPlace) - countOf(instances) };
     });
     const victimsOf = playOut(cluster, changes);
     const jobs = changes.map((change) => ({
-      ...describeChange(change.old, change),
+      ...describeChange(change.old, change, change.kept),
       ...describeLanding(cluster, change, victimsOf),
       untried: change.untried,
     }));
@@ -65,18 +68,33 @@ export function planJobs<T>(
   });
 }
 
+/** The changed instances that keep their task or their result, and those of them that have no host yet. */
+function keptOf(cluster: Cluster, job: Job, changed: Ranges): { kept: Ranges; waiting: Ranges } {
+  const amending = intersect(changed, subtract(job.amending ?? [], job.unapplied));
+  const canAmend = amendmentTest(cluster);
+  const replaced: number[] = [];
+  const waiting: number[] = [];
+  for (const task of currentTasksOf(cluster.indexes.entryOf(job.config), amending)) {
+    if (!canAmend(task, wantedConfig(job, task.instance)!)) replaced.push(task.instance);
+    else if (task.status === 'PENDING') waiting.push(task.instance);
+  }
+  return { kept: subtract(amending, rangesOf(replaced)), waiting: rangesOf(waiting) };
+}
+
 function describeChange(
   old: Job | undefined,
   { job, result }: Applied,
-): Pick<JobPlan, 'job' | 'result' | 'diff' | 'added' | 'replaced' | 'removed'> {
+  kept: Ranges,
+): Pick<JobPlan, 'job' | 'result' | 'diff' | 'added' | 'kept' | 'replaced' | 'removed'> {
   const [had, has] = [union(old?.intent ?? []), union(job.intent)];
   return {
     job: job.name,
     result,
     diff: old ? diff(writeDefinition(old), writeDefinition(job), []) : [],
     added: formatRanges(subtract(has, had)),
+    kept: formatRanges(kept),
     replaced: formatRanges(
-      intersect(difference(old?.intent ?? [], job.intent), intersect(had, has)),
+      intersect(difference(old?.intent ?? [], job.intent), subtract(intersect(had, has), kept)),
     ),
     removed: formatRanges(subtract(had, has)),
   };

@@ -5,7 +5,7 @@ import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { converge } from '../jobs/convergence.ts';
+import { converge, unconverged } from '../jobs/convergence.ts';
 import { placeGroup, redeemReservations } from '../placement/assign.ts';
 import { FairQueue, type Queued } from '../placement/fair-queue.ts';
 import { preemptAtHome, sendHome } from '../placement/homing.ts';
@@ -34,7 +34,7 @@ export function playOut(cluster: Cluster, trials: readonly Trial[]): Map<number,
   const { indexes, settings } = cluster;
   const claims = new Claims(cluster);
   for (const { job, instances } of trials) {
-    converge(cluster, job, intersect(instances, job.unapplied));
+    converge(cluster, job, intersect(instances, unconverged(job)));
     const tasks = (): Task[] => currentTasksOf(indexes.entryOf(job.config), instances);
     endIfStopping(cluster, tasks());
     for (const task of tasks()) {

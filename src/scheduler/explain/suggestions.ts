@@ -46,7 +46,7 @@ export function* suggestionsFor(
   hosts: readonly Assessment[],
 ): Generator<void, WhyGroup['suggestions']> {
   const spec = specOf(job);
-  // A change replaces the running instances too, so a small job is tried whole.
+  // A change may replace the running instances too, so a small job is tried whole.
   const whole = job.instances <= MAX_INSTANCES_TRIED;
   const tried = waiting.slice(0, MAX_INSTANCES_TRIED);
   const instances = whole ? job.intent : rangesOf(tried);
@@ -96,7 +96,7 @@ function rehearse(
       const placed = (): number => currentTasksOf(entry, instances).filter(isPlaced).length;
       const before = placed();
       const victims = [...playOut(cluster, [{ job, instances }]).values()].flat();
-      // Neither an instance that takes a sibling's place nor a finished one that runs again is a gain.
+      // Neither an instance that takes a sibling's place nor a failed one that runs again is a gain.
       const fits = Math.min(
         placed() - before,
         waiting.filter((i) => isPlaced(entry.current[i])).length,

@@ -257,15 +257,14 @@ describe('suggestions', () => {
     expect(advice(cluster)).toEqual([]);
   });
 
-  test('none counts finished instances, which a change runs again, as newly placed', async () => {
+  test('a smaller size is tried on the instances that wait, since finished ones stay so', async () => {
     const cluster = await simulate();
     run(cluster, batch('sum', cores(4, { instances: 3 })));
     cluster.advance(15_000);
     run(cluster, preferred('other', 3, { role: 'db' }));
     cluster.advance(10_000);
-    // One core is free: room for the new task of instance 0, and still none for instance 2.
     expect(why(cluster, 'sum').instances).toEqual([2]);
-    expect(advice(cluster, 'sum')).toEqual([]);
+    expect(advice(cluster, 'sum')).toEqual(['cpu 1 or less fits on 1 host']);
   });
 
   test('each, once applied, gets as many placed as it says', async () => {

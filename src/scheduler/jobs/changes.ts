@@ -12,6 +12,7 @@ import {
   type Job,
   overlay,
   specOf,
+  wantedConfig,
 } from '../../model/intent.ts';
 import { MAX_INSTANCES } from '../../model/job-fields.ts';
 import { isLongRunning, jobKeyOf, type JobSpec, partsOf, type TaskSpec } from '../../model/job.ts';
@@ -19,7 +20,6 @@ import type { Sla } from '../../model/policy.ts';
 import {
   below,
   formatRanges,
-  intersect,
   type Range,
   type Ranges,
   rangeHolding,
@@ -36,7 +36,9 @@ import { cancelWaitingRun, withSchedule } from '../cron/runs.ts';
 import { isAllowed } from '../disruption/approvals.ts';
 import { withinQuota } from '../quota/quota.ts';
 import { abortUpdate, refuseWhileUpdating, startUpdate } from '../updates/control.ts';
+import { amendmentTest, instancesToRetry, intentOfRun } from './amendments.ts';
 import { withinBounds, withinComplexity } from './bounds.ts';
+import { instancesIn } from './progress.ts';
 import {
   definitionAt,
   findDefinition,
@@ -114,15 +116,16 @@ function apply(cluster: Cluster, spec: JobSpec, { only, cause, paced }: ApplyOpt
     cluster.tables.jobs.put(reworded);
     return { job: reworded, result: 'unchanged' };
   }
-  const replaced = intersect(changed, intersect(union(old.intent), union(intent)));
   // An update must be able to go back, and a batch task cannot be watched for staying up.
   const isPaced =
     [task, old.config.spec].every(isLongRunning) &&
-    (paced ? changed.length > 0 : anyServes(cluster, old, replaced));
+    (paced ? changed.length > 0 : disruptsAny(cluster, old, intent));
   return withinQuota(cluster, written.config, () => {
     const revised = nextVersion(cluster, old, written, cause ?? (existing ? 'changed' : 'created'));
     const next = { ...withSchedule(cluster, old, revised), suspended: undefined };
-    const job = setIntent(cluster, next, isPaced ? old.intent : intent);
+    const job = isPaced
+      ? setIntent(cluster, next, old.intent)
+      : setIntent(cluster, next, intent, instancesToRetry(cluster, old, intent));
     const update = isPaced ? startUpdate(cluster, job, 'update', intent, changed) : undefined;
     return { job, result: existing ? 'changed' : 'created', update };
   });
@@ -180,8 +183,29 @@ export function addInstances(cluster: Cluster, job: Job, config: Config, added: 
   });
 }
 
-/** Stopping all of a job aborts its update. A cron job's schedule goes on. */
+/**
+ * Stopping all of a job aborts its update. A cron job's schedule goes on. A batch instance that has
+ * ended keeps its result.
+ */
 export function stopJob(cluster: Cluster, job: Job, instances?: Ranges): Job {
+  const entry = cluster.indexes.entryOf(job.config);
+  const isBatch = job.config.spec.kind === 'batch';
+  const stop = (): Job =>
+    stopExcept(
+      cluster,
+      job,
+      isBatch ? instancesIn(job, entry, ['finished', 'failed']) : [],
+      instances,
+    );
+  return instances ? withinComplexity(cluster, job.name, stop) : stop();
+}
+
+/** Stops all of the job, and forgets which of its instances had ended. */
+export function resetJob(cluster: Cluster, job: Job): Job {
+  return stopExcept(cluster, job, []);
+}
+
+function stopExcept(cluster: Cluster, job: Job, spared: Ranges, instances?: Ranges): Job {
   const isSystem = job.config.spec.kind === 'system';
   if (instances && isSystem) refuseForSystemJob(job, 'stopped in part');
   if (instances) refuseWhileUpdating(cluster, job);
@@ -191,12 +215,10 @@ export function stopJob(cluster: Cluster, job: Job, instances?: Ranges): Job {
     cancelWaitingRun(cluster, job);
   }
   const old = cluster.indexes.job(job.name)!;
-  const intent = instances ? assign(old.intent, chosen(old, instances), undefined) : [];
+  const intent = assign(old.intent, subtract(chosen(old, instances), spared), undefined);
   if (difference(old.intent, intent).length === 0 && (!isSystem || old.suspended)) return old;
   const next = old.deleting ? old : nextVersion(cluster, old);
-  return withinComplexity(cluster, job.name, () =>
-    setIntent(cluster, isSystem ? { ...next, suspended: true } : next, intent),
-  );
+  return setIntent(cluster, isSystem ? { ...next, suspended: true } : next, intent);
 }
 
 /** Gives each instance a new task, whether it is running, stopped or finished. */
@@ -223,7 +245,7 @@ export function restartJob(cluster: Cluster, job: Job, instances?: Ranges): Job 
 
 /** Stops the job. It is forgotten once its tasks have ended. */
 export function deleteJob(cluster: Cluster, job: Job): Job {
-  return retireJob(cluster, stopJob(cluster, job));
+  return retireJob(cluster, resetJob(cluster, job));
 }
 
 /** Starts no more runs of the job, and forgets it once its tasks have ended by themselves. */
@@ -240,15 +262,31 @@ function withinLimits<T>(cluster: Cluster, config: Config, change: () => T): T {
 }
 
 /** Whether a change to these instances has anything to disrupt. If not, it need not be paced. */
-function anyServes({ indexes }: Cluster, job: Job, instances: Ranges): boolean {
+function anyServes(
+  { indexes }: Cluster,
+  job: Job,
+  instances: Ranges,
+  isDisrupted: (task: Task) => boolean = () => true,
+): boolean {
   const { current, outgoing } = indexes.entryOf(job.config);
   const serves = (task: Task | undefined): boolean =>
     task !== undefined &&
     isLongRunning(task.config.spec) &&
     isOnHost(task.status) &&
     task.status !== 'KILLING' &&
-    rangeHolding(instances, task.instance) !== undefined;
+    rangeHolding(instances, task.instance) !== undefined &&
+    isDisrupted(task);
   return current.some(serves) || [...(outgoing?.values() ?? [])].some(serves);
+}
+
+/** A lower count stops tasks at once, but a system job leaves its hosts at the pace of an update. */
+function disruptsAny(cluster: Cluster, job: Job, intent: Intent): boolean {
+  const canAmend = amendmentTest(cluster);
+  return anyServes(cluster, job, difference(job.intent, intent), (task) => {
+    const wanted = rangeHolding(intent, task.instance)?.config;
+    if (!wantedConfig(job, task.instance)) return false;
+    return wanted ? !canAmend(task, wanted) : task.config.spec.kind === 'system';
+  });
 }
 
 function blankJob({ tables }: Cluster, written: Written): Job {
@@ -273,8 +311,7 @@ function intentFor(
   only?: Ranges,
 ): Intent {
   const { kind } = config.spec;
-  // A run that is under way goes on as it began.
-  if (kind === 'cron') return old.intent;
+  if (kind === 'cron') return intentOfRun(cluster, old, config);
   const all = kind === 'system' ? systemInstances(cluster, old, () => config) : below(instances);
   if (all.length === 0 && anyServes(cluster, old, union(old.intent))) {
     const mend = `check them, or stop it with "boreal stop ${old.name}"`;

@@ -1,13 +1,23 @@
 /** Brings tasks in line with what their jobs want, a few at a time. Progress is in the job's row. */
 import { type Job, wantedConfig } from '../../model/intent.ts';
+import { attemptsOf, mayFixFailure } from '../../model/job-change.ts';
 import { ensure } from '../../model/maps.ts';
-import { countOf, firstOf, type Ranges, rangeHolding, subtract } from '../../model/ranges.ts';
+import {
+  countOf,
+  firstOf,
+  intersect,
+  type Ranges,
+  rangeHolding,
+  subtract,
+  union,
+} from '../../model/ranges.ts';
 import { isEnded, isOnHost, isStopping } from '../../model/status.ts';
-import { type Config, NO_LINEAGE } from '../../model/task.ts';
-import { hasLiveTasks, type JobEntry } from '../../store/indexes.ts';
+import { type Config, type Lineage, NO_LINEAGE } from '../../model/task.ts';
+import { hasLiveTasks, historyOf, type JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { changeStatus, createTask, deleteTask } from '../tasks/lifecycle.ts';
+import { amendTask, changeStatus, createTask, deleteTask } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
+import { amendmentTest, type CanAmend } from './amendments.ts';
 
 const INSTANCES_PER_STEP = 100;
 /** What a job's turn costs even if it has one instance. */
@@ -56,12 +66,21 @@ export function convergence(cluster: Cluster): Activity {
 
 export function hasWork(entry: JobEntry): boolean {
   const { job } = entry;
-  return job !== undefined && (job.unapplied.length > 0 || (job.deleting && !hasLiveTasks(entry)));
+  return job !== undefined && (!isConverged(job) || (job.deleting && !hasLiveTasks(entry)));
 }
 
-/** While its role is out of memory, a job's instances may only stop. */
+const isConverged = (job: Job): boolean => job.unapplied.length === 0 && !job.amending;
+
+/** The instances that convergence has yet to visit. */
+export const unconverged = ({ unapplied, amending }: Job): Ranges =>
+  amending ? union(unapplied, amending) : unapplied;
+
+/** While its role is out of memory, a job's instances may only stop or be amended. */
 function readyInstances({ memory }: Cluster, job: Job): Ranges {
-  return memory.whyFull(job.config.spec.role) ? subtract(job.unapplied, job.intent) : job.unapplied;
+  const all = unconverged(job);
+  return memory.whyFull(job.config.spec.role)
+    ? subtract(all, intersect(job.unapplied, job.intent))
+    : all;
 }
 
 /** Why none of the job's unapplied instances can be dealt with now, if so. */
@@ -74,29 +93,42 @@ export function whyHeldBack(cluster: Cluster, { job }: JobEntry): string | undef
 /** Returns how many instances or tasks it dealt with. */
 export function advance(cluster: Cluster, entry: JobEntry, why?: string): number {
   const job = entry.job!;
-  if (job.unapplied.length === 0) return forget(cluster, job, entry);
+  if (isConverged(job)) return forget(cluster, job, entry);
   const instances = firstOf(readyInstances(cluster, job), INSTANCES_PER_STEP);
   converge(cluster, job, instances, why);
   return countOf(instances);
 }
 
-/** Applies the job's intent to these of its unapplied instances. `why` goes to tasks that it stops. */
+/** Applies the job's intent to these of its instances. `why` goes to tasks that it stops. */
 export function converge(cluster: Cluster, job: Job, instances: Ranges, why?: string): void {
+  const canAmend = amendmentTest(cluster);
   for (const { first, last } of instances) {
     for (let instance = first; instance <= last; instance++)
-      convergeOne(cluster, job, instance, why);
+      convergeOne(cluster, job, instance, canAmend, why);
   }
+  const amending = subtract(job.amending ?? [], instances);
   cluster.tables.jobs.put({
     ...job,
     unapplied: subtract(job.unapplied, instances),
     restarting: subtract(job.restarting, instances),
+    amending: amending.length > 0 ? amending : undefined,
   });
 }
 
-function convergeOne(cluster: Cluster, job: Job, instance: number, why?: string): void {
+function convergeOne(
+  cluster: Cluster,
+  job: Job,
+  instance: number,
+  canAmend: CanAmend,
+  why?: string,
+): void {
   const entry = cluster.indexes.entryOf(job.config);
   const { current } = entry;
   const wanted = wantedConfig(job, instance);
+  for (const live of [entry.outgoing?.get(instance), current[instance]]) {
+    if (live && wanted && live.config !== wanted && canAmend(live, wanted))
+      amendTask(cluster, live, wanted);
+  }
   const task = current[instance];
   const old = wanted ? undefined : entry.outgoing?.get(instance);
   if (old) changeStatus(cluster, old, 'KILLING', { message: why ?? reasonToStop(job, entry) });
@@ -113,7 +145,19 @@ function convergeOne(cluster: Cluster, job: Job, instance: number, why?: string)
     }
   }
   // A task that is still stopping is followed by the wanted one when it ends.
-  if (wanted && !current[instance]) createTask(cluster, wanted, instance, NO_LINEAGE);
+  if (!wanted || current[instance]) return;
+  if (task || rangeHolding(job.unapplied, instance))
+    createTask(cluster, wanted, instance, lineageFor(entry, instance, wanted));
+}
+
+/** A batch instance that runs again only for a higher `maxFailures` has the attempts that are left. */
+function lineageFor(entry: JobEntry, instance: number, { spec }: Config): Lineage {
+  if (spec.kind !== 'batch' || entry.ended.size === 0) return NO_LINEAGE;
+  const last = historyOf(entry, instance).at(-1);
+  if (last?.status !== 'FAILED' || mayFixFailure(last.config.spec, spec)) return NO_LINEAGE;
+  const { failures } = last.lineage;
+  const hasMore = attemptsOf(last.config.spec) <= failures && failures < attemptsOf(spec);
+  return hasMore ? { ...NO_LINEAGE, ancestor: last.id, failures } : NO_LINEAGE;
 }
 
 function reasonToStop(job: Job, { runs }: JobEntry): string {

@@ -2,7 +2,7 @@
 import { timeIfAny } from '../../model/clock.ts';
 import { isOpen } from '../../model/cron-run.ts';
 import { extentOf, type Job, wantedConfig } from '../../model/intent.ts';
-import { countOf, formatRanges, rangeHolding, union } from '../../model/ranges.ts';
+import { countOf, formatRanges, type Ranges, rangeHolding, union } from '../../model/ranges.ts';
 import type { Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { InstanceState, JobStatus } from '../../protocol/rest.ts';
@@ -41,6 +41,18 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
       visit(instance, state, state === 'pending' ? undefined : lastEnded);
     }
   }
+}
+
+/** The instances that are in any of these states. */
+export function instancesIn(job: Job, entry: JobEntry, states: readonly InstanceState[]): Ranges {
+  const found: { first: number; last: number }[] = [];
+  visitInstances(job, entry, (instance, state) => {
+    if (!states.includes(state)) return;
+    const previous = found.at(-1);
+    if (previous?.last === instance - 1) previous.last = instance;
+    else found.push({ first: instance, last: instance });
+  });
+  return found;
 }
 
 function stateOfActive(job: Job, { instance, status, config }: Task): InstanceState {

@@ -1,8 +1,17 @@
 /** The only code that changes a job's definition or intent. Each change writes one job row. */
 import { sameJson } from '../../model/equal.ts';
 import { Refusal } from '../../model/errors.ts';
-import { type Definition, difference, type Intent, type Job } from '../../model/intent.ts';
+import {
+  type Definition,
+  difference,
+  instancesWhere,
+  type Intent,
+  type Job,
+} from '../../model/intent.ts';
+import { changeBetween } from '../../model/job-change.ts';
+import { isLongRunning } from '../../model/job.ts';
 import { type Ranges, rangeHolding, subtract, union } from '../../model/ranges.ts';
+import type { Config } from '../../model/task.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { dropIfUnused } from '../tasks/lifecycle.ts';
@@ -37,6 +46,12 @@ export function findDefinition({ indexes }: Cluster, job: Job, version: number):
   throw new Refusal('not-found', `${job.name} has no version ${version}; ${mend}.`);
 }
 
+/** Whether an instance that goes from one to the other is owed no new task for that alone. */
+function keepsProgress({ spec: from }: Config, { spec: to }: Config): boolean {
+  const change = changeBetween(from, to);
+  return change === 'scheduling' || (change === 'setup' && !isLongRunning(to));
+}
+
 /** Changes what a job wants. Convergence then brings its tasks in line. */
 export function setIntent(
   cluster: Cluster,
@@ -44,12 +59,15 @@ export function setIntent(
   intent: Intent,
   restarting: Ranges = [],
 ): Job {
-  const touched = union(difference(old.intent, intent), restarting);
+  const amended = instancesWhere(old.intent, intent, keepsProgress);
+  const touched = union(subtract(difference(old.intent, intent), amended), restarting);
+  const amending = union(old.amending ?? [], amended);
   const job: Job = {
     ...old,
     intent,
     unapplied: union(old.unapplied, touched),
     restarting: union(old.restarting, restarting),
+    amending: amending.length > 0 ? amending : undefined,
     failed: subtract(old.failed, touched),
   };
   cluster.tables.jobs.put(job);

@@ -24,6 +24,9 @@ const MAX_CACHED_CONSTRAINT_SETS = 1024;
 const holdsRoom = (task: Task | undefined): task is Task =>
   task !== undefined && isOnHost(task.status);
 
+const isAmended = (before: Task, after: Task | undefined): boolean =>
+  after !== undefined && after.config !== before.config;
+
 /** It is connected, and would take the demand if it were empty and large enough. */
 export function isEligible({ link, host }: HostEntry, demand: Demand): boolean {
   return link === 'up' && constraintVetoes(host, demand, NO_SIBLINGS).length === 0;
@@ -75,8 +78,9 @@ export class Ledger {
     });
     tables.hosts.index((before, after) => this.#applyHost(before, after, clock.now()));
     tables.tasks.index((before, after) => {
-      if (holdsRoom(before) && !holdsRoom(after)) this.#applyTask(before, -1);
-      if (holdsRoom(after) && !holdsRoom(before)) this.#applyTask(after, 1);
+      if (holdsRoom(before) === holdsRoom(after) && before?.config === after?.config) return;
+      if (holdsRoom(before)) this.#applyTask(before, -1);
+      if (holdsRoom(after)) this.#applyTask(after, 1);
     });
     tables.reservations.index((before, after) => {
       if (before) this.#applyReservation(before, -1);
@@ -85,8 +89,9 @@ export class Ledger {
 
     tables.tasks.watch('applied', (before, after) => {
       if (holdsRoom(before) && !holdsRoom(after)) this.#left(before.host!, before.config);
-      // Back within reach, it can be a victim again.
-      else if (before?.status === 'PARTITIONED') this.#open(this.host(before.host!));
+      // Back within reach, or with another tier or priority, it may now be a victim.
+      else if (before?.host && (before.status === 'PARTITIONED' || isAmended(before, after)))
+        this.#open(this.host(before.host));
     });
     tables.hosts.watch('applied', (before, after) => {
       const entry = before && after && this.host(after.name);

@@ -69,7 +69,7 @@ export class Placer {
     tables.tasks.watch('applied', (before, after) => {
       this.#cluster.nearestFit.onTaskChange(before, after);
       if (after?.status === 'PENDING') this.#track(after.config);
-      else if (before?.status === 'PENDING' && !indexes.pending.has(before.config)) {
+      if (before?.status === 'PENDING' && !indexes.pending.has(before.config)) {
         this.#drop(before.config);
       }
     });

@@ -1,6 +1,8 @@
 /** Carries out the state machine: the only code that creates tasks or changes their state. */
+import { sameJson } from '../../model/equal.ts';
 import { must } from '../../model/errors.ts';
 import { wantedConfig } from '../../model/intent.ts';
+import { changeBetween, mayFixFailure } from '../../model/job-change.ts';
 import { staysOnHost, withdrawalMs } from '../../model/job.ts';
 import { rangeHolding } from '../../model/ranges.ts';
 import { isEnded, isOnHost, isStopping, type Status } from '../../model/status.ts';
@@ -89,6 +91,28 @@ export function changeStatus(
     sendKill(cluster, task.host, task.id);
   }
   return rule.result;
+}
+
+/** Gives a live task a configuration that it can take as it is (jobs/amendments.ts). */
+export function amendTask(cluster: Cluster, old: Task, config: Config): void {
+  const { tables, ledger } = cluster;
+  const { tasks, reservations } = tables;
+  const { key, status, instance, event } = old;
+  const home = homeFor(cluster, config, instance);
+  const lineage = home === old.lineage.home ? old.lineage : { ...old.lineage, home };
+  let task = { ...old, config, lineage };
+  if (status === 'PARTITIONED')
+    task = { ...task, dueAtMs: firstDeadline(cluster, task, status, event.atMs) };
+  const reservation = reservations.get(key);
+  reservations.delete(key);
+  tasks.put(task);
+  // Victims have been stopped for it, so it keeps their room if that still suits it.
+  const [was, is] = [ledger.demandOf(old.config), ledger.demandOf(config)];
+  const suits =
+    was.signature === is.signature && sameJson(was.need, is.need) && lineage === old.lineage;
+  if (reservation?.kind === 'preemption' && suits) reservations.put({ ...reservation, config });
+  if (config.spec.sticky && status !== 'ASSIGNED') settleIn(cluster, task);
+  dropIfUnused(cluster, old.config);
 }
 
 /** It has left discovery, and its kill waits until clients have had time to notice. */
@@ -210,6 +234,13 @@ function firstDeadline(
   return isGivenUpOn ? nowMs + partition.delay : undefined;
 }
 
+/** For a task that ended before convergence had brought it its instance's new configuration. */
+function startsAfresh({ status, config }: Task, { spec }: Config): boolean {
+  return status === 'FINISHED'
+    ? changeBetween(config.spec, spec) === 'work'
+    : mayFixFailure(config.spec, spec);
+}
+
 function startSuccessor(cluster: Cluster, ended: Task, from: Status, rule: Transition): void {
   const { config, instance, lineage } = ended;
   const job = must(cluster.indexes.entryOf(config).job, 'the job of an active task');
@@ -217,15 +248,15 @@ function startSuccessor(cluster: Cluster, ended: Task, from: Status, rule: Trans
   // An instance whose intent is unapplied gets its task from convergence.
   if (!wanted || rangeHolding(job.unapplied, instance)) return;
 
-  if (from === 'KILLING' || wanted !== config) {
+  if (from === 'KILLING' || (wanted !== config && startsAfresh(ended, wanted))) {
     createTask(cluster, wanted, instance, { ...NO_LINEAGE, ancestor: ended.id });
   } else if (wasFalseStart(ended)) {
-    createTask(cluster, config, instance, lineageAfterFalseStart(cluster, ended), 'Rescheduled');
-  } else if (isRescheduled(rule.reschedule, config.spec, lineage.failures)) {
+    createTask(cluster, wanted, instance, lineageAfterFalseStart(cluster, ended), 'Rescheduled');
+  } else if (isRescheduled(rule.reschedule, wanted.spec, lineage.failures)) {
     const penaltyMs = penaltyAfterMs(ended, cluster.settings, cluster.random);
     const message =
       penaltyMs > 0 ? `Rescheduled, penalized for ${penaltyMs} ms for flapping` : 'Rescheduled';
     const inherited = { ancestor: ended.id, failures: lineage.failures, penaltyMs };
-    createTask(cluster, config, instance, inherited, message);
+    createTask(cluster, wanted, instance, inherited, message);
   }
 }

@@ -32,6 +32,7 @@ import {
   untilHealthy,
   type Wait,
 } from '../disruption/wait.ts';
+import { amendmentTest } from '../jobs/amendments.ts';
 import { converge } from '../jobs/convergence.ts';
 import { setIntent } from '../jobs/revisions.ts';
 import { hasLostItsHost } from '../jobs/system-jobs.ts';
@@ -96,6 +97,9 @@ function toBegin(scene: Scene): Move {
     return () => begin(scene, 'skip');
   }
   if (!isHealthy(task)) return untilBudget(cluster, task) ?? replace;
+  if (update.kind === 'update' && amendmentTest(cluster)(task, target)) {
+    return () => begin(scene, 'skip');
+  }
   if (old) return { kind: 'stop', detail: `an earlier task of it is still on ${old.host}` };
   if (update.settings.surge && allowsTwoCopies(task.config.spec) && allowsTwoCopies(target.spec)) {
     return () => begin(scene, 'surge');

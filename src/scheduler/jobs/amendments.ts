@@ -1,0 +1,110 @@
+/** A task that has not ended is amended, rather than replaced, by a change that leaves it what it runs. */
+import { valuesOf } from '../../model/constraints.ts';
+import { sameJson } from '../../model/equal.ts';
+import { assign, instancesWhere, type Intent, type Job } from '../../model/intent.ts';
+import { attemptsOf, changeBetween, mayFixFailure } from '../../model/job-change.ts';
+import { allowsTwoCopies } from '../../model/job.ts';
+import { ensure } from '../../model/maps.ts';
+import { intersect, type Ranges, union } from '../../model/ranges.ts';
+import { isOnHost } from '../../model/status.ts';
+import { type Config, enteredAtMs, type Task } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+import { constraintVetoes, NO_SIBLINGS } from '../placement/vetoes.ts';
+import { homeFor } from '../tasks/homes.ts';
+import { instancesIn } from './progress.ts';
+
+/** Whether the task can go on where it is under this configuration. */
+export type CanAmend = (task: Task, config: Config) => boolean;
+
+/** The test remembers what it has counted, so make a new one for each transaction. */
+export function amendmentTest(cluster: Cluster): CanAmend {
+  const isWithinLimits = limitsTest(cluster);
+  return (task, config) => {
+    if (task.status === 'KILLING') return false;
+    if (changeBetween(task.config.spec, config.spec) !== 'scheduling') return false;
+    const { outgoing } = cluster.indexes.entryOf(config);
+    if (outgoing?.has(task.instance) && !allowsTwoCopies(config.spec)) return false;
+    if (task.host === undefined) return true;
+    if (!takeSameRoom(cluster, task.config, config)) return false;
+    if ((homeFor(cluster, config, task.instance) ?? task.host) !== task.host) return false;
+    // A host that has changed under its task is no reason to stop it for, say, a new priority.
+    if (sameJson(task.config.spec.constraints, config.spec.constraints)) return true;
+    const { host } = cluster.ledger.host(task.host)!;
+    const vetoes = constraintVetoes(host, cluster.ledger.demandOf(config), NO_SIBLINGS);
+    return vetoes.every(({ code }) => code === 'MAINTENANCE') && isWithinLimits(task, config);
+  };
+}
+
+/** A revocable tier takes its CPU from another pool. */
+function takeSameRoom({ ledger }: Cluster, a: Config, b: Config): boolean {
+  return ledger.demandOf(a).tier.revocable === ledger.demandOf(b).tier.revocable;
+}
+
+/** Where a new limit is exceeded, the tasks that were placed first stay. */
+function limitsTest(cluster: Cluster): CanAmend {
+  const { ledger } = cluster;
+  const queues = new Map<string, Map<string, Task[]>>();
+  return (task, config) =>
+    ledger.demandOf(config).constraints.every(([attribute, { limit = Infinity }]) =>
+      valuesOf(ledger.host(task.host!)!.host.attributes, attribute).every((value) => {
+        if (limit === Infinity || ledger.siblingsOf(config.job)(attribute, value) <= limit)
+          return true;
+        const byValue = ensure(queues, `${config.key} ${attribute}`, () =>
+          tasksByValue(cluster, config, attribute),
+        );
+        return byValue
+          .get(value)!
+          .slice(0, limit)
+          .some(({ key }) => key === task.key);
+      }),
+    );
+}
+
+/** The job's tasks on hosts, by each value of the attribute: those that have `config`, then the oldest. */
+function tasksByValue(
+  { indexes, ledger }: Cluster,
+  config: Config,
+  attribute: string,
+): Map<string, Task[]> {
+  const { current, outgoing } = indexes.entryOf(config);
+  const placed = [...current, ...(outgoing?.values() ?? [])]
+    .filter((task) => task !== undefined)
+    .filter(
+      (task) => isOnHost(task.status) && (task.config === config || task.status !== 'KILLING'),
+    )
+    .map((task) => ({ task, rank: task.config === config ? 0 : enteredAtMs(task, 'ASSIGNED')! }))
+    .sort((a, b) => a.rank - b.rank || a.task.key - b.task.key);
+  const byValue = new Map<string, Task[]>();
+  for (const { task } of placed) {
+    for (const value of new Set(valuesOf(ledger.host(task.host!)!.host.attributes, attribute)))
+      ensure(byValue, value, () => []).push(task);
+  }
+  return byValue;
+}
+
+/** The instances of a batch job that have failed for good, and to which `intent` gives another chance. */
+export function instancesToRetry({ indexes }: Cluster, job: Job, intent: Intent): Ranges {
+  if (job.config.spec.kind !== 'batch') return [];
+  const helped = instancesWhere(
+    job.intent,
+    intent,
+    ({ spec: from }, { spec: to }) =>
+      changeBetween(from, to) !== 'work' &&
+      (mayFixFailure(from, to) || attemptsOf(to) > attemptsOf(from)),
+  );
+  if (helped.length === 0) return [];
+  return intersect(helped, instancesIn(job, indexes.entryOf(job.config), ['failed']));
+}
+
+/** A cron job's run goes on with what it began, but takes the new values that cannot stop its tasks. */
+export function intentOfRun(cluster: Cluster, { intent }: Job, config: Config): Intent {
+  const amended = instancesWhere(
+    intent,
+    assign([], union(intent), config),
+    (from) =>
+      changeBetween(from.spec, config.spec) === 'scheduling' &&
+      takeSameRoom(cluster, from, config) &&
+      sameJson(from.spec.constraints, config.spec.constraints),
+  );
+  return amended.length > 0 ? assign(intent, amended, config) : intent;
+}
