@@ -190,6 +190,18 @@ test('a log is followed, files are read, and markup in them or in a message stay
   expect(readFileSync(await (await saving).path(), 'utf8')).toBe(`${MARKUP}\n`);
 });
 
+test("a process that writes much does not push another's lines off the page", async () => {
+  const { page, client } = await startConsole();
+  const processes = [
+    { name: 'init', command: 'echo migrated' },
+    { name: 'web', command: 'seq 3000; exec sleep 600', after: ['init'] },
+  ];
+  await running(client, job('web', { command: undefined, processes }));
+  await page.goto(`/jobs/${WEB}/0`);
+  await sees(page.getByRole('log'), '| 3000');
+  await sees(page.getByRole('log'), 'init | migrated');
+});
+
 test('an instance that keeps crashing shows its last words, and leads to its logs', async () => {
   const { page, client } = await startConsole();
   await client.putJob(job('web', { command: 'echo starting up; echo no database >&2; exit 1' }));

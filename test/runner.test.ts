@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -94,11 +94,44 @@ test.for([
   await once(writer, 'exit');
 
   const paths = segmentsIn(dir, 'stdout').map((n) => join(dir, segmentName('stdout', n)));
-  expect(paths).toHaveLength(8);
-  expect(Math.max(...paths.map((path) => statSync(path).size))).toBeLessThanOrEqual(16_384);
-  const kept = await text(readLogs([{ dir }], { output: 'stdout' }));
-  expect(kept.length).toBeGreaterThan(5 * 16_384);
-  expect(all.endsWith(kept)).toBe(true);
+  const sizes = paths.map((path) => statSync(path).size);
+  expect(Math.max(...sizes)).toBeLessThanOrEqual(16_384);
+  expect(sizes.reduce((sum, size) => sum + size)).toBeLessThanOrEqual(8 * 16_384);
+  for (const tail of [undefined, 1e6]) {
+    const read = await text(readLogs([{ dir }], { output: 'stdout', tail }));
+    const [notice, kept] = read.split(/(?<=\])\n/);
+    expect(notice).toMatch(/^\[boreal: earlier output was rotated away/);
+    expect(kept.length).toBeGreaterThan(5 * 16_384);
+    expect(all.endsWith(`\n${kept}`)).toBe(true);
+  }
+  expect(await text(readLogs([{ dir }], { output: 'stdout', tail: 1 }))).toBe('39999\n');
+});
+
+test('the output of many short runs is kept while it is within the cap', async () => {
+  const dir = scratch();
+  const lines = Array.from({ length: 12 }, (_, i) => `run ${i}\n`);
+  for (const input of lines) {
+    spawnSync('/bin/sh', ['-c', writerScript(dir, 'stdout', 1000)], { cwd: dir, input });
+  }
+  expect(await text(readLogs([{ dir }], { output: 'stdout' }))).toBe(lines.join(''));
+});
+
+test('a follower sees a process whose only line is unfinished, and can resume within it', async () => {
+  const sources = ['a|', 'b|'].map((label) => ({ dir: scratch(), label }));
+  const [a, b] = sources.map(({ dir }) => join(dir, segmentName('stdout', 0)));
+  writeFileSync(a, 'one\n');
+  writeFileSync(b, 'Loading');
+  let [seen, from] = ['', []];
+  const reading = { output: 'stdout', tail: 5, follow: () => true } as const;
+  for await (const { bytes, places } of readPieces(sources, reading)) {
+    [seen, from] = [seen + bytes, places];
+    if (seen.includes('b|')) break;
+  }
+  writeFileSync(b, 'Loading done\n');
+
+  expect(seen + (await text(readLogs(sources, { output: 'stdout', from })))).toBe(
+    'a|one\nb|Loading done\n',
+  );
 });
 
 test('a reader that was overtaken by rotation is told of the gap', async () => {

@@ -12,6 +12,8 @@ export const OUTPUTS = ['stdout', 'stderr'] as const;
 export type Output = (typeof OUTPUTS)[number];
 
 const SEGMENTS = 8;
+/** Each run begins a segment, so a process that is run again and again leaves many small ones. */
+const MAX_FILES = 256;
 const DIGITS = 12;
 const MAX_DEFAULT_MIB = 256;
 /** Of 20 ms each: how long a segment is spared for a follower that is still reading it. */
@@ -61,6 +63,8 @@ export function writerScript(
   const first = (segmentsIn(dir, output).at(-1) ?? -1) + 1;
   const makeRoom = `set -- ${output}.*
     while [ $# -ge ${SEGMENTS} ]; do
+      bytes=$(wc -c "$@" | tail -n 1)
+      [ $# -lt ${MAX_FILES} ] && [ \${bytes%total} -le ${(SEGMENTS - 1) * segmentBytes} ] && break
       waits=0
       for hold in hold.$1.*; do
         while [ -e "$hold" ] && [ $((waits += 1)) -le ${HOLD_WAITS} ]; do sleep 0.02; done

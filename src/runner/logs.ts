@@ -3,16 +3,21 @@ import { randomBytes } from 'node:crypto';
 import { type FileHandle, open, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { MergedLines } from '../model/merged-lines.ts';
 import { holdName, type Output, segmentName, segmentsIn } from './log-writer.ts';
+import { readRecord } from './wrapper.ts';
 
 const CHUNK_BYTES = 64 * 2 ** 10;
 const FOLLOW_POLL_MS = 50;
 const NEWLINE = 0x0a;
+const ROTATED = Buffer.from(
+  '[boreal: earlier output was rotated away; logs.max sets how much is kept]\n',
+);
 const GAP = Buffer.from('\n[boreal: some output was rotated away before it could be read]\n');
 
 export interface LogSource {
   readonly dir: string;
-  /** Put before each line. */
+  /** Put before each line. Either every source has one, or there is only one source. */
   readonly label?: string;
 }
 
@@ -22,14 +27,17 @@ export interface LogReading {
   readonly output: Output;
   /** Start this many lines from the end of each source. */
   readonly tail?: number;
-  /** Start at these places instead, one for each source. */
+  /** Start at the places that a piece gave instead. */
   readonly from?: readonly LogPlace[];
   /** Asked at the end of the log: whether to wait for more. */
   readonly follow?: () => boolean;
   readonly signal?: AbortSignal;
 }
 
-/** Some output, and the place in each source from which to read what comes after it. */
+/**
+ * Some output, and the place in each source from which to read what comes after it. If it ends in
+ * the middle of a labelled line, one more place holds the number of that line's source.
+ */
 export interface LogPiece {
   readonly bytes: Buffer;
   readonly places: readonly LogPlace[];
@@ -43,37 +51,46 @@ export async function* readPieces(
   sources: readonly LogSource[],
   { output, tail, from = [], follow, signal }: LogReading,
 ): AsyncGenerator<LogPiece> {
-  const readers = sources.map(({ dir, label }) => ({
-    cursor: new Cursor(dir, output, follow?.() ?? false),
-    lines: label === undefined ? undefined : new LabelledLines(label),
-  }));
+  const cursors = sources.map(({ dir }) => new Cursor(dir, output, follow?.() ?? false));
+  const labelled = sources.some(({ label }) => label !== undefined);
+  const lines = labelled ? new MergedLines((i) => sources[i]?.label ?? '', CHUNK_BYTES) : undefined;
+  if (lines) lines.open = from[sources.length]?.[0];
   try {
-    for (const [i, { cursor }] of readers.entries()) {
+    for (const [i, cursor] of cursors.entries()) {
       if (from[i]) cursor.seek(from[i]);
       else if (tail !== undefined) await cursor.seekLastLines(tail);
     }
-    let places = readers.map(({ cursor }) => cursor.place());
-    yield { bytes: Buffer.alloc(0), places };
-    for (let more = true; more; ) {
+    const places = cursors.map((cursor) => cursor.place());
+    const pieceOf = (bytes: Buffer): LogPiece => ({
+      bytes,
+      places: lines?.open === undefined ? [...places] : [...places, [lines.open, 0]],
+    });
+    yield pieceOf(Buffer.alloc(0));
+    for (let more = true, isFirst = from.length === 0; more; isFirst = false) {
       // Asked before reading, so that the last lines of a task that ends meanwhile are not missed.
       more = follow?.() ?? false;
       let read = 0;
-      for (const [i, { cursor, lines }] of readers.entries()) {
-        const pieceOf = (bytes: Buffer): LogPiece[] => {
+      for (const [i, cursor] of cursors.entries()) {
+        let hasShown = false;
+        const show = (bytes: Buffer): LogPiece[] => {
           if (bytes.length === 0) return [];
-          places = places.with(i, cursor.place(lines?.heldBack));
-          return [{ bytes, places }];
+          hasShown = true;
+          places[i] = cursor.place(lines?.heldBytes(i));
+          return [pieceOf(bytes)];
         };
         for await (const chunk of cursor.readOn()) {
           read += chunk.length;
-          yield* pieceOf(lines?.add(chunk) ?? chunk);
+          yield* show(lines?.add(i, chunk) ?? chunk);
         }
-        if (lines && !more) yield* pieceOf(lines.end());
+        if (lines && !more) yield* show(lines.end(i));
+        // A line without an end must not leave its process out, or hide the last words of a run.
+        else if (lines?.heldBytes(i) && ((isFirst && !hasShown) || cursor.hasRunEnded()))
+          yield* show(lines.flush(i));
       }
       if (more && read < CHUNK_BYTES) await sleep(FOLLOW_POLL_MS, undefined, { signal });
     }
   } finally {
-    for (const { cursor } of readers) await cursor.close();
+    for (const cursor of cursors) await cursor.close();
   }
 }
 
@@ -99,7 +116,7 @@ class Cursor {
   readonly #output: Output;
   /** Names the holds of a follower. */
   readonly #reader: string | undefined;
-  #segment: number | undefined;
+  #segment = 0;
   #position = 0;
   #file: FileHandle | undefined;
   #hold: string | undefined;
@@ -112,7 +129,6 @@ class Cursor {
 
   /** Where it was `back` bytes ago, within the last chunk. */
   place(back = 0): LogPlace {
-    this.#segment ??= segmentsIn(this.#dir, this.#output)[0] ?? 0;
     return [this.#segment, this.#position - back];
   }
 
@@ -121,17 +137,28 @@ class Cursor {
     [this.#segment, this.#position] = place;
   }
 
+  hasRunEnded(): boolean {
+    return readRecord(this.#dir).exitCode !== undefined;
+  }
+
   /** Up to the end of the newest segment. A segment is complete once a later one exists. */
   async *readOn(): AsyncGenerator<Buffer> {
     const listed = segmentsIn(this.#dir, this.#output);
     let [segment] = this.place();
     const newest = listed.at(-1) ?? segment;
+    let notice = segment === 0 && this.#position === 0 ? ROTATED : GAP;
     for (let lost = false; ; ) {
       await this.#holdOn(segment);
       this.#file ??= await this.#open(segment);
       if (this.#file) {
-        if (lost) yield GAP;
         const { size } = await this.#file.stat();
+        if (lost) {
+          // The first line has probably lost its start. It stays if there is no other to begin with.
+          this.#position =
+            (await readAt(this.#file, 0, Math.max(0, size - 1))).indexOf(NEWLINE) + 1;
+          yield notice;
+        }
+        notice = GAP;
         while (this.#position < size) {
           const chunk = await readAt(this.#file, this.#position, size);
           if (chunk.length === 0) break;
@@ -154,7 +181,7 @@ class Cursor {
     let skip = 1;
     for (const segment of segmentsIn(this.#dir, this.#output).reverse()) {
       const file = await this.#open(segment);
-      if (!file) return;
+      if (!file) break;
       try {
         const { size } = await file.stat();
         this.#segment = segment;
@@ -168,12 +195,13 @@ class Cursor {
             if (chunk[i] === NEWLINE && --wanted <= 0) return;
           }
         }
-        this.#position = 0;
         if (size > 0) skip = 0;
       } finally {
         await file.close();
       }
     }
+    // There are fewer lines than that, so the reader is to be told if any were rotated away.
+    this.seek([0, 0]);
   }
 
   async close(): Promise<void> {
@@ -211,31 +239,4 @@ async function readAt(file: FileHandle, start: number, end: number): Promise<Buf
   const length = Math.min(CHUNK_BYTES, end - start);
   const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, start);
   return buffer.subarray(0, bytesRead);
-}
-
-/** Passes on only whole lines, so that those of several processes do not run into each other. */
-class LabelledLines {
-  readonly #label: string;
-  #unfinished = '';
-
-  constructor(label: string) {
-    // As latin1, each byte is one character and comes back unchanged.
-    this.#label = Buffer.from(label).toString('latin1');
-  }
-
-  /** The bytes that wait for the end of their line. */
-  get heldBack(): number {
-    return this.#unfinished.length;
-  }
-
-  add(chunk: Buffer): Buffer {
-    const lines = (this.#unfinished + chunk.toString('latin1')).split('\n');
-    const endless = (lines.at(-1)?.length ?? 0) > CHUNK_BYTES;
-    this.#unfinished = endless ? '' : (lines.pop() ?? '');
-    return Buffer.from(lines.map((line) => `${this.#label}${line}\n`).join(''), 'latin1');
-  }
-
-  end(): Buffer {
-    return this.add(Buffer.from(this.#unfinished === '' ? '' : '\n'));
-  }
 }

@@ -6,13 +6,9 @@ import { type Follow, followJob, MAX_INSTANCES_READ } from '../follow/job-follow
 import { followInstance, type PrintLog } from '../follow/log-follower.ts';
 import { historyOf, instancesOf, isTaskId, latestOf, notRunYet } from '../instance-task.ts';
 import { note, type Output } from '../output.ts';
-import { printable, printableOutput } from '../printable.ts';
-import { relayTo, write } from '../relay.ts';
+import { printBytes, printJson } from '../print-log.ts';
 import { findInstance } from '../target.ts';
 import { number } from '../views/words.ts';
-
-/** A longer line is broken, so that a log without line ends cannot fill memory. */
-const MAX_LINE_LENGTH = 64 * 2 ** 10;
 
 interface LogsOptions extends Output {
   readonly follow?: boolean;
@@ -21,57 +17,12 @@ interface LogsOptions extends Output {
   readonly process?: string;
 }
 
-/** Decodes across chunks, which may end in the middle of a character. */
-async function* asText(chunks: AsyncIterable<Uint8Array>): AsyncIterable<string> {
-  const decoder = new TextDecoder();
-  for await (const chunk of chunks) yield decoder.decode(chunk, { stream: true });
-  const rest = decoder.decode();
-  if (rest) yield rest;
-}
-
-const printJson =
-  (output: LogOptions['output']): PrintLog =>
-  async ({ id, instance }, log) => {
-    for await (const text of asText(log)) {
-      const line = JSON.stringify({ task: id, instance, output, text });
-      await write(process.stdout, `${printable(line)}\n`);
-    }
-  };
-
-/**
- * The very bytes while one instance is `shown`. Once there are more, only whole lines, each after
- * its instance's number, so that their logs can mingle.
- */
-const printText =
-  (shown: ReadonlySet<number>): PrintLog =>
-  async ({ instance }, log) => {
-    async function* toLabel(): AsyncIterable<Uint8Array> {
-      const relay = relayTo(process.stdout);
-      for await (const chunk of log) {
-        if (shown.size > 1) yield chunk;
-        else await relay(chunk);
-      }
-    }
-    const print = (lines: readonly string[]): Promise<void> => {
-      const width = String(Math.max(...shown)).length;
-      const text = lines.map((line) => `${String(instance).padStart(width)} | ${line}\n`).join('');
-      return write(process.stdout, process.stdout.isTTY ? printableOutput(text) : text);
-    };
-    let unfinished = '';
-    for await (const text of asText(toLabel())) {
-      const lines = (unfinished + text).split('\n');
-      unfinished = (lines.at(-1) ?? '').length > MAX_LINE_LENGTH ? '' : (lines.pop() ?? '');
-      await print(lines);
-    }
-    if (unfinished) await print([unfinished]);
-  };
-
 export async function logs(typed: string, options: LogsOptions): Promise<void> {
   const client = new BorealClient();
   const output = options.stderr ? 'stderr' : 'stdout';
   const reading: LogOptions = { output, tail: options.tail, process: options.process };
   const printFor = (shown: ReadonlySet<number>): PrintLog =>
-    options.json ? printJson(output) : printText(shown);
+    options.json ? printJson(output) : printBytes(shown);
   if (isTaskId(typed)) {
     const task = await client.task(typed);
     const log = client.logs(task.id, { ...reading, follow: options.follow });

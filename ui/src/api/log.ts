@@ -1,10 +1,9 @@
 /** Following a task's output. */
+import { endOf, tailFor } from '../lib/log-end.ts';
 import type { Query } from '../lib/params.ts';
 import { pause } from '../lib/pause.ts';
 import { hasStatus, send, taskPath, textOf } from './http.ts';
 
-export const TAIL_LINES = 1000;
-const MAX_CHARACTERS = 250_000;
 /** Between two reads, so that a task that floods its log is held back by the connection. */
 const PACE_MS = 100;
 const RETRY_MS = 2000;
@@ -20,22 +19,15 @@ export interface Log {
 
 export const OPENING: Log = { text: '', phase: 'opening' };
 
-function endOf(text: string): string {
-  const lines = text.slice(-MAX_CHARACTERS).split('\n');
-  return lines
-    .slice(-TAIL_LINES - 1)
-    .join('\n')
-    .replaceAll(ESCAPES, '');
-}
-
 /** After a break it reads the tail afresh, so no line is shown twice or silently missed. */
 export async function followLog(
   task: string,
   which: Query,
+  processes: readonly string[],
   show: (log: Log) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  const query = { ...which, tail: TAIL_LINES, follow: true };
+  const query = { ...which, tail: tailFor(processes), follow: true };
   const report = (log: Log): void => {
     if (!signal.aborted) show(log);
   };
@@ -47,7 +39,7 @@ export async function followLog(
       report({ text, phase: 'following' });
       let fresh = '';
       for await (const part of textOf(response)) {
-        text = fresh = endOf(fresh + part);
+        text = fresh = endOf((fresh + part).replaceAll(ESCAPES, ''), processes);
         report({ text, phase: 'following' });
         await pause(PACE_MS, signal);
       }

@@ -1,11 +1,12 @@
 import { ArrowDown, ScrollText } from 'lucide-react';
-import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
+import { type ReactNode, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'react';
 import type { TaskView } from '../../../../src/protocol/rest.ts';
 import type { TaskDetails } from '../../../../src/protocol/summaries.ts';
 import { taskPath } from '../../api/http.ts';
-import { followLog, type Log, OPENING, TAIL_LINES } from '../../api/log.ts';
+import { followLog, type Log, OPENING } from '../../api/log.ts';
 import { useCell } from '../../lib/cell.ts';
 import { figure, shortId } from '../../lib/format.ts';
+import { tailFor } from '../../lib/log-end.ts';
 import { useViewParams } from '../../lib/params.ts';
 import { visibility } from '../../lib/visibility.ts';
 import { SearchBox, Select, Switch } from '../../parts/filters.tsx';
@@ -19,14 +20,14 @@ const PHASES: Readonly<Record<Log['phase'], string>> = {
   broken: 'Cut off; trying again',
 };
 
-function useLog(task: string, output?: string, process?: string): Log {
+function useLog(task: string, names: readonly string[], output?: string, process?: string): Log {
   const [log, show] = useState(OPENING);
   const isVisible = useCell(visibility) === 'visible';
   useEffect(() => {
     const stopping = new AbortController();
-    if (isVisible) void followLog(task, { output, process }, show, stopping.signal);
+    if (isVisible) void followLog(task, { output, process }, names, show, stopping.signal);
     return () => stopping.abort();
-  }, [task, output, process, isVisible]);
+  }, [task, names, output, process, isVisible]);
   return log;
 }
 
@@ -71,7 +72,11 @@ function linesWith(text: string, words: string): string {
 export function Logs(props: { task: TaskView; processes?: TaskDetails['processes'] }): ReactNode {
   const { task, processes = [] } = props;
   const [{ output, process, q }] = useViewParams();
-  const { text, phase, error } = useLog(task.id, output, process);
+  const names = useMemo(
+    () => (process ? [process] : (props.processes ?? []).map(({ name }) => name)),
+    [process, props.processes],
+  );
+  const { text, phase, error } = useLog(task.id, names, output, process);
   const shown = q ? linesWith(text, q) : text;
   const stream = output ?? 'stdout';
 
@@ -111,7 +116,9 @@ export function Logs(props: { task: TaskView; processes?: TaskDetails['processes
       {(shown || !error) && (
         <footer className="pager faint">
           <span role="status">{PHASES[phase]}</span>
-          <span>From the last {figure(TAIL_LINES)} lines</span>
+          <span>
+            From the last {figure(tailFor(names))} lines{names.length > 1 && ' of each process'}
+          </span>
         </footer>
       )}
     </>
