@@ -29,7 +29,7 @@ test('a root agent keeps tenants apart', async ({ skip }) => {
   expect((await rig.ending('root')).message).toContain('needs --allow-root');
   const ids = ['daemon', 'www', '0', 'ops'];
   for (const id of [...ids, 'reader']) await rig.ending(id);
-  expect(ids.map(rig.stdoutOf)).toEqual(['daemon\n', 'nobody\n', 'nobody\n', 'root\n']);
+  expect(ids.map(rig.stdoutOf)).toEqual(['daemon\n', 'www\n', '_0\n', 'root\n']);
   expect(rig.stdoutOf('reader')).toMatch(new RegExp(`^${paths.at(-1)}\n[1-9]\\d*\n$`));
   // The wrapper is root, so a job's variables must mean nothing to it.
   const wrapper = `/proc/${findProcess(pid).parent}`;

@@ -77,14 +77,14 @@ export class HostTasks implements Tasks, Collectable {
   }
 
   start(
-    { taskId, instance, ports, gpus, revocable }: Launch,
+    { taskId, instance, ports, gpus, revocable, uid }: Launch,
     spec: TaskSpec,
     secrets?: SecretValues,
   ): void {
     const footprint = { resources: spec.resources, revocable, ports, gpus };
     const checkpoint = {};
     const host = this.#parts.hostName;
-    const assignment = { taskId, instance, host, spec, ports, gpus, revocable };
+    const assignment = { taskId, instance, host, spec, ports, gpus, revocable, uid };
     this.#track(taskId, checkpoint, (runner) => runner.start(assignment, secrets));
     this.#note({ taskId, live: { footprint, checkpoint }, statuses: [], settled: true });
   }
