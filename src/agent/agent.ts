@@ -106,7 +106,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
       },
       obey: (commands) => carryOut(commands, tasks, outbox),
       stream: (server, id, request) =>
-        void serveStream({ server, caller, id }, sourceFor(request, tasks)),
+        void serveStream({ server, caller, id, request }, sourceFor(request, tasks)),
     };
     link = new Link(options.servers, host);
     link.open();

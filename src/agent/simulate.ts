@@ -66,8 +66,11 @@ export function simulate(
           reject(new Refusal('forbidden', message));
         },
         obey: (commands) => carryOut(commands, tasks, outbox),
-        stream: (server, id) =>
-          refuseStream({ server, caller, id }, `${name} is a simulated host, so it runs nothing.`),
+        stream: (server, id, request) =>
+          refuseStream(
+            { server, caller, id, request },
+            `${name} is a simulated host, so it runs nothing.`,
+          ),
       };
       return host;
     }

@@ -4,20 +4,22 @@ import { promisify } from 'node:util';
 import { createWebSocketStream } from 'ws';
 import { SECOND } from '../model/clock.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
-import { MAX_STATUS_TEXT, STREAM_PATH } from '../protocol/agent.ts';
+import { Shares } from '../model/shares.ts';
+import { MAX_STATUS_TEXT, STREAM_PATH, type StreamRequest } from '../protocol/agent.ts';
+import { MAX_STREAMS_PER_HOST, takeStream } from '../protocol/stream-shares.ts';
 import { type Caller, dial } from './dial.ts';
 
 const OPEN_TIMEOUT_MS = 15 * SECOND;
 /** Pings find a reader that has vanished while a followed log is quiet. */
 const PING_EVERY_MS = 30 * SECOND;
-const MAX_OPEN_STREAMS = 1000;
 
-let openStreams = 0;
+const shares = new Shares(MAX_STREAMS_PER_HOST);
 
 export interface StreamCall {
   readonly server: URL;
   readonly caller: Caller;
   readonly id: string;
+  readonly request: StreamRequest;
 }
 
 /** Throws to refuse, with a message for the reader. Must end soon after `signal` aborts. */
@@ -34,13 +36,13 @@ export async function serveStream(call: StreamCall, source: StreamSource): Promi
   const gone = new AbortController();
   socket.on('close', () => gone.abort()).on('error', () => gone.abort());
   let pings: NodeJS.Timeout | undefined;
-  const tooMany = ++openStreams > MAX_OPEN_STREAMS;
+  let release: (() => void) | undefined;
   try {
     await once(socket, 'open', { signal: AbortSignal.timeout(OPEN_TIMEOUT_MS) });
     pings = setInterval(() => socket.ping(), PING_EVERY_MS);
     let chunks: AsyncIterable<Uint8Array> | undefined;
     try {
-      if (tooMany) throw new Error(`The host has ${MAX_OPEN_STREAMS} streams open; close some.`);
+      release = takeStream(shares, call.request, 'the host');
       chunks = await source(gone.signal, input);
     } catch (error) {
       const code = error instanceof Refusal ? error.code : undefined;
@@ -54,7 +56,7 @@ export async function serveStream(call: StreamCall, source: StreamSource): Promi
     // Any close but 1000 tells the reader that the stream was cut short.
     socket.terminate();
   } finally {
-    openStreams--;
+    release?.();
     clearInterval(pings);
   }
 }

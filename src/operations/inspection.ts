@@ -15,6 +15,7 @@ import {
   type UsageList,
   usageList,
 } from '../protocol/inspection.ts';
+import { tenantOf } from './access/caller.ts';
 import { type Context, read } from './context.ts';
 import { reachTask } from './tasks.ts';
 
@@ -53,6 +54,7 @@ export async function listProcesses(context: Context, taskId: string): Promise<P
 /** Asks each host once, all at the same time, and gives what has come by the deadline. */
 export async function usageOfTasks(context: Context, ids: readonly string[]): Promise<UsageList> {
   const { cluster, access } = context;
+  const tenant = tenantOf(context.caller);
   const byHost = new Map<string, string[]>();
   await read(cluster, () => {
     for (const id of new Set(ids)) {
@@ -63,7 +65,7 @@ export async function usageOfTasks(context: Context, ids: readonly string[]): Pr
   });
   const ask = async ([host, taskIds]: [string, string[]]): Promise<TaskUsage[]> => {
     const deadline = AbortSignal.timeout(USAGE_DEADLINE_MS);
-    const stream = await access.open(host, { kind: 'usage', taskIds }, deadline);
+    const stream = await access.open(host, { kind: 'usage', taskIds, tenant }, deadline);
     const { usage } = await answerIn(stream, usageList, deadline);
     return usage.filter(({ task }) => taskIds.includes(task));
   };

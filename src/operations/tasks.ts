@@ -127,5 +127,8 @@ export async function reachTask(
       deedOnJob('task.exec', config.job, `${id}: ${JSON.stringify(request.command)}`),
     );
   }
-  return access.open(host, request, patience);
+  // An admin must still get through to a role that has used up its own share.
+  const { role } = config.spec;
+  const tenant = caller.roles.includes(role) ? `the role ${role}` : `${caller.name}, for ${role},`;
+  return access.open(host, { ...request, tenant }, patience);
 }

@@ -145,6 +145,8 @@ export interface Launch {
   readonly ports: readonly number[];
   readonly gpus: readonly number[];
   readonly revocable: boolean;
+  /** The role's own user id, the first of a block of 65,536. */
+  readonly uid?: number;
 }
 
 /** Carried out in the order of the fields. */
@@ -182,7 +184,10 @@ export interface LogRequest {
   readonly follow: boolean;
 }
 
-export type StreamRequest = LogRequest | InspectionRequest;
+export type StreamRequest = (LogRequest | InspectionRequest) & {
+  /** Whose share of the open streams it takes, in words that a refusal can quote. */
+  readonly tenant?: string;
+};
 
 /** The first frame of a stream, as text. After `open` come binary frames, then close code 1000. */
 export const streamOpening = z.discriminatedUnion('type', [
@@ -190,7 +195,7 @@ export const streamOpening = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('refused'),
     message: z.string().max(MAX_STATUS_TEXT),
-    code: z.enum(['conflict', 'not-found', 'forbidden']).catch('conflict'),
+    code: z.enum(['conflict', 'not-found', 'forbidden', 'too-many']).catch('conflict'),
   }),
 ]);
 

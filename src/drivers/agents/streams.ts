@@ -3,7 +3,9 @@ import type { Duplex } from 'node:stream';
 import { createWebSocketStream, type WebSocket } from 'ws';
 import { SECOND } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
+import { Shares } from '../../model/shares.ts';
 import { type StreamRequest, streamOpening } from '../../protocol/agent.ts';
+import { MAX_STREAMS_PER_HOST, takeStream } from '../../protocol/stream-shares.ts';
 import type { Connection } from './connection.ts';
 
 const OPEN_TIMEOUT_MS = 10 * SECOND;
@@ -17,23 +19,21 @@ export class Streams {
     { readonly host: string; arrived(socket: WebSocket): void }
   >();
   readonly #sockets = new Set<WebSocket>();
+  readonly #shares = new Shares(MAX_STREAMS);
+  readonly #sharesOfHosts = new Map<string, Shares>();
 
   open(connection: Connection, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
     const { host } = connection;
     return new Promise((resolve, reject) => {
-      if (this.#expected.size + this.#sockets.size >= MAX_STREAMS) {
-        throw new Refusal(
-          'unavailable',
-          `${MAX_STREAMS} streams are open already; close some first.`,
-        );
-      }
       patience?.throwIfAborted();
+      const release = this.#take(host, request);
       const id = randomUUID();
       let arrived: WebSocket | undefined;
       const giveUp = (refusal: Refusal): void => {
         clearTimeout(timer);
         this.#expected.delete(id);
         arrived?.terminate();
+        release();
         reject(refusal);
       };
       const silence = (): void =>
@@ -45,7 +45,7 @@ export class Streams {
         host,
         arrived: (socket) => {
           arrived = socket;
-          socket.once('close', silence);
+          socket.once('close', release).once('close', silence);
           socket.once('message', (data) => {
             const opening = readOpening((data as Buffer).toString());
             if (opening?.type === 'refused')
@@ -75,6 +75,25 @@ export class Streams {
 
   close(): void {
     for (const socket of this.#sockets) socket.terminate();
+  }
+
+  /** A host's bound is kept here too, which spares it a connection for each refusal. */
+  #take(host: string, request: StreamRequest): () => void {
+    const ofHost = this.#sharesOfHosts.get(host) ?? new Shares(MAX_STREAMS_PER_HOST);
+    const releaseOfHost = takeStream(ofHost, request, `the host ${host}`);
+    let releaseOfAll: () => void;
+    try {
+      releaseOfAll = takeStream(this.#shares, request, 'the server');
+    } catch (error) {
+      releaseOfHost();
+      throw error;
+    }
+    this.#sharesOfHosts.set(host, ofHost);
+    return () => {
+      releaseOfAll();
+      releaseOfHost();
+      if (this.#sharesOfHosts.get(host)?.total === 0) this.#sharesOfHosts.delete(host);
+    };
   }
 }
 

@@ -3,8 +3,10 @@ import { setMaxListeners } from 'node:events';
 import { Duplex, Readable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
 import { Refusal } from '../../model/errors.ts';
+import { Shares } from '../../model/shares.ts';
 import type { StreamRequest } from '../../protocol/agent.ts';
 import { jsonLine, type ProcessList } from '../../protocol/inspection.ts';
+import { takeStream } from '../../protocol/stream-shares.ts';
 import { type Api, hasStatus } from './api.ts';
 import { execIn } from './exec.ts';
 import { logsOf } from './logs.ts';
@@ -18,7 +20,7 @@ export class Inspector {
   readonly #api: Api;
   readonly #calls: PodCalls;
   readonly #cluster: string;
-  #streams = 0;
+  readonly #streams = new Shares(MAX_STREAMS);
 
   constructor(api: Api, calls: PodCalls, cluster: string) {
     this.#api = api;
@@ -27,16 +29,10 @@ export class Inspector {
   }
 
   async open(request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
-    if (this.#streams >= MAX_STREAMS) {
-      throw new Refusal(
-        'unavailable',
-        `${MAX_STREAMS} streams are open already; close some first.`,
-      );
-    }
+    const release = takeStream(this.#streams, request, 'the server');
     const over = new AbortController();
     setMaxListeners(0, over.signal);
-    this.#streams++;
-    over.signal.addEventListener('abort', () => this.#streams--);
+    over.signal.addEventListener('abort', release);
     try {
       const stream = await this.#open(request, over.signal);
       // A reader that wants the error listens too; one that has already gone must not crash the server.
