@@ -4,7 +4,7 @@ import * as fs from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { messageOf, must, Refusal } from '../model/errors.ts';
-import { makeDirectory } from '../operations/directories.ts';
+import { makeDataDirectory, makeDirectory } from '../operations/directories.ts';
 import { bootId, findProcess } from '../runner/processes.ts';
 import { parseJson, replaceFile } from './json-files.ts';
 
@@ -58,6 +58,7 @@ export function usingDataDir<T>({ root }: DataDir, use: () => T): T {
 export function lock({ root }: DataDir): void {
   const claims = join(root, 'agent.lock');
   const ours = must(claimOf(process.pid), 'this process');
+  makeDataDirectory(root);
   makeDirectory(claims);
   fs.writeFileSync(join(claims, ours), '');
   for (const claim of fs.readdirSync(claims).filter((name) => name !== ours)) {

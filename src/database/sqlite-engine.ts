@@ -1,4 +1,6 @@
+import { existsSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { makePrivate } from '../operations/directories.ts';
 
 type Value = string | number | null;
 
@@ -25,6 +27,9 @@ const require = createRequire(import.meta.url);
 export function connect(path: string): Connection {
   const builtIn = process.getBuiltinModule('node:sqlite') as Engine | undefined;
   const { DatabaseSync } = builtIn ?? (require('@photostructure/sqlite') as Engine);
+  // SQLite would make the file readable by all. It gives the files beside it the same mode.
+  if (!existsSync(path)) writeFileSync(path, '', { mode: 0o600, flag: 'a' });
+  for (const suffix of ['', '-wal', '-shm', '-journal']) makePrivate(path + suffix);
   return new DatabaseSync(path);
 }
 

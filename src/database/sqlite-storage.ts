@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { Refusal } from '../model/errors.ts';
-import { makeDirectory } from '../operations/directories.ts';
+import { makeDataDirectory } from '../operations/directories.ts';
 import { TABLE_NAMES } from '../store/database.ts';
 import { BackupTrouble } from './backup-file.ts';
 import { MIGRATIONS, versionAfter } from './migrations.ts';
@@ -70,7 +70,7 @@ export function sqliteStorage(dataDir: string): Storage {
     async replace(next) {
       let held: Connection | undefined;
       const open = (): Connection => {
-        makeDirectory(dataDir);
+        makeDataDirectory(dataDir);
         held = lock(dataDir);
         if (held) return connectForWriting(path);
         throw new Refusal('conflict', 'a server is using it; stop that first');

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { WHOLE_GPU } from '../model/resources.ts';
 import { readFlags } from '../model/schema.ts';
+import { makePrivate } from '../operations/directories.ts';
 import { decodeLaunch } from '../protocol/mesos-executor.ts';
 import type { Runtime } from '../runner/context.ts';
 import type { Report } from '../runner/endings.ts';
@@ -46,6 +47,8 @@ export async function runTask(
 async function runtimeIn(sandbox: string, given: object): Promise<Runtime> {
   const flags = readFlags(userFlags, given);
   const users = await userPolicyOf(flags);
+  // Mesos keeps the executor's output there, which quotes the task's statuses.
+  for (const name of ['stdout', 'stderr']) makePrivate(join(sandbox, name));
   if (users) letTasksThrough(sandbox);
   return {
     users,

@@ -1,5 +1,9 @@
-import { existsSync, mkdirSync, statSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
+
+const GROUP_AND_OTHERS = 0o077;
+const OTHERS_WRITE = 0o002;
+const STICKY = 0o1000;
 
 /** With its parents. Node's own recursive mkdir never returns for a path beneath /proc. */
 export function makeDirectory(path: string, mode = 0o700): void {
@@ -8,5 +12,29 @@ export function makeDirectory(path: string, mode = 0o700): void {
     mkdirSync(path, { mode });
   } catch (error) {
     if (!existsSync(path) || !statSync(path).isDirectory()) throw error;
+  }
+}
+
+/**
+ * One that was there before may hold other things too, so others can go on reading it. But they
+ * must not be able to replace the files in it.
+ */
+export function makeDataDirectory(path: string, mode?: number): void {
+  makeDirectory(path, mode);
+  if (!(statSync(path).mode & STICKY)) withdraw(path, OTHERS_WRITE);
+}
+
+/** Leaves a file, if there is one, to its owner alone. */
+export function makePrivate(path: string): void {
+  withdraw(path, GROUP_AND_OTHERS);
+}
+
+function withdraw(path: string, permissions: number): void {
+  const { mode = 0 } = statSync(path, { throwIfNoEntry: false }) ?? {};
+  try {
+    if (mode & permissions) chmodSync(path, mode & ~permissions);
+  } catch (error) {
+    // Someone else provides it, as with a mounted secret, and has chosen who may read it.
+    if (!['EPERM', 'EROFS'].includes((error as NodeJS.ErrnoException).code!)) throw error;
   }
 }

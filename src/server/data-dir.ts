@@ -12,9 +12,12 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf, Refusal } from '../model/errors.ts';
-import { makeDirectory } from '../operations/directories.ts';
+import { makeDataDirectory, makePrivate } from '../operations/directories.ts';
 
 const MIN_TOKEN_LENGTH = 16;
+
+/** An operator may have put these there, or left them, with any mode. */
+const COPIED_IN = ['admin.token', 'agent.token', 'secrets.key', 'ca.key', 'boreal.db'];
 
 const CAUSES: Readonly<Record<string, string>> = {
   EACCES: 'permission denied',
@@ -38,8 +41,9 @@ function writing<T>(dataDir: string, work: () => T): T {
 
 export function prepareDataDir(dataDir: string): void {
   writing(dataDir, () => {
-    makeDirectory(dataDir);
+    makeDataDirectory(dataDir);
     accessSync(dataDir, constants.R_OK | constants.W_OK | constants.X_OK);
+    for (const name of COPIED_IN) makePrivate(join(dataDir, name));
   });
 }
 

@@ -1,12 +1,14 @@
 import { destination, pino, stdTimeFunctions } from 'pino';
 import type { Log } from '../model/log.ts';
+import { makePrivate } from '../operations/directories.ts';
 import type { Observer } from '../scheduler/observations.ts';
 
 const STDERR = 2;
 
 /** One JSON object to a line. */
 export function createLog(file: string | undefined): Log {
-  const stream = destination({ dest: file ?? STDERR, sync: true });
+  if (file) makePrivate(file);
+  const stream = destination({ dest: file ?? STDERR, sync: true, mode: 0o600 });
   // A full disk or a closed pipe must not stop the scheduler.
   stream.on('error', () => {});
   const formatters = { level: (level: string) => ({ level }) };

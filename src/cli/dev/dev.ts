@@ -6,7 +6,7 @@ import { devRecordPath, removeDevRecord, writeDevRecord } from '../../client/dev
 import { isRefusal } from '../../client/refusals.ts';
 import type { WrittenJob } from '../../jobfile/job-files.ts';
 import { messageOf, Refusal } from '../../model/errors.ts';
-import { makeDirectory } from '../../operations/directories.ts';
+import { makeDataDirectory } from '../../operations/directories.ts';
 import type { Address } from '../../protocol/addresses.ts';
 import { DEFAULT_PORT } from '../../protocol/rest.ts';
 import { type Server, startServer } from '../../server/server.ts';
@@ -35,7 +35,7 @@ async function serve({
   preemptionDelayMs,
 }: DevSettings): Promise<Server> {
   try {
-    makeDirectory(dataDir, 0o755);
+    makeDataDirectory(dataDir, 0o755);
   } catch (error) {
     const mend = 'choose another with --data-dir';
     throw new Refusal('invalid', `Cannot make the data directory (${messageOf(error)}); ${mend}.`);
