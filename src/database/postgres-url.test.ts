@@ -43,7 +43,7 @@ describe.skipIf(!isEquipped && !process.env.CI)(
       const signed = ['-CA', 'ca.crt', '-CAkey', 'ca.key'];
       certify('ca', 'ours');
       certify('other', 'theirs');
-      certify('server', 'db', ...signed, '-addext', 'subjectAltName=DNS:localhost,DNS:db.test');
+      certify('server', '127.0.0.9', ...signed, '-addext', 'subjectAltName=DNS:localhost');
       certify('client', 'certified', ...signed);
       const passwords = 'elsewhere:*:*:*:no\n*:*:postgres:secret:p@ss\\:w/rd+\n';
       writeFileSync(join(dir, 'passwords'), passwords, { mode: 0o600 });
@@ -110,7 +110,7 @@ describe.skipIf(!isEquipped && !process.env.CI)(
       ['anyone@HERE?sslmode=verify-ca', 'anyone tls', { HOME: 'DIR/home' }],
       ['anyone@localhost:PORT/postgres?sslmode=verify-full&sslrootcert=DIR/ca.crt', 'anyone tls'],
       [
-        'anyone@db.test:PORT/postgres?hostaddr=127.0.0.1&sslmode=verify-full',
+        'anyone@127.0.0.9:PORT/postgres?hostaddr=127.0.0.1&sslmode=verify-full',
         'anyone tls',
         { PGSSLROOTCERT: 'DIR/ca.crt' },
       ],

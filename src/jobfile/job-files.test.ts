@@ -164,6 +164,8 @@ describe('mistakes', () => {
     ['env: { A: ~ }\n', /:4: env.A: is null; give a value/],
     ['```\n', /:4: this is a Markdown fence/],
     ['tier:\u00a0preferred\n', /:4: this line holds a no-break space/],
+    ['resources:\n  cpu:\u00a02\n', /:5: this line holds a no-break space/],
+    ['env:\n\u00a0\u00a0A: b\n', /:5: this line holds a no-break space/],
     ['env: [A=b]\n', /:4: env: must be names with values/],
     ['environment: { A: b }\n', /:4: environment: .*variables go in env/],
     ['instances:\n', /:4: instances: must be a whole number/],

@@ -9,6 +9,7 @@ export const MAX_VALUES = 200_000;
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep; flatten it`;
 export const TOO_MANY = `more than ${MAX_VALUES} keys and values, with aliases expanded; split the file`;
 
+export const NO_BREAK_SPACE = 'this line holds a no-break space; type a plain one';
 export const SLASH_COMMENT = 'a comment starts with #, not with a slash';
 
 const TAG = 'a value that starts with ! or & needs quotes';
@@ -26,7 +27,7 @@ const MENDS: Partial<Record<YAMLError['code'], string>> = {
 const PASTED: readonly (readonly [RegExp, string])[] = [
   [/^```/, 'this is a Markdown fence; remove the ``` lines'],
   [/(^|\s)\/[/*]/, SLASH_COMMENT],
-  [/\u00a0/, 'this line holds a no-break space; type a plain one'],
+  [/\u00a0/, NO_BREAK_SPACE],
 ];
 
 function mendFor({ code, message, pos: [offset] }: YAMLError, text: string): string {

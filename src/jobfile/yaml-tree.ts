@@ -17,6 +17,7 @@ import type { Tree } from './tree.ts';
 import {
   MAX_DEPTH,
   MAX_VALUES,
+  NO_BREAK_SPACE,
   parseSyntax,
   SLASH_COMMENT,
   TOO_DEEP,
@@ -27,6 +28,9 @@ import {
 const MAX_EXPANDED_TEXT = 8 * 2 ** 20;
 
 const STANDARD_TAG = 'tag:yaml.org,2002:';
+
+/** To YAML a no-break space is a letter, so a field that is laid out with one is mere text. */
+const PASTED_FIELD = /^\u00a0|^[\w.-]+:\u00a0/;
 
 type Path = Mistake['path'];
 type Collection = Exclude<ParsedNode, Alias | Scalar>;
@@ -63,8 +67,8 @@ class TreeBuilder {
   }
 
   build(node: ParsedNode, path: Path, line = this.lineAt(node.range[0])): Tree {
-    if (path.length > MAX_DEPTH) throw this.beyondLimit(line, TOO_DEEP);
-    if (++this.values > MAX_VALUES) throw this.beyondLimit(line, TOO_MANY);
+    if (path.length > MAX_DEPTH) throw this.fatal(line, TOO_DEEP);
+    if (++this.values > MAX_VALUES) throw this.fatal(line, TOO_MANY);
     const target = this.resolve(node, path, line);
     if (startsWithBang(target)) {
       this.note(line, path, 'a value that starts with ! needs quotes');
@@ -107,8 +111,12 @@ class TreeBuilder {
     return node;
   }
 
-  private scalar({ value, source }: Scalar.Parsed, path: Path, line: number): Tree {
+  private scalar(node: Scalar.Parsed, path: Path, line: number): Tree {
+    const { value, source } = node;
     this.count(source, line);
+    if (isPlain(node) && PASTED_FIELD.test(source)) {
+      throw this.fatal(this.lineAt(node.range[0]), NO_BREAK_SPACE);
+    }
     if (value instanceof Buffer) {
       if (!isUtf8(value)) this.note(line, path, 'this !!binary value is not UTF-8; give text');
       return { kind: 'scalar', line, value: String(value) };
@@ -154,6 +162,7 @@ class TreeBuilder {
     }
     const name = target.source ?? '';
     this.count(name, line);
+    if (isPlain(target) && PASTED_FIELD.test(name)) throw this.fatal(line, NO_BREAK_SPACE);
     if (!isPlain(target) || !/^\/[/*]/.test(name)) return name;
     this.note(line, path, SLASH_COMMENT);
     return undefined;
@@ -162,7 +171,7 @@ class TreeBuilder {
   private count(text: string, line: number): void {
     this.characters += text.length;
     if (this.characters > MAX_EXPANDED_TEXT) {
-      throw this.beyondLimit(line, 'more than 8MiB of text with aliases expanded; split the file');
+      throw this.fatal(line, 'more than 8MiB of text with aliases expanded; split the file');
     }
   }
 
@@ -170,7 +179,7 @@ class TreeBuilder {
     this.noted.push({ file: this.file, line, path, message });
   }
 
-  private beyondLimit(line: number, message: string): Error {
+  private fatal(line: number, message: string): Error {
     return refusalOf([{ file: this.file, line, path: [], message }]);
   }
 }

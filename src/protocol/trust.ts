@@ -7,6 +7,7 @@ import type { Duplex } from 'node:stream';
 import { checkServerIdentity, connect, createSecureContext } from 'node:tls';
 import { SECOND } from '../model/clock.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
+import { textOf } from '../model/text.ts';
 
 /**
  * Every certificate that a cluster's own CA signs has this name. Whoever pins that CA checks it in
@@ -33,7 +34,7 @@ export function trustingOwnCa(ca: string): AgentOptions {
 /** `setting` is what the person typed the path after. */
 export function trustingFile(setting: string, path: string): AgentOptions {
   try {
-    const ca = readFileSync(path, 'utf8');
+    const ca = textOf(readFileSync(path));
     // The context would take any text, and then trust nothing.
     pinOf(new X509Certificate(ca));
     return { secureContext: createSecureContext({ ca }) };

@@ -12,6 +12,7 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf, Refusal } from '../model/errors.ts';
+import { textOf } from '../model/text.ts';
 import { makeDataDirectory, makePrivate } from '../operations/directories.ts';
 
 const MIN_TOKEN_LENGTH = 16;
@@ -58,7 +59,7 @@ export function writeOnce(path: string, make: () => string): string {
       fsyncSync(directory);
       closeSync(directory);
     }
-    return readFileSync(path, 'utf8');
+    return textOf(readFileSync(path));
   });
 }
 

@@ -8,6 +8,7 @@ import { createSecureContext, Server as TlsServer } from 'node:tls';
 import { DAY, SECOND } from '../model/clock.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { Complaint, type Log } from '../model/log.ts';
+import { textOf } from '../model/text.ts';
 import { pinOf, trustingFile, trustingOwnCa } from '../protocol/trust.ts';
 import type { KeyAndCert } from './authority.ts';
 
@@ -27,7 +28,7 @@ export interface Tls {
 
 function readPair(files: { readonly cert: string; readonly key: string }): KeyAndCert {
   try {
-    const pair = { cert: readFileSync(files.cert, 'utf8'), key: readFileSync(files.key, 'utf8') };
+    const pair = { cert: textOf(readFileSync(files.cert)), key: textOf(readFileSync(files.key)) };
     const certificate = new X509Certificate(pair.cert);
     if (!certificate.checkPrivateKey(createPrivateKey(pair.key)))
       throw new Error('they are no pair');
