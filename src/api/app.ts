@@ -21,6 +21,7 @@ import { addDiscoveryRoutes, type GetDiscovery } from './discovery-routes.ts';
 import { addEventRoutes, type GetEvents } from './event-routes.ts';
 import type { Front } from './front.ts';
 import { addGate, type Openings } from './gate.ts';
+import { addIdempotency } from './idempotency.ts';
 import { addInspectionRoutes } from './inspection-routes.ts';
 import { addJobRoutes } from './job-routes.ts';
 import { type LimitSettings, limitConnections } from './limits.ts';
@@ -87,8 +88,10 @@ export async function createApi(options: ApiOptions): Promise<App> {
   app.addContentTypeParser<string>(
     'application/json',
     { parseAs: 'string' },
-    (request, body, done) =>
-      body === '' ? done(null, undefined) : void parseJson(request, body, done),
+    (request, body, done) => {
+      request.bodyText = body;
+      return body === '' ? done(null, undefined) : void parseJson(request, body, done);
+    },
   );
   // The type checker holds replies to their schemas, so they need no second check here.
   app.setSerializerCompiler(() => (data) => JSON.stringify(data));
@@ -101,6 +104,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
   });
   options.front.guard(app, limitConnections(app.server, limits.connections));
   addGate(app, { services, open, limits });
+  addIdempotency(app);
   addRedaction(app, context);
 
   await app.register(swagger, {

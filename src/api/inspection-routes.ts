@@ -72,7 +72,7 @@ export function addInspectionRoutes(app: App, context: GetContext): void {
   app.post(
     '/v1/tasks/:id/exec/:exec/stdin',
     {
-      config: ROLE,
+      config: { ...ROLE, takesKey: false },
       schema: {
         summary: 'Send input to a command',
         description: 'Answers 204 once the command has taken it. Send the next only then.',

@@ -17,6 +17,7 @@ const HTTP_STATUS: Record<RefusalCode, number> = {
   'over-quota': 409,
   'version-mismatch': 412,
   'too-large': 413,
+  'key-reused': 422,
   'too-many': 429,
   unavailable: 503,
 };

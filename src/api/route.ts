@@ -43,10 +43,14 @@ export const ADMIN = { access: 'admin' } as const;
 declare module 'fastify' {
   interface FastifyContextConfig {
     access?: Access;
+    /** False for a write that cannot honour `Idempotency-Key`. */
+    takesKey?: false;
   }
   interface FastifyRequest {
     /** Not set on a public route. */
     caller: Caller;
+    /** A JSON body as it was sent. */
+    bodyText?: string;
   }
 }
 

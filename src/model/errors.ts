@@ -12,6 +12,7 @@ export type RefusalCode =
   | 'conflict'
   | 'version-mismatch'
   | 'over-quota'
+  | 'key-reused'
   | 'too-large'
   | 'too-many'
   | 'unavailable';

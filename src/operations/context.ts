@@ -3,9 +3,10 @@ import type { Job } from '../model/intent.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { AuditLog, Deed } from './access/audit.ts';
-import { authorize, type Caller } from './access/caller.ts';
+import { authorize, type Caller, tenantOf } from './access/caller.ts';
 import type { Grants } from './access/grants.ts';
 import type { Keyring } from './access/keyring.ts';
+import type { Receipts } from './receipts.ts';
 import type { Vault } from './secrets/vault.ts';
 import type { TaskAccess } from './task-access.ts';
 
@@ -13,6 +14,7 @@ export interface Guards {
   readonly keyring: Keyring;
   readonly grants: Grants;
   readonly audit: AuditLog;
+  readonly receipts: Receipts;
   readonly vault: Vault;
 }
 
@@ -63,6 +65,20 @@ export function act<T>(
   });
 }
 
+/** All that a request changes, as one transaction. A repeat under its idempotency key gets the same answer. */
+export function once<T>({ cluster, caller, receipts }: Context, change: () => T): Promise<T> {
+  const { keyed } = caller;
+  return read(cluster, () => {
+    const repeat = keyed && receipts.find<T>(keyed);
+    if (repeat) return repeat.answer;
+    return cluster.store.transact(() => {
+      const answer = change();
+      if (keyed) receipts.keep(keyed, tenantOf(caller), answer);
+      return answer;
+    });
+  });
+}
+
 /** One act, answered once it is durable. */
 export function write<T>(
   context: Context,
@@ -70,15 +86,26 @@ export function write<T>(
   change: () => T,
   detailOf?: (result: T) => string | undefined,
 ): Promise<T> {
-  return read(context.cluster, () => act(context, deed, change, detailOf));
+  return once(context, () => act(context, deed, change, detailOf));
 }
 
-/** For a deed that changes no row. Wait for it, so that nothing is done before it is on record. */
-export function permit({ cluster, caller, audit }: Context, deed: Deed): Promise<void> {
-  return read(cluster, () => {
-    authorizeDeed(caller, deed);
-    cluster.store.transact(() => audit.record(caller, deed));
+/**
+ * For a deed that changes no row. Wait for it, so that nothing is done before it is on record. Its
+ * outcome comes too late for a receipt, so a repeat is refused.
+ */
+export async function permit(context: Context, deed: Deed): Promise<void> {
+  let isRepeat = true;
+  await once(context, () => {
+    authorizeDeed(context.caller, deed);
+    context.audit.record(context.caller, deed);
+    isRepeat = false;
   });
+  if (isRepeat) {
+    throw new Refusal(
+      'conflict',
+      'This request was accepted before, and its answer is not kept; to do it again, use a new Idempotency-Key.',
+    );
+  }
 }
 
 export const noSuchJob = (name: string): Refusal =>

@@ -25,7 +25,7 @@ import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { authorizeComparison, authorizeContent } from './access/grants.ts';
-import { act, type Context, findJob, read, write } from './context.ts';
+import { act, type Context, findJob, once, read, write } from './context.ts';
 import { pageOf, type PageRequest } from './paging.ts';
 import { missingSecrets } from './secrets/secrets.ts';
 import { signed } from './updates.ts';
@@ -150,10 +150,10 @@ export function putJobs(
     const apply = (): Applied => viewOfApplied(cluster, applyAs(context, spec, { only }));
     return act(context, deedOnJob('job.put', jobKeyOf(spec)), apply, detailOfApplied);
   };
-  return read(cluster, () => {
+  return once(context, () => {
     for (const { role } of specs) authorize(caller, { role });
     checkAll(context, specs);
-    return cluster.store.transact(() => specs.map(put));
+    return specs.map(put);
   });
 }
 

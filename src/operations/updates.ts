@@ -20,7 +20,7 @@ import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import * as control from '../scheduler/updates/control.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorizeContent } from './access/grants.ts';
-import { act, type Context, findJob, read } from './context.ts';
+import { act, type Context, findJob, once, read } from './context.ts';
 import { pageOf, type PageRequest } from './paging.ts';
 import { outputFor } from './views.ts';
 
@@ -123,7 +123,7 @@ export function actOnUpdate(
   message?: string,
 ): Promise<UpdateView> {
   const { cluster } = context;
-  return read(cluster, () => {
+  return once(context, () => {
     const update = findUpdate(cluster, id);
     const detail = `update ${id}${message ? `: ${message}` : ''}`;
     const deed = deedOnJob(`update.${action}`, update.job, detail);

@@ -12,6 +12,7 @@ export const DEFAULT_PORT = 8081;
 export const DEFAULT_PAGE_SIZE = 1000;
 const MAX_PAGE_SIZE = 10_000;
 export const MAX_BODY_BYTES = 4 * 2 ** 20;
+export const IDEMPOTENCY_HEADER = 'idempotency-key';
 
 export const count = z.int();
 export const time = z.iso.datetime();

@@ -9,6 +9,7 @@ import { hashSecret } from '../operations/access/hashing.ts';
 import { Keyring } from '../operations/access/keyring.ts';
 import { auditRestore } from '../operations/backups.ts';
 import type { Guards } from '../operations/context.ts';
+import { Receipts } from '../operations/receipts.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import type { ServerConfig } from './config.ts';
 import { type TokenFile, tokenFile } from './data-dir.ts';
@@ -42,7 +43,13 @@ export function startGuards(cluster: Cluster, keys: Keys, config: ServerConfig, 
   const audit = new AuditLog(cluster, config.audit.keep);
   auditRestore(cluster, audit);
   const vault = openVault(cluster, audit, keys.dataDir, keys.secrets);
-  const guards = { keyring, grants: new Grants(cluster.tables.grants), audit, vault };
+  const guards = {
+    keyring,
+    grants: new Grants(cluster.tables.grants),
+    audit,
+    receipts: new Receipts(cluster),
+    vault,
+  };
   admitTokens({ cluster, ...guards }, keys.fileTokens, log);
   return guards;
 }

@@ -1,5 +1,6 @@
 /** In the order of loading: a row may refer to rows of the tables before its own. */
 export const TABLE_NAMES = [
+  'receipts',
   'counters',
   'configs',
   'hosts',

@@ -57,6 +57,7 @@ test('a row of every kind is loaded as it was, and configurations are shared aga
     tables.sessions.put({ key: 1, tokenHash: 'ab', passHash: 'cd', expiresAtMs: 3 });
     tables.notes.put({ key: 1, name: 'framework', text: 'ab' });
     tables.counters.put({ key: 1000, name: 'www/devel/gone', last: 7 });
+    tables.receipts.put({ key: 1, id: 'a', fingerprint: 'b', tenant: 'ci', atMs: 2, sealed: 'c' });
     tables.webhooks.put({ key: 1, name: 'chat', unsent: ['{}'] });
     tables.audit.put({ key: 1, atMs: 2, actor: 'ci', action: 'secret.set', target: 'www/db' });
   });

@@ -45,6 +45,19 @@ export interface Session {
   readonly expiresAtMs: number;
 }
 
+/** The answer to a write that carried an idempotency key. */
+export interface Receipt {
+  readonly key: number;
+  /** A hash of the idempotency key, and one of the request. */
+  readonly id: string;
+  readonly fingerprint: string;
+  /** Whose share of the bound it uses. */
+  readonly tenant: string;
+  readonly atMs: number;
+  /** The answer, encrypted. */
+  readonly sealed: string;
+}
+
 /** What a driver must find again in the next term. */
 export interface Note {
   readonly key: number;
@@ -72,6 +85,7 @@ export interface Tables {
   readonly audit: Table<AuditEntry>;
   readonly sessions: Table<Session>;
   readonly notes: Table<Note>;
+  readonly receipts: Table<Receipt>;
   readonly counters: Table<Counter>;
 }
 
@@ -141,6 +155,7 @@ export function createTables(record: (change: Change) => void): Tables {
     audit: new Table('audit', plainCodec<AuditEntry>(), record),
     sessions: new Table('sessions', plainCodec<Session>(), record),
     notes: new Table('notes', plainCodec<Note>(), record),
+    receipts: new Table('receipts', plainCodec<Receipt>(), record),
     counters: new Table('counters', plainCodec<Counter>(), record),
   };
 }

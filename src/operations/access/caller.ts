@@ -1,6 +1,7 @@
 /** Who asks, and whether they may. */
 import type { Scope } from '../../model/access.ts';
 import { Refusal } from '../../model/errors.ts';
+import type { KeyedRequest } from '../receipts.ts';
 
 export interface Caller {
   /** A token's name. Other callers' are in parentheses, which no token's can be. */
@@ -12,6 +13,8 @@ export interface Caller {
   readonly ended?: AbortSignal;
   /** The other end of the connection. */
   readonly address?: string;
+  /** Present if this request carries an idempotency key. */
+  readonly keyed?: KeyedRequest;
 }
 
 /** Someone without a token, where the operator has opened reads. */
