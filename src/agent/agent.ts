@@ -4,6 +4,7 @@ import { Refusal } from '../model/errors.ts';
 import { formatAmount, RESOURCE_NAMES, type Resources } from '../model/resources.ts';
 import { runningContainers } from '../runner/containers/containers.ts';
 import { removeTree } from '../runner/files.ts';
+import { measureDisksNow } from '../runner/limits.ts';
 import { SYSTEM_PATH } from '../runner/tools.ts';
 import { collectForEver } from './collector.ts';
 import { carryOut } from './commands.ts';
@@ -17,14 +18,18 @@ import {
   saveIdentity,
   usingDataDir,
 } from './data-dir.ts';
+import { watchFreeSpace } from './disk.ts';
+import { Health } from './health.ts';
 import { defaultName, defaultPorts, detectResources } from './host.ts';
 import { HostTasks } from './host-tasks.ts';
 import { sourceFor } from './inspection.ts';
 import { Journal } from './journal.ts';
 import { Link, type LinkedHost } from './link.ts';
+import { followDiskOffer } from './offer.ts';
 import { type AgentOptions, readToken } from './options.ts';
 import { Outbox } from './outbox.ts';
 import { detectRuntime } from './runtime.ts';
+import { checksFor } from './self-tests.ts';
 import { serveStream } from './streams.ts';
 
 export interface Agent {
@@ -37,12 +42,11 @@ export interface Agent {
 /** The agent needs no orderly end: what it has done is in its journal, whenever it stops. */
 export async function startAgent(dataDir: string, options: AgentOptions, say: Say): Promise<Agent> {
   const dir = layoutOf(dataDir);
-  const { identity, journal, resources } = usingDataDir(dir, () => {
+  const { identity, journal } = usingDataDir(dir, () => {
     lock(dir);
     return {
       identity: loadIdentity(dir),
       journal: new Journal(dir.journal),
-      resources: detectResources(options, dir.root, say),
     };
   });
   const name = nameOf(identity, options, dir);
@@ -55,7 +59,20 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   const { attributes, revocableCpu, ports = defaultPorts() } = options;
   const complaints = new Complaints(say);
   const outbox = new Outbox();
-  const { runtime, notes, features } = await detectRuntime(options, dir);
+  const { runtime, notes, features, cache, images } = await detectRuntime(options, dir);
+  let link: Link | undefined;
+  const disk =
+    options.disk ??
+    (await followDiskOffer(dir.root, options, (mib) => {
+      offer = { ...offer, resources: { ...offer.resources, disk: mib } };
+      link?.offerChanged();
+    }));
+  let offer = detectResources(options, disk, say);
+  const health = new Health(checksFor(dir, options, runtime, images !== undefined), (fault) => {
+    say(fault ? `Taking no tasks for now: ${fault}.` : 'Taking tasks again.');
+    link?.faultChanged();
+  });
+  await health.watch();
   const tasks = new HostTasks({
     hostName: name,
     tasksDir: dir.tasks,
@@ -63,24 +80,27 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
     journal,
     outbox,
     complaints,
+    review: (report, spec) => health.review(report, spec),
   });
   const retention = { keepMs: options.keepEnded, minFreeMib: options.minFreeDisk };
-  void collectForEver(tasks, dir.root, retention);
+  void collectForEver(tasks, cache, dir.root, retention);
+  void watchFreeSpace(dir.root, measureDisksNow);
   // Held back until the first welcome, so that an agent that is refused says only why.
   const unsaid = [...notes];
 
-  let link: Link;
   const welcomed = new Promise<void>((resolve, reject) => {
     const host: LinkedHost = {
       caller,
       outbox,
       membership: identity.membership,
+      fault: () => health.fault,
       describe: (localAddress) => ({
         host: {
           name,
           address: options.address ?? localAddress,
           attributes: { ...attributes, host: [name] },
-          resources,
+          ...offer,
+          fault: health.fault,
           revocableCpu,
           ports,
           notes,
@@ -94,19 +114,21 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
         }
         complaints.troubleIsOver();
         for (const note of unsaid.splice(0)) say(note);
-        say(`Connected to ${server.origin} as ${name} (${listed(resources, tasks.live.size)}).`);
+        say(
+          `Connected to ${server.origin} as ${name} (${listed(offer.resources, tasks.live.size)}).`,
+        );
         resolve();
       },
       troubled({ kind, message }): void {
         if (kind === 'unreachable' || host.membership) {
           return complaints.make(`${message} Still trying; tasks are left running.`);
         }
-        link.close();
+        link?.close();
         reject(new Refusal('forbidden', message));
       },
       obey: (commands) => carryOut(commands, tasks, outbox),
       stream: (server, id, request) =>
-        void serveStream({ server, caller, id, request }, sourceFor(request, tasks)),
+        void serveStream({ server, caller, id, request }, sourceFor(request, tasks, images)),
     };
     link = new Link(options.servers, host);
     link.open();
@@ -115,7 +137,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   return {
     welcomed,
     stopTasks(): Promise<void> {
-      link.close();
+      link?.close();
       return tasks.stopAll();
     },
   };

@@ -3,6 +3,8 @@ import { constants, existsSync, readFileSync, statfsSync, type Stats, statSync }
 import { join, resolve } from 'node:path';
 import { CONTAINERS, volumeFeatures } from '../model/containers.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
+import { MIB } from '../model/units.ts';
+import { liesOutsideJob } from '../runner/causes.ts';
 import { runningContainers } from '../runner/containers/containers.ts';
 import { Images } from '../runner/containers/images.ts';
 import type { Extension } from '../runner/context.ts';
@@ -10,27 +12,45 @@ import { fetchingArtifacts } from '../runner/fetching/artifacts.ts';
 import { Cache } from '../runner/fetching/cache.ts';
 import { TOOLS_ENV } from '../runner/tools.ts';
 import type { DataDir } from './data-dir.ts';
+import { diskAt } from './disk.ts';
 import { parseJson } from './json-files.ts';
+import { MAX_USUAL_CACHE_MIB, usualCacheMib } from './offer.ts';
 import type { AgentOptions } from './options.ts';
+import { tryContainers } from './self-tests.ts';
 
 const CONTAINER_TOOLS = ['runc', 'skopeo', 'umoci', 'unshare', 'nsenter', 'mount'];
 const OVERLAYFS_MAGIC = 0x794c7630;
 
-export function detectExtensions(
+export interface HostExtensions {
+  readonly extensions: Extension[];
+  readonly features: string[];
+  readonly cache: Cache;
+  /** Absent if the host cannot run them. */
+  readonly images?: Images;
+}
+
+export async function detectExtensions(
   options: AgentOptions,
   dir: DataDir,
   hasCgroups: boolean,
   notes: string[],
-): { extensions: Extension[]; features: string[] } {
-  const cache = new Cache(dir.cache, options.cacheSize * 2 ** 20);
+): Promise<HostExtensions> {
+  const { cacheSize, insecureRegistry: insecure } = options;
+  const cache = new Cache(dir.cache, (cacheSize ?? usualCacheMib(await diskAt(dir.root))) * MIB);
   const authFile = options.registryAuth && checkedAuthFile(options.registryAuth);
-  const images = new Images(cache, { authFile, insecure: options.insecureRegistry });
-  const lack = lackForContainers(dir, hasCgroups);
+  const images = new Images(
+    cache,
+    { authFile, insecure },
+    (cacheSize ?? MAX_USUAL_CACHE_MIB) * MIB,
+  );
+  const lack = lackForContainers(dir, hasCgroups) ?? (await lackInRuntime(dir));
   notes.push(lack ? `Images cannot run here: that takes ${lack}.` : 'Images run through runc.');
   const host = lack ? undefined : { images, volumes: options.allowVolume };
   return {
     extensions: [fetchingArtifacts(cache), runningContainers(host)],
     features: host ? [CONTAINERS, ...volumeFeatures(host.volumes)] : [],
+    cache,
+    images: host?.images,
   };
 }
 
@@ -42,6 +62,12 @@ function lackForContainers(dir: DataDir, hasCgroups: boolean): string | undefine
     (tool) => !TOOLS_ENV.PATH.split(':').some((each) => existsSync(join(each, tool))),
   );
   return missing.length > 0 ? `installing ${missing.join(', ')}` : undefined;
+}
+
+/** A full disk is no lack: it keeps all tasks away, and only for as long as it lasts. */
+async function lackInRuntime(dir: DataDir): Promise<string | undefined> {
+  const cause = await tryContainers(dir.root);
+  return cause && !liesOutsideJob(cause) ? `a runtime that works (${cause})` : undefined;
 }
 
 function checkedAuthFile(path: string): string {

@@ -3,7 +3,7 @@ import { messageOf, must, Refusal } from '../model/errors.ts';
 import type { HeldTask } from '../model/host.ts';
 import type { TaskSpec } from '../model/job.ts';
 import type { SecretValues } from '../model/secrets.ts';
-import type { StatusUpdate } from '../model/status.ts';
+import { REASON_DISK, type StatusUpdate } from '../model/status.ts';
 import type { Launch, LogRequest } from '../protocol/agent.ts';
 import type { ProcessList } from '../protocol/inspection.ts';
 import type { Checkpoint } from '../runner/checkpoint.ts';
@@ -29,6 +29,8 @@ export interface HostTasksParts {
   readonly journal: Journal;
   readonly outbox: Outbox;
   readonly complaints: Complaints;
+  /** Has the last word on how a task that this agent started has ended. */
+  readonly review?: (report: Report, spec: TaskSpec) => Promise<Report>;
   readonly maxEnded?: number;
 }
 
@@ -85,7 +87,10 @@ export class HostTasks implements Tasks, Collectable {
     const checkpoint = {};
     const host = this.#parts.hostName;
     const assignment = { taskId, instance, host, spec, ports, gpus, revocable, uid };
-    this.#track(taskId, checkpoint, (runner) => runner.start(assignment, secrets));
+    this.#track(taskId, checkpoint, async (runner) => {
+      const report = await runner.start(assignment, secrets);
+      return this.#parts.review?.(report, spec) ?? report;
+    });
     this.#note({ taskId, live: { footprint, checkpoint }, statuses: [], settled: true });
   }
 
@@ -155,6 +160,16 @@ export class HostTasks implements Tasks, Collectable {
     if (record) this.#note({ ...record, collected: true });
   }
 
+  async removeOverruns(): Promise<void> {
+    const overran = [...this.#forgettable].filter((taskId) => {
+      const { statuses, collected } = this.#recordOf(taskId);
+      return !collected && statuses.at(-1)?.reason === REASON_DISK;
+    });
+    for (const taskId of overran) {
+      await removeTree(filesOf(this.#parts.tasksDir, taskId).sandbox).catch(() => {});
+    }
+  }
+
   #track(taskId: string, from: Checkpoint, run: (runner: TaskRunner) => Promise<Report>): void {
     const { tasksDir, runtime } = this.#parts;
     const runner = new TaskRunner(filesOf(tasksDir, taskId), runtime, from, {
@@ -167,7 +182,7 @@ export class HostTasks implements Tasks, Collectable {
         const record = this.#recordOf(taskId);
         const { state, ready, message } = record.statuses.at(-1) ?? {};
         const same = state === report.state && ready === report.ready && message === report.message;
-        if (!same) this.#report(record, report);
+        if (!same || report.imageDigest) this.#report(record, report);
       },
     });
     const ended = run(runner).then((report) => {

@@ -1,14 +1,16 @@
 /** What this machine has to offer, where the operator did not say. */
 import { spawnSync } from 'node:child_process';
-import { readFileSync, statfsSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { availableParallelism, hostname, totalmem } from 'node:os';
 import { dirname, join } from 'node:path';
 import { SECOND } from '../model/clock.ts';
+import type { HostFacts } from '../model/host.ts';
 import type { Range } from '../model/ranges.ts';
-import { type Resources, WHOLE_GPU } from '../model/resources.ts';
+import { WHOLE_GPU } from '../model/resources.ts';
 import { MIB } from '../model/units.ts';
 import { MAX_GPUS } from '../protocol/agent.ts';
 import type { Say } from './complaints.ts';
+import { memoryOffer } from './offer.ts';
 import type { AgentOptions } from './options.ts';
 
 const USUAL_PORTS: Range = { first: 20_000, last: 29_999 };
@@ -20,18 +22,16 @@ export function defaultName(): string {
   return plain.replace(/^[_.-]+/, '') || 'localhost';
 }
 
-export function detectResources(options: AgentOptions, dataDir: string, say: Say): Resources {
+export function detectResources(
+  options: AgentOptions,
+  disk: number,
+  say: Say,
+): Pick<HostFacts, 'resources' | 'places'> {
   const memory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  // The size and not the free space, which our own tasks use up: the figure must not shrink
-  // under them when the agent restarts.
-  const { blocks, bfree, bavail, bsize } = statfsSync(dataDir);
-  const disk = (blocks - (bfree - bavail)) * bsize;
-  return {
-    cpu: options.cpu ?? Math.min(availableParallelism() * 1000, cpuQuota()),
-    ram: options.ram ?? Math.floor(memory / MIB),
-    disk: options.disk ?? Math.floor(disk / MIB),
-    gpu: options.gpu ?? countGpus(say) * WHOLE_GPU,
-  };
+  const { ram, places } =
+    options.ram === undefined ? memoryOffer(memory / MIB) : { ram: options.ram, places: undefined };
+  const cpu = options.cpu ?? Math.min(availableParallelism() * 1000, cpuQuota());
+  return { resources: { cpu, ram, disk, gpu: options.gpu ?? countGpus(say) * WHOLE_GPU }, places };
 }
 
 function countGpus(say: Say): number {

@@ -4,10 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal } from '../model/errors.ts';
 import type { StreamRequest } from '../protocol/agent.ts';
 import { jsonLine, type TaskUsage } from '../protocol/inspection.ts';
+import type { Images } from '../runner/containers/images.ts';
 import type { LiveTask } from '../runner/live-task.ts';
 import { listSandbox, readSandboxFile } from '../runner/sandbox.ts';
 import { execIn } from './exec.ts';
 import type { HostTasks } from './host-tasks.ts';
+import { lookUpImage } from './image-lookup.ts';
 import type { StreamSource } from './streams.ts';
 
 /** Whole periods of the kernel's CPU quota, or a capped task would seem to pass its cap. */
@@ -15,7 +17,7 @@ const CPU_SAMPLE_MS = 200;
 
 const oneLine = (value: unknown): AsyncIterable<Uint8Array> => Readable.from([jsonLine(value)]);
 
-export function sourceFor(request: StreamRequest, tasks: HostTasks): StreamSource {
+export function sourceFor(request: StreamRequest, tasks: HostTasks, images?: Images): StreamSource {
   const running = (taskId: string): LiveTask | undefined => tasks.live.get(taskId)?.runner.live;
   return async (signal, input) => {
     switch (request.kind) {
@@ -37,6 +39,9 @@ export function sourceFor(request: StreamRequest, tasks: HostTasks): StreamSourc
         const usage = await Promise.all(found.map((task) => usageOf(task).catch(() => [])));
         return oneLine({ usage: usage.flat() });
       }
+      case 'image':
+        if (images) return oneLine(await lookUpImage(request, images, tasks, signal));
+        throw new Refusal('conflict', 'The host cannot run images.');
       default:
         throw new Refusal('conflict', "The host's agent is too old for this; upgrade it.");
     }

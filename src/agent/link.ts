@@ -48,6 +48,8 @@ export interface LinkedHost {
   readonly outbox: Outbox;
   /** Kept up to date by the link. Absent until the host has enrolled. */
   membership: Membership | undefined;
+  /** Why it cannot start tasks, if it cannot. */
+  fault?(): string | undefined;
   /** `address` is the one from which the server was reached. */
   describe(address: string): { host: HostFacts; tasks: HeldTask[] };
   /** Called before any command is obeyed. If it throws, none is. */
@@ -82,6 +84,9 @@ export class Link {
   #retryMs = 0;
   #silentBeats = 0;
   #closed = false;
+  #sayHello = (): void => {};
+  /** The host has changed since the last hello. */
+  #isHelloStale = false;
 
   constructor(servers: readonly URL[], host: LinkedHost, admit: Admit = (attempt) => attempt()) {
     this.#servers = servers;
@@ -96,6 +101,17 @@ export class Link {
   close(): void {
     this.#closed = true;
     this.#hangUp();
+  }
+
+  /** At once, so that the server hears of a fault before it hears of the tasks that met it. */
+  faultChanged(): void {
+    if (this.#socket && !this.#endAttempt) this.#sendHeartbeat();
+    else this.#isHelloStale = true;
+  }
+
+  offerChanged(): void {
+    this.#isHelloStale = true;
+    if (this.#socket && !this.#endAttempt) this.#sayHello();
   }
 
   get #server(): URL {
@@ -121,14 +137,16 @@ export class Link {
           "give --token-file a copy of agent.token from the server's data directory.",
       );
     });
-    socket.once('open', () =>
+    this.#sayHello = () => {
+      this.#isHelloStale = false;
       this.#send({
         type: 'hello',
         protocol: { min: PROTOCOL, max: PROTOCOL },
         cluster: this.#host.membership?.cluster,
         ...this.#host.describe(address),
-      }),
-    );
+      });
+    };
+    socket.once('open', this.#sayHello);
     socket.on('message', (data) => this.#receive(socket, data));
     socket.on('error', (error: NodeJS.ErrnoException) =>
       /CERT|SIGNATURE/.test(error.code ?? '')
@@ -180,6 +198,7 @@ export class Link {
     this.#host.welcomed({ cluster, epoch }, this.#server);
     this.#host.membership = { cluster, epoch };
     this.#settleAttempt();
+    if (this.#isHelloStale) this.#sayHello();
     this.#host.outbox.connect((statuses) => this.#send(statuses));
     const phaseMs = (Math.floor(Math.random() * BEAT_PHASES) * heartbeatMs) / BEAT_PHASES;
     const beatNext = (leastMs: number): void => {
@@ -198,9 +217,13 @@ export class Link {
     if (this.#silentBeats++ >= MISSED_HEARTBEATS) return this.#lose(socket, 'it fell silent');
     // Not at the welcome: a server that welcomes and then hangs up must not be dialled in a spin.
     this.#retryMs = 0;
-    this.#send({ type: 'heartbeat' });
+    this.#sendHeartbeat();
     this.#awaitAnswer(socket);
     if (socket.bufferedAmount === 0) this.#host.outbox.beat();
+  }
+
+  #sendHeartbeat(): void {
+    this.#send({ type: 'heartbeat', fault: this.#host.fault?.() });
   }
 
   #awaitAnswer(socket: WebSocket): void {

@@ -78,7 +78,7 @@ const flagsSchema = z.object({
     .default(4096),
   keepEnded: duration.prefault('7d'),
   minFreeDisk: size.optional(),
-  cacheSize: size.prefault('20GiB'),
+  cacheSize: size.optional(),
   secretsDir: absolutePath.optional(),
   registryAuth: z.string().optional(),
   insecureRegistry: z

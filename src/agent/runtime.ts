@@ -10,16 +10,15 @@ import { DEFAULT_SECRETS_DIR, isInMemory } from '../runner/secrets.ts';
 import { letTasksThrough, userPolicyOf } from '../runner/user-flags.ts';
 import { ownUserName, type UserPolicy } from '../runner/users.ts';
 import { type DataDir, usingDataDir } from './data-dir.ts';
-import { detectExtensions } from './extensions.ts';
+import { detectExtensions, type HostExtensions } from './extensions.ts';
 import type { AgentOptions } from './options.ts';
 
 const OTHERS_READ = 0o004;
 const OTHERS_ENTER = 0o001;
 
-export interface HostRuntime {
+export interface HostRuntime extends Omit<HostExtensions, 'extensions'> {
   readonly runtime: Runtime;
   readonly notes: readonly string[];
-  readonly features: readonly string[];
 }
 
 export async function detectRuntime(options: AgentOptions, dir: DataDir): Promise<HostRuntime> {
@@ -27,12 +26,17 @@ export async function detectRuntime(options: AgentOptions, dir: DataDir): Promis
   const users = await userPolicy(options, dir, notes);
   const cgroups = cgroupHost(options, notes);
   if (!hasGnuSplit()) notes.push('Logs are rotated with dd, which is slow; install GNU coreutils.');
-  const { extensions, features } = detectExtensions(options, dir, cgroups !== undefined, notes);
+  const { extensions, ...abilities } = await detectExtensions(
+    options,
+    dir,
+    cgroups !== undefined,
+    notes,
+  );
   const secretsParent = placeForSecrets(options.secretsDir, notes);
   return {
     runtime: { users, cgroups, secretsParent, path: options.taskPath, extensions },
     notes,
-    features,
+    ...abilities,
   };
 }
 

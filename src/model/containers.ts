@@ -16,6 +16,8 @@ export const image = z
   .max(512, { error: 'is longer than 512 characters', abort: true })
   .regex(IMAGE, 'write it like nginx:1.27 or registry.example.com/team/app@sha256:...');
 
+export const imageDigest = z.string().regex(/^sha256:[\da-f]{64}$/);
+
 export interface ImageName {
   readonly repository: string;
   readonly tag: string;
@@ -26,6 +28,10 @@ export function parseImage(name: string): ImageName {
   const { repository = name, tag = 'latest', digest } = IMAGE.exec(name)?.groups ?? {};
   return { repository, tag, digest };
 }
+
+/** `repo:tag@sha256:...` runs the digest, and still says where that came from. */
+export const pinnedTo = (name: string, digest: string): string => `${name}@${digest}`;
+export const withoutDigest = (name: string): string => name.replace(/@.*/, '');
 
 const volume = fields(
   {

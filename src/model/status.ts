@@ -60,6 +60,8 @@ export interface StatusUpdate {
   readonly takenPorts?: readonly number[];
   /** With `TASK_RUNNING`: whether the readiness check passes, if there is one. */
   readonly ready?: boolean;
+  /** The digest of the image that the task runs. It need be said only once. */
+  readonly imageDigest?: string;
 }
 
 export const REASON_MEMORY = 'REASON_CONTAINER_LIMITATION_MEMORY';

@@ -8,6 +8,7 @@
  */
 import { z } from 'zod';
 import { attributeName, attributeValue } from '../model/constraints.ts';
+import { imageDigest } from '../model/containers.ts';
 import type { TaskSpec } from '../model/job.ts';
 import { WHOLE_GPU } from '../model/resources.ts';
 import type { SecretValues } from '../model/secrets.ts';
@@ -56,6 +57,9 @@ const resources = z.object({
   gpu: amount.max(MAX_GPUS * WHOLE_GPU),
 });
 
+/** Why the host cannot start tasks. Absent if it can. */
+const fault = z.string().min(1).max(MAX_STATUS_TEXT).optional();
+
 export const hostFacts = z.object({
   name: hostName,
   address: z.string().regex(/^[\w.:%-]{1,253}$/, 'an address is a host name or an IP address'),
@@ -68,12 +72,15 @@ export const hostFacts = z.object({
   resources: resources.refine(({ gpu }) => gpu % WHOLE_GPU === 0, 'a host has whole GPUs'),
   revocableCpu: amount,
   ports: z.object({ first: port, last: port }).refine(({ first, last }) => first <= last),
+  places: amount.optional(),
+  fault,
   /** Sentences for people: how limits are enforced, and as whom tasks run. */
   notes: z.array(z.string().max(MAX_STATUS_TEXT)).max(16).optional(),
   /** What the host can do that not every host can, such as `containers`. */
   features: z.array(z.string().max(2048)).max(256).optional(),
 });
 
+/** Sent again on the same connection when what the host offers has changed. */
 const hello = z.object({
   type: z.literal('hello'),
   protocol: z.object({ min: z.int(), max: z.int() }).optional(),
@@ -121,6 +128,7 @@ export const statusUpdate = z.object({
    * this or its `message` changes, and each replaces both.
    */
   ready: z.boolean().optional(),
+  imageDigest: imageDigest.optional(),
 });
 
 export const agentMessage = z.discriminatedUnion('type', [
@@ -129,8 +137,8 @@ export const agentMessage = z.discriminatedUnion('type', [
     type: z.literal('statuses'),
     updates: z.array(z.unknown()).max(MAX_UPDATES_PER_MESSAGE),
   }),
-  /** Sent every `heartbeatMs`. The server answers each with one of its own. */
-  z.object({ type: z.literal('heartbeat') }),
+  /** Sent every `heartbeatMs`, and when `fault` changes. The server answers each with one of its own. */
+  z.object({ type: z.literal('heartbeat'), fault }),
 ]);
 
 export type AgentMessage = z.infer<typeof agentMessage>;
@@ -184,7 +192,23 @@ export interface LogRequest {
   readonly follow: boolean;
 }
 
-export type StreamRequest = (LogRequest | InspectionRequest) & {
+/** Asks what the registry has under a tag now. The answer is one line, an `imageLookup`. */
+export interface ImageRequest {
+  readonly kind: 'image';
+  readonly image: string;
+  /** A task of that tag on this host, whose digest the server does not know. */
+  readonly taskId?: string;
+}
+
+export const imageLookup = z.union([
+  /** `moved`: the task that was named runs another digest. */
+  z.object({ digest: imageDigest, moved: z.boolean().optional() }),
+  z.object({ failure: z.string().max(MAX_STATUS_TEXT) }),
+]);
+
+export type ImageLookup = z.infer<typeof imageLookup>;
+
+export type StreamRequest = (LogRequest | InspectionRequest | ImageRequest) & {
   /** Whose share of the open streams it takes, in words that a refusal can quote. */
   readonly tenant?: string;
 };

@@ -3,6 +3,7 @@ import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from 'no
 import { portVariable } from '../model/job-fields.ts';
 import { jobKeyOf, type TaskSpec } from '../model/job.ts';
 import { processesOf, TEMPLATE } from '../model/processes.ts';
+import type { StatusUpdate } from '../model/status.ts';
 import { type Cgroup, type CgroupHost, cgroupFor } from './cgroups.ts';
 import { processDir, shortHash, type TaskFiles } from './files.ts';
 import { newSecretsDir, secretVariables } from './secrets.ts';
@@ -52,10 +53,13 @@ export interface TaskCommand {
   readonly id: string;
 }
 
+/** What the server is to know of a task's preparation. */
+export type Prepared = Pick<StatusUpdate, 'imageDigest'>;
+
 /** Adds to how tasks are run. It keeps no state but in `files.root`, as the agent may restart. */
 export interface Extension {
   /** Before the first process. What it throws fails the task; `signal` aborts on a stop. */
-  prepare?(context: TaskContext, signal: AbortSignal): Promise<void>;
+  prepare?(context: TaskContext, signal: AbortSignal): Promise<Prepared | void>;
   /** Another way to run a process or a one-off command, or undefined to leave it to the host. */
   invoke?(context: TaskContext, command: TaskCommand): Invocation | undefined;
   /** Once every process is gone, even if `prepare` did not finish. May be repeated. */

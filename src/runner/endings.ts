@@ -1,14 +1,21 @@
 /** How the end of a task is put into words. */
 import { constants } from 'node:os';
 import { messageOf } from '../model/errors.ts';
-import { REASON_DISK, REASON_MEMORY, type StatusUpdate } from '../model/status.ts';
+import {
+  REASON_DISK,
+  REASON_FALSE_START,
+  REASON_MEMORY,
+  type StatusUpdate,
+} from '../model/status.ts';
 import { formatDuration, formatSize } from '../model/units.ts';
+import { liesOutsideJob } from './causes.ts';
 import type { Outcome } from './run.ts';
 
 /** A status, before it is given its task and time. */
 export type Report = Omit<StatusUpdate, 'taskId' | 'delivery' | 'atMs'>;
 
 const SIGNAL_BASE = 128;
+export const COULD_NOT_START = 'Could not start: ';
 
 export function endingOf(outcome: Outcome): Report {
   switch (outcome.kind) {
@@ -31,14 +38,22 @@ export function endingOf(outcome: Outcome): Report {
         message: outcome.forced ? 'It outlasted stop.grace, so it got SIGKILL.' : undefined,
       };
     case 'never-started':
-      return couldNotStart(outcome.cause ?? "the host's disk may be full");
+      return outcome.cause === undefined
+        ? falseStart("the host's disk may be full")
+        : couldNotStart(outcome.cause);
     case 'vanished':
       return { state: 'TASK_LOST', message: 'Its processes vanished and left no exit code.' };
   }
 }
 
 export function couldNotStart(cause: unknown): Report {
-  return { state: 'TASK_FAILED', message: `Could not start: ${causeOf(cause)}.` };
+  const report = { state: 'TASK_FAILED', message: `${COULD_NOT_START}${causeOf(cause)}.` };
+  return liesOutsideJob(cause) ? { ...report, reason: REASON_FALSE_START } : report;
+}
+
+/** For a cause that is known not to be the job's. */
+export function falseStart(cause: string): Report {
+  return { ...couldNotStart(cause), reason: REASON_FALSE_START };
 }
 
 export function causeOf(error: unknown): string {

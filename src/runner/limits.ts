@@ -8,6 +8,7 @@ import { capCpu, ranOutOfMemory, usageOfCgroup } from './cgroups.ts';
 import type { TaskContext } from './context.ts';
 import { overLimit, type Report } from './endings.ts';
 import { containerDir } from './files.ts';
+import { shrinkLogs } from './log-share.ts';
 import { diskBytes, type ProcessUsage, usageOfProcesses } from './measure.ts';
 import type { Process } from './processes.ts';
 
@@ -28,6 +29,7 @@ class Rounds {
   readonly #looks = new Set<() => Promise<void>>();
   readonly #maxRestMs: number;
   #going = false;
+  #hurried = new AbortController();
 
   constructor(maxRestMs: number) {
     this.#maxRestMs = maxRestMs;
@@ -40,10 +42,16 @@ class Rounds {
     if (!this.#going) void this.#go();
   }
 
+  /** Cuts the present rest short, or the next if a round is under way. */
+  hurry(): void {
+    this.#hurried.abort();
+  }
+
   async #go(): Promise<void> {
     this.#going = true;
     for (let restMs = SECOND; this.#looks.size > 0; ) {
-      await sleep(restMs, undefined, { ref: false });
+      await sleep(restMs, undefined, { ref: false, signal: this.#hurried.signal }).catch(() => {});
+      this.#hurried = new AbortController();
       const beganMs = performance.now();
       // A look that fails is made again in the next round.
       await Promise.allSettled(Array.from(this.#looks, (look) => look()));
@@ -58,6 +66,9 @@ const memoryRounds = new Rounds(5 * SECOND);
 const diskRounds = new Rounds(MINUTE);
 const walks = pLimit(WALKS_AT_ONCE);
 
+/** For when the host's disk is filling fast. */
+export const measureDisksNow = (): void => diskRounds.hurry();
+
 export class Limits {
   readonly #context: TaskContext;
   readonly #members: () => Promise<Process[]>;
@@ -71,6 +82,7 @@ export class Limits {
   watch(passed: (report: Report) => Promise<void>, until: AbortSignal): void {
     const { task, cgroup, capsCpu } = this.#context;
     const { cpu, disk } = task.spec.resources;
+    const mostLogsMib = task.spec.logs?.max ?? disk / 4;
     const ram = memoryLimitOf(task.spec.resources);
     if (cgroup && capsCpu) setTimeout(() => capCpu(cgroup, cpu), UNCAPPED_MS).unref();
     memoryRounds.join(async () => {
@@ -84,7 +96,9 @@ export class Limits {
         const layer = task.spec.image ? await diskBytes(containerDir(files), disk * MIB) : 0;
         return layer + (await diskBytes(files.sandbox, disk * MIB));
       });
-      if (this.#diskBytes > disk * MIB) await passed(overLimit('disk', disk));
+      const leftBytes = disk * MIB - this.#diskBytes;
+      if (leftBytes < 0) await passed(overLimit('disk', disk));
+      else if (leftBytes < mostLogsMib * MIB) shrinkLogs(this.#context, leftBytes);
     }, until);
   }
 

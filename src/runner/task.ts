@@ -88,7 +88,8 @@ export class TaskRunner {
     }
     for (const extension of extensions) {
       signal.throwIfAborted();
-      await extension.prepare?.(context, signal);
+      const prepared = await extension.prepare?.(context, signal);
+      if (prepared) this.#checkpointer.progress({ state: 'TASK_STARTING', ...prepared });
     }
   }
 

@@ -49,8 +49,8 @@ export function addAgentCommand(program: Command): void {
       another,
     )
     .option('--cpu <cores>', 'the cores to offer (default: all)')
-    .option('--ram <size>', 'the memory to offer (default: all)')
-    .option('--disk <size>', "the disk to offer (default: the data directory's file system)")
+    .option('--ram <size>', 'the memory to offer (default: what the system leaves)')
+    .option('--disk <size>', 'the disk to offer (default: what others and the cache leave)')
     .option('--gpu <count>', 'the GPUs to offer (default: those that nvidia-smi lists)')
     .option('--revocable-cpu <cores>', 'further cores to offer to revocable tasks alone')
     .option('--address <ip>', 'where tasks are reached (default: the one that reaches the server)')
@@ -65,7 +65,10 @@ export function addAgentCommand(program: Command): void {
     .option('--parent-cgroup <path>', "make tasks' cgroups beneath this one (default: the agent's)")
     .option('--keep-ended <duration>', "how long to keep an ended task's files (default: 7d)")
     .option('--min-free-disk <size>', 'remove them sooner below this (default: 10%, up to 5GiB)')
-    .option('--cache-size <size>', 'the disk for cached images and artifacts (default: 20GiB)')
+    .option(
+      '--cache-size <size>',
+      'the disk for cached images and artifacts (default: 20%, up to 20GiB)',
+    )
     .option('--secrets-dir <dir>', "a tmpfs for running tasks' secrets (default: /dev/shm)")
     .option('--registry-auth <file>', 'credentials for registries, as `skopeo login` writes them')
     .option('--insecure-registry <host:port>', 'pull from it without TLS; may be repeated', another)

@@ -10,7 +10,7 @@ export function addDevCommand(program: Command): void {
     .option('--listen <host:port>', 'a loopback address (default: 127.0.0.1:8081, or a free port)')
     .option('--dns-listen <host:port>', 'a loopback address for DNS (default: a free port)')
     .option('--cpu <cores>', 'the cores to offer (default: all)')
-    .option('--ram <size>', 'the memory to offer (default: all)')
+    .option('--ram <size>', 'the memory to offer (default: what the system leaves)')
     .option('--revocable-cpu <cores>', 'further cores to offer to revocable tasks alone')
     .option('--preemption-delay <duration>', 'how long a task waits before it preempts', '1s')
     .option('--json', 'print the address, then the result of the files, as lines of JSON')

@@ -39,6 +39,7 @@ async function setUp({ hostTimeoutMs = 600_000 } = {}) {
     }),
     hostDown: vi.fn(),
     statuses: vi.fn(() => true),
+    hostFault: vi.fn(),
     malformedStatus: vi.fn(),
   };
   const revocation = new AbortController();

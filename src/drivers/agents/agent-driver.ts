@@ -163,8 +163,10 @@ export class AgentDriver implements ClusterDriver {
       if (!message) return;
       if (message.type === 'hello') this.#greet(scheduler, connection, papers, message);
       else if (this.#hosts.get(connection.host) !== connection) connection.socket.terminate();
-      else if (message.type === 'heartbeat') connection.send({ type: 'heartbeat' });
-      else this.#takeStatuses(scheduler, connection, message.updates);
+      else if (message.type === 'heartbeat') {
+        scheduler.listener.hostFault(connection.host, message.fault);
+        connection.send({ type: 'heartbeat' });
+      } else this.#takeStatuses(scheduler, connection, message.updates);
     } catch (error) {
       connection.refuse(`The server could not accept the agent's message: ${messageOf(error)}`);
     }

@@ -50,6 +50,7 @@ export class Inspector {
 
   async #open(request: StreamRequest, signal: AbortSignal): Promise<Duplex> {
     if (request.kind === 'usage') return answer({ usage: [] });
+    if (request.kind === 'image') throw new Refusal('conflict', 'Kubernetes looks no tag up.');
     if (request.kind === 'listing' || request.kind === 'file') {
       const mend = 'use "boreal exec" with ls or cat';
       throw new Refusal('conflict', `Kubernetes gives no access to a task's files; ${mend}.`);

@@ -16,7 +16,7 @@ import {
 } from '../../model/containers.ts';
 import { messageOf, must } from '../../model/errors.ts';
 import { type Cgroup, membersDir } from '../cgroups.ts';
-import type { Extension, Invocation, TaskCommand, TaskContext } from '../context.ts';
+import type { Extension, Invocation, Prepared, TaskCommand, TaskContext } from '../context.ts';
 import { containerDir, removeTree } from '../files.ts';
 import { isAlive } from '../processes.ts';
 import { readSandboxFile } from '../sandbox.ts';
@@ -49,8 +49,8 @@ async function prepare(
   host: ContainerHost | undefined,
   { task: { spec }, files, cgroup, user, secretsDir }: TaskContext,
   signal: AbortSignal,
-): Promise<void> {
-  if (spec.image === undefined) return;
+): Promise<Prepared | undefined> {
+  if (spec.image === undefined) return undefined;
   if (!host || !cgroup) throw new Error('the host cannot run images; "boreal host show" says why');
   for (const volume of spec.volumes ?? []) checkVolume(volume, host.volumes);
   const dir = containerDir(files);
@@ -58,9 +58,11 @@ async function prepare(
   // A bundle lists the variables, so it stays with the secrets.
   mkdirSync(bundlesIn(secretsDir ?? dir), { mode: 0o700 });
   if (secretsDir) symlinkSync(bundlesIn(secretsDir), bundlesIn(dir));
-  const { rootfs, settings } = await host.images.hold(spec.image, dir, signal).catch((error) => {
-    throw new Error(`cannot pull ${spec.image}: ${messageOf(error)}`);
-  });
+  const { digest, rootfs, settings } = await host.images
+    .hold(spec.image, dir, signal)
+    .catch((error) => {
+      throw new Error(`cannot pull ${spec.image}: ${messageOf(error)}`, { cause: error });
+    });
   if (settings.argv.length === 0 && spec.command === undefined && !spec.processes) {
     throw new Error(`${spec.image} has no entrypoint; give the job a command`);
   }
@@ -71,6 +73,7 @@ async function prepare(
   if (user) await copyImageUserFiles(rootfs, dir, user);
   const container: Container = { ...settings, pod: await startPod(dir, rootfs, cgroup) };
   writeFileSync(recordIn(dir), JSON.stringify(container));
+  return { imageDigest: digest };
 }
 
 /** An image's links must not lead to the host's files, so it is read as a sandbox is. */

@@ -5,7 +5,10 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { parseImage } from '../../model/containers.ts';
+import { messageOf } from '../../model/errors.ts';
+import { isOutage, Outage } from '../causes.ts';
 import type { Cache } from '../fetching/cache.ts';
+import { withRetries } from '../fetching/retries.ts';
 import { SharedWork } from '../fetching/shared-work.ts';
 import { removeTree } from '../files.ts';
 import { diskBytes } from '../measure.ts';
@@ -33,6 +36,7 @@ export interface ImageSettings {
 }
 
 export interface Image {
+  readonly digest: string;
   /** Shared, so never written to. */
   readonly rootfs: string;
   readonly settings: ImageSettings;
@@ -51,25 +55,49 @@ const runtimeConfig = z.object({
 export class Images {
   readonly #cache: Cache;
   readonly #registries: Registries;
+  readonly #maxBytes: number;
   readonly #lookups = new SharedWork<string>();
 
-  constructor(cache: Cache, registries: Registries) {
+  constructor(cache: Cache, registries: Registries, maxBytes: number) {
+    this.#maxBytes = maxBytes;
     this.#cache = cache;
     this.#registries = registries;
   }
 
   /** The image stays on the host for as long as the path `holder` exists. */
   async hold(name: string, holder: string, signal: AbortSignal): Promise<Image> {
-    const { repository, tag, digest } = parseImage(name);
-    const lookUp = (abandoned: AbortSignal): Promise<string> =>
-      this.#digestOf(`${repository}:${tag}`, abandoned);
-    const key = `${repository}@${digest ?? (await this.#lookups.join(name, signal, lookUp))}`;
-    const { maxBytes } = this.#cache;
+    const digest = parseImage(name).digest ?? (await this.#latestDigestOf(name, signal));
+    const key = keyOf(name, digest);
+    const maxBytes = this.#maxBytes;
     const fetch = (dir: string, abandoned: AbortSignal): Promise<void> =>
       withinSize(dir, maxBytes, abandoned, (bounded) => this.#pull(key, dir, bounded));
     const dir = await this.#cache.hold({ key, holder, maxBytes, fetch }, signal);
     const settings = JSON.parse(readFileSync(join(dir, 'settings.json'), 'utf8')) as ImageSettings;
-    return { rootfs: join(dir, 'rootfs'), settings };
+    if (name !== key) this.#cache.label(key, tagOf(name), digest);
+    return { digest, rootfs: this.rootOf(name, digest), settings };
+  }
+
+  /** Where an image is unpacked, if the host has it. */
+  rootOf(name: string, digest: string): string {
+    return join(this.#cache.contentOf(keyOf(name, digest)), 'rootfs');
+  }
+
+  /** What the registry has under this tag now. */
+  lookUp(name: string, signal: AbortSignal): Promise<string> {
+    return this.#lookups.join(tagOf(name), signal, (abandoned) =>
+      withRetries(() => this.#digestOf(tagOf(name), abandoned), abandoned),
+    );
+  }
+
+  /** With the registry down, the cached image that last ran under this tag is the latest known. */
+  async #latestDigestOf(name: string, signal: AbortSignal): Promise<string> {
+    try {
+      return await this.lookUp(name, signal);
+    } catch (error) {
+      const cached = error instanceof Outage && this.#cache.labelled(tagOf(name));
+      if (cached) return cached;
+      throw error;
+    }
   }
 
   async #digestOf(name: string, signal: AbortSignal): Promise<string> {
@@ -85,11 +113,8 @@ export class Images {
       join(dir, 'rootfs'),
       join(scratch, 'run'),
     ];
-    const copy = ['copy', '--quiet', '--remove-signatures', '--retry-times=2'];
-    await skopeo(
-      [...copy, ...this.#flags(name, 'src-'), `docker://${name}`, `oci:${layout}`],
-      signal,
-    );
+    const copy = ['copy', '--quiet', '--remove-signatures', ...this.#flags(name, 'src-')];
+    await withRetries(() => skopeo([...copy, `docker://${name}`, `oci:${layout}`], signal), signal);
     const umoci = (verb: string, ...rest: string[]): Promise<Buffer> =>
       runTool(['umoci', 'raw', verb, '--image', layout, ...rest], { signal });
     await umoci('unpack', rootfs);
@@ -121,9 +146,21 @@ export class Images {
   }
 }
 
-function skopeo(args: readonly string[], signal: AbortSignal): Promise<Buffer> {
+const keyOf = (name: string, digest: string): string => `${parseImage(name).repository}@${digest}`;
+
+function tagOf(name: string): string {
+  const { repository, tag } = parseImage(name);
+  return `${repository}:${tag}`;
+}
+
+/** It waits out the Retry-After of a 429 by itself. */
+async function skopeo(args: readonly string[], signal: AbortSignal): Promise<Buffer> {
   const proxies = Object.entries(process.env).filter(([name]) => PROXY_VARIABLE.test(name));
-  return runTool(['skopeo', ...args], { signal, env: Object.fromEntries(proxies) });
+  try {
+    return await runTool(['skopeo', ...args], { signal, env: Object.fromEntries(proxies) });
+  } catch (error) {
+    throw isOutage(messageOf(error)) ? new Outage(messageOf(error)) : error;
+  }
 }
 
 /** A manifest does not say how large its layers become, so the directory is watched as it grows. */

@@ -8,6 +8,7 @@ import type { Extension, TaskContext } from '../context.ts';
 import { removeTree } from '../files.ts';
 import type { Cache } from './cache.ts';
 import { download } from './download.ts';
+import { withRetries } from './retries.ts';
 import { Staging } from './staging.ts';
 
 const FILE = 'artifact';
@@ -34,9 +35,9 @@ export function fetchingArtifacts(cache: Cache): Extension {
       // With the URL, so that knowing a checksum is not enough to get another tenant's file.
       const version = artifact.checksum === 'none' ? context.task.taskId : artifact.checksum;
       const key = `${version} ${artifact.url}`;
-      const dir = await cache
-        .hold({ key, holder, maxBytes, fetch }, signal)
-        .catch(failed('fetch', artifact));
+      // Around the cache, so that a wait for a busy server keeps no other fetch from its turn.
+      const hold = (): Promise<string> => cache.hold({ key, holder, maxBytes, fetch }, signal);
+      const dir = await withRetries(hold, signal).catch(failed('fetch', artifact));
       await stage(artifact, join(dir, FILE), staging).catch(failed('unpack', artifact));
     }
     await staging.moveInto(context.files.sandbox);
@@ -62,6 +63,8 @@ async function stage(artifact: Artifact, file: string, staging: Staging): Promis
 /** Leaves out the URL's query, which may hold a signature. */
 function failed(step: string, { url }: Artifact): (error: unknown) => never {
   return (error) => {
-    throw new Error(`cannot ${step} ${url.replace(/[?#].*/, '')}: ${messageOf(error)}`);
+    throw new Error(`cannot ${step} ${url.replace(/[?#].*/, '')}: ${messageOf(error)}`, {
+      cause: error,
+    });
   };
 }

@@ -25,7 +25,7 @@ export interface Wanted {
 }
 
 export class Cache {
-  readonly maxBytes: number;
+  readonly #maxBytes: number;
   readonly #entries: string;
   /** Entries on their way in or out, so that one is either whole or absent. */
   readonly #drafts: string;
@@ -36,7 +36,7 @@ export class Cache {
   readonly #awaited = new Map<string, number>();
 
   constructor(dir: string, maxBytes: number) {
-    this.maxBytes = maxBytes;
+    this.#maxBytes = maxBytes;
     this.#entries = join(dir, LAYOUT);
     this.#drafts = join(dir, 'drafts');
     this.#swept = removeTree(this.#drafts).catch(() => {});
@@ -58,28 +58,51 @@ export class Cache {
       this.#await(entry, -1);
     }
     await this.trim();
-    return join(entry, 'content');
+    return this.contentOf(wanted.key);
+  }
+
+  contentOf(key: string): string {
+    return join(this.#entries, shortHash(key), 'content');
+  }
+
+  /** Keeps a text with an entry that is held, under a name that `labelled` finds it by. */
+  label(key: string, name: string, text: string): void {
+    fs.writeFileSync(join(this.#entries, shortHash(key), labelFile(name)), text);
+  }
+
+  /** The text that was last kept under this name, among the entries that are still here. */
+  labelled(name: string): string | undefined {
+    const files = this.#paths()
+      .map((entry) => join(entry, labelFile(name)))
+      .filter((file) => fs.existsSync(file));
+    const [latest] = files.sort((a, b) => fs.statSync(b).mtimeMs - fs.statSync(a).mtimeMs);
+    return latest && fs.readFileSync(latest, 'utf8');
   }
 
   /** Removes what was used longest ago, until the rest fits or is all in use. */
-  async trim(): Promise<void> {
-    const names = fs.existsSync(this.#entries) ? fs.readdirSync(this.#entries) : [];
-    const entries = names.map((name) => {
-      const path = join(this.#entries, name);
+  async trim(maxBytes = this.#maxBytes): Promise<void> {
+    const entries = this.#paths().map((path) => {
       const bytes = Number(fs.readFileSync(join(path, 'bytes'), 'utf8'));
       return { path, bytes, usedMs: fs.statSync(path).mtimeMs, held: isHeld(path) };
     });
     let total = entries.reduce((sum, { bytes }) => sum + bytes, 0);
     const discarded: string[] = [];
     for (const { path, bytes, held } of entries.sort((a, b) => a.usedMs - b.usedMs)) {
-      if (total <= this.maxBytes) break;
+      if (total <= maxBytes) break;
       if (held || this.#awaited.has(path)) continue;
-      const draft = this.#newDraft();
+      // A new name and no new directory, for which a full disk would have no room.
+      const draft = join(this.#drafts, randomUUID());
+      fs.mkdirSync(this.#drafts, { recursive: true, mode: 0o700 });
       fs.renameSync(path, draft);
       discarded.push(draft);
       total -= bytes;
     }
     await Promise.allSettled(discarded.map(removeTree));
+  }
+
+  #paths(): string[] {
+    const names = fs.existsSync(this.#entries) ? fs.readdirSync(this.#entries) : [];
+    return names.map((name) => join(this.#entries, name));
   }
 
   #await(entry: string, change: 1 | -1): void {
@@ -109,6 +132,8 @@ export class Cache {
     }
   }
 }
+
+const labelFile = (name: string): string => `label.${shortHash(name)}`;
 
 /** Forgets the holders that are gone. */
 function isHeld(entry: string): boolean {

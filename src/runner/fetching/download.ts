@@ -5,15 +5,21 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import type { Artifact } from '../../model/artifacts.ts';
 import { MINUTE, SECOND } from '../../model/clock.ts';
+import { Outage, Retryable } from '../causes.ts';
+import { retryAfterMs } from './retries.ts';
 
 const MAX_REDIRECTS = 5;
 const SILENCE_MS = 30 * SECOND;
 const DEADLINE_MINUTES = 30;
 
-const CAUSES: Readonly<Record<string, string>> = {
-  ECONNREFUSED: 'nothing listens there',
-  ECONNRESET: 'the server hung up before the end',
-  ENOTFOUND: 'no host has that name',
+const CAUSES: Readonly<Record<string, () => Error>> = {
+  ECONNREFUSED: () => new Outage('nothing listens there'),
+  ETIMEDOUT: () => new Outage('the server did not answer'),
+  EHOSTUNREACH: () => new Outage('the server is out of reach'),
+  ENETUNREACH: () => new Outage('the server is out of reach'),
+  EAI_AGAIN: () => new Outage('the name server did not answer'),
+  ECONNRESET: () => new Retryable('the server hung up before the end'),
+  ENOTFOUND: () => new Error('no host has that name'),
 };
 
 export const TOO_LARGE = "the artifacts need more than the task's disk; raise resources.disk";
@@ -27,12 +33,16 @@ export async function download(
   const [algorithm = '', expected] = checksum.split(':');
   const hash = checksum === 'none' ? undefined : createHash(algorithm);
   const stop = new AbortController();
-  const giveUp = (cause: string): void => stop.abort(new Error(cause));
-  const silence = setTimeout(giveUp, SILENCE_MS, `no answer for ${SILENCE_MS / SECOND} seconds`);
+  const giveUp = (cause: Error): void => stop.abort(cause);
+  const silence = setTimeout(
+    giveUp,
+    SILENCE_MS,
+    new Outage(`no answer for ${SILENCE_MS / SECOND} seconds`),
+  );
   const deadline = setTimeout(
     giveUp,
     DEADLINE_MINUTES * MINUTE,
-    `it took over ${DEADLINE_MINUTES} minutes`,
+    new Error(`it took over ${DEADLINE_MINUTES} minutes`),
   );
   abandoned.addEventListener('abort', () => stop.abort());
   async function* checked(response: IncomingMessage): AsyncGenerator<Buffer> {
@@ -51,8 +61,7 @@ export async function download(
     await pipeline(checked(response), createWriteStream(file, { flush: true }));
   } catch (error) {
     stop.signal.throwIfAborted();
-    const cause = CAUSES[(error as NodeJS.ErrnoException).code ?? ''];
-    throw cause ? new Error(cause) : error;
+    throw CAUSES[(error as NodeJS.ErrnoException).code ?? '']?.() ?? error;
   } finally {
     clearTimeout(silence);
     clearTimeout(deadline);
@@ -72,9 +81,11 @@ async function get(url: URL, signal: AbortSignal, redirects: number): Promise<In
   const { statusCode = 0, headers } = response;
   if (statusCode === 200) return response;
   response.destroy();
-  if (statusCode < 300 || statusCode >= 400 || !headers.location) {
-    throw new Error(`the server answered HTTP ${statusCode}`);
+  const answer = `the server answered HTTP ${statusCode}`;
+  if (statusCode === 429 || statusCode >= 500) {
+    throw new Outage(answer, retryAfterMs(headers['retry-after']));
   }
+  if (statusCode < 300 || statusCode >= 400 || !headers.location) throw new Error(answer);
   if (redirects === 0) throw new Error(`the server redirected more than ${MAX_REDIRECTS} times`);
   return get(new URL(headers.location, url), signal, redirects - 1);
 }
