@@ -58,6 +58,24 @@ describe('a cron job', () => {
   });
 });
 
+describe('a role', () => {
+  const roles = (...names) => ({ roles: names.map((name, i) => ({ key: i + 1, name })) });
+
+  test('keeps the number that it got after the backup', async () => {
+    expect(await restored(roles('a'), later(roles('a', 'b')))).toMatchObject(roles('a', 'b'));
+  });
+
+  test('has one number, and the latest, where the backup and the database disagree', async () => {
+    expect(await restored(roles('a', 'b', 'c'), later(roles('c')))).toMatchObject(roles('c', 'b'));
+  });
+
+  test('that was lost with the database leaves its number to no other', async () => {
+    const found = await restored(roles('a'), undefined);
+    expect(found).toMatchObject(roles('a'));
+    expect(found.counters).toContainEqual(expect.objectContaining({ name: 'roles', last: 201 }));
+  });
+});
+
 describe('a token', () => {
   const token = (key, fields) => ({ key, hash: `h${key}`, createdAtMs: key * HOUR, ...fields });
 

@@ -19,6 +19,9 @@ import { instanceOf, type StoredRows, storedRowsOf } from './stored-rows.ts';
 /** In place of a server's name, for the term that covers the time which a restore has undone. */
 export const RESTORE_TERM = '(restore)';
 
+/** New roles are rare, and their numbers scarce. */
+const MAX_UNSEEN_ROLES = 200;
+
 /** Changes to the rows of a backup. */
 class Amendments {
   readonly #tables = new Map<TableName, Map<number, Row | undefined>>();
@@ -73,6 +76,7 @@ export async function carryOver(
   keepTicksFired(amendments, then, since, nowMs, newRunKey);
   keepNumbersUsed(amendments, then, lastUsed);
   if (known) {
+    keepRoleNumbers(amendments, then, known);
     keepTokensRevoked(amendments, then, known);
     keepGrantsRemoved(amendments, then, known);
   }
@@ -108,9 +112,13 @@ function lastUsedNumbers(
   unseen: number,
 ): Map<string, number> {
   const lastUsed = new Map<string, number>();
-  for (const table of NUMBERED_TABLES) {
+  const mostSkipped: Partial<Record<TableName, number>> = {
     // A task's id is mostly random, so it differs even if its key does not.
-    const skipped = table === 'tasks' ? 0 : unseen;
+    tasks: 0,
+    roles: MAX_UNSEEN_ROLES,
+  };
+  for (const table of NUMBERED_TABLES) {
+    const skipped = Math.min(unseen, mostSkipped[table] ?? Infinity);
     lastUsed.set(table, Math.max(lastKeyIn(then, table), lastKeyIn(known, table)) + skipped);
   }
   const versions = versionsIn(then);
@@ -133,6 +141,13 @@ function keepNumbersUsed(
     const key = then.counters.find((counter) => counter.name === name)?.key ?? ++lastKey;
     amendments.put('counters', { key, name, last });
   }
+}
+
+/** The hosts' processes and files have the user ids that the replaced database gave out. */
+function keepRoleNumbers(amendments: Amendments, then: StoredRows, known: StoredRows): void {
+  const names = new Set(known.roles.map(({ name }) => name));
+  for (const { key, name } of then.roles) if (names.has(name)) amendments.delete('roles', key);
+  for (const role of known.roles) amendments.put('roles', role);
 }
 
 function keepTicksFired(

@@ -5,7 +5,7 @@ import type { Rows, TableName } from '../store/database.ts';
 /** Takes a row from one version to the next. */
 export type Migration = (table: TableName, data: string) => string;
 
-/** Version 2 adds the tables `counters`, `receipts` and `grants`. */
+/** Version 2 adds the tables `roles`, `counters`, `receipts` and `grants`. */
 const toVersion2: Migration = (_table, data) => data;
 
 /**

@@ -14,6 +14,7 @@ import type { Snapshot, Storage } from './snapshot.ts';
 const NAMED_BY: Partial<Record<TableName, readonly string[]>> = {
   jobs: ['name'],
   hosts: ['name'],
+  roles: ['name'],
   quotas: ['role'],
   tokens: ['name'],
   grants: ['holder', 'role'],

@@ -5,6 +5,7 @@ import type { Host } from '../model/host.ts';
 import type { Job } from '../model/intent.ts';
 import { isLongRunning, type TaskSpec } from '../model/job.ts';
 import { ensure } from '../model/maps.ts';
+import type { NumberedRole } from '../model/role-ids.ts';
 import type { Task } from '../model/task.ts';
 import type { Counter } from '../store/counters.ts';
 import type { TableName, Term } from '../store/database.ts';
@@ -16,6 +17,7 @@ export type StoredTask = Pick<Task, 'key' | 'id' | 'instance' | 'status'> & { co
 /** The tables that are kept whole. The rows have further fields, which are passed on as they are. */
 export interface KeptRows {
   readonly hosts: Host[];
+  readonly roles: NumberedRole[];
   readonly jobs: Pick<Job, 'key' | 'name' | 'version' | 'policy' | 'nextTickMs'>[];
   readonly runs: CronRun[];
   readonly tokens: Token[];
@@ -52,6 +54,7 @@ export async function storedRowsOf(
 ): Promise<StoredRows> {
   const kept: KeptRows = {
     hosts: [],
+    roles: [],
     jobs: [],
     runs: [],
     tokens: [],

@@ -19,6 +19,7 @@ export const NUMBERED_TABLES: readonly TableName[] = [
   'runs',
   'tokens',
   'audit',
+  'roles',
 ];
 
 /** Every new version is above this, which is the highest that a restore may have undone. */

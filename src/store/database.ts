@@ -4,6 +4,7 @@ export const TABLE_NAMES = [
   'counters',
   'configs',
   'hosts',
+  'roles',
   'quotas',
   'jobs',
   'tasks',

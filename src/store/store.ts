@@ -3,6 +3,7 @@ import { Refusal } from '../model/errors.ts';
 import { type CommitListener, CommitQueue, type Effect } from './commit-queue.ts';
 import { Counters, NUMBERED_TABLES } from './counters.ts';
 import { type Database, TABLE_NAMES, type TableName } from './database.ts';
+import { RoleNumbers } from './role-numbers.ts';
 import type { Change } from './table.ts';
 import { createTables, type Tables } from './tables.ts';
 
@@ -13,6 +14,7 @@ import { createTables, type Tables } from './tables.ts';
 export class Store {
   readonly tables: Tables;
   readonly counters: Counters;
+  readonly roleNumbers: RoleNumbers;
   readonly #database: Database;
   readonly #commits: CommitQueue;
   #depth = 0;
@@ -24,6 +26,7 @@ export class Store {
     this.#database = database;
     this.tables = createTables((change) => this.#record(change));
     this.counters = new Counters(this.tables.counters);
+    this.roleNumbers = new RoleNumbers(this.tables.roles);
     this.#commits = new CommitQueue(
       database,
       clock,

@@ -6,6 +6,7 @@ import type { Host } from '../model/host.ts';
 import type { Home, Job, PastDefinition } from '../model/intent.ts';
 import { jobKeyOf, type TaskSpec } from '../model/job.ts';
 import type { Resources } from '../model/resources.ts';
+import type { NumberedRole } from '../model/role-ids.ts';
 import type { Config, Reservation, Task } from '../model/task.ts';
 import type { Step, Update } from '../model/update.ts';
 import type { Counter } from './counters.ts';
@@ -68,6 +69,7 @@ export interface Note {
 export interface Tables {
   readonly configs: Table<Config>;
   readonly hosts: Table<Host>;
+  readonly roles: Table<NumberedRole>;
   readonly quotas: Table<Quota>;
   readonly jobs: Table<Job>;
   readonly tasks: Table<Task>;
@@ -138,6 +140,7 @@ export function createTables(record: (change: Change) => void): Tables {
   return {
     configs,
     hosts: new Table('hosts', plainCodec<Host>(), record),
+    roles: new Table('roles', plainCodec<NumberedRole>(), record),
     quotas: new Table('quotas', plainCodec<Quota>(), record),
     jobs: new Table('jobs', referringCodec<Job>(), record),
     tasks: new Table('tasks', taskCodec(configAt), record),

@@ -2,6 +2,7 @@
 import { Refusal } from '../../model/errors.ts';
 import type { Job } from '../../model/intent.ts';
 import { roleOf } from '../../model/job.ts';
+import { MAX_ROLES } from '../../model/role-ids.ts';
 import type { Cluster } from '../cluster.ts';
 
 /** Every step of a job's progress goes over its ranges, once for each version that it runs. */
@@ -15,7 +16,14 @@ const versionsIn = (job: Job | undefined): number =>
 
 /** Makes a change to a job, or throws, which undoes it, if the server could not keep up with the result. */
 export function withinBounds<T>(cluster: Cluster, name: string, change: () => T): T {
-  return cluster.memory.admit(roleOf(name), name, () => withinComplexity(cluster, name, change));
+  const role = roleOf(name);
+  if (!cluster.indexes.job(name) && cluster.store.roleNumbers.ensure(role) === undefined) {
+    throw new Refusal(
+      'conflict',
+      `The cluster has given out the user ids of all ${MAX_ROLES} roles that it can have, so it has none for ${role}; use a role that it knows.`,
+    );
+  }
+  return cluster.memory.admit(role, name, () => withinComplexity(cluster, name, change));
 }
 
 /** For a change that needs no memory. */
