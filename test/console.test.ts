@@ -279,8 +279,17 @@ test('a job is scaled, restarted, stopped and run, each after asking', async () 
   await page.getByRole('link', { name: 'web' }).waitFor({ state: 'detached' });
   expect(page.url()).toMatch(/\/jobs\?q=night$/);
   await page.getByRole('link', { name: 'nightly' }).click();
+  // The server gets the request twice, because its first answer is lost.
+  let asked = 0;
+  await page.route('**/nightly/runs', async (route) => {
+    if (route.request().method() !== 'POST' || ++asked > 1) return route.continue();
+    await route.fetch();
+    return route.abort('connectionreset');
+  });
   await perform(page, 'Run now');
   await sees(page.getByRole('region', { name: 'Runs' }), 'Finished');
+  expect(asked).toBe(2);
+  expect((await client.runs('www/devel/nightly')).runs).toHaveLength(1);
 });
 
 test('a host is drained from the map, and activated', async () => {

@@ -1,8 +1,11 @@
 /** A write that is repeated under its Idempotency-Key acts once. */
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { gunzipSync } from 'node:zlib';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { collect } from '../src/cli/iterate.ts';
+import { BorealClient } from '../src/index.ts';
 import { eventually, killNow, printed, startCluster } from './support/cluster.ts';
 import { postgres } from './support/databases.ts';
 import { afterTheseTests } from './support/lifetime.ts';
@@ -114,4 +117,29 @@ test('a repeat that reaches the next leader is not carried out again', async (co
   await eventually(async () => expect(await start()).toEqual(first));
   const { runs } = (await call(standby, 'GET /v1/jobs/www/devel/nightly/runs', 'k')).body;
   expect(runs).toHaveLength(1);
+});
+
+test('a client whose server dies before the answer arrives waits for it, and acts once', async () => {
+  const cluster = await startCluster({ agentArgs: false });
+  await cluster.client.putJob(cronJob('nightly'));
+  const port = Number(new URL(cluster.url).port);
+  // It passes one request on, drops the answer, and then stops listening.
+  const relay = createServer((near) => {
+    const far = connect(port, '127.0.0.1');
+    near.pipe(far).once('data', () => {
+      relay.close();
+      for (const socket of [near, far]) socket.destroy();
+    });
+  });
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void relay.close());
+  const address = `127.0.0.1:${relay.address().port}`;
+  const client = new BorealClient({ address, token: cluster.token });
+  const started = client.startRun('www/devel/nightly');
+  await once(relay, 'close');
+  await killNow(cluster.server);
+  cluster.start('server', '--data-dir', cluster.dataDir, '--listen', address);
+
+  expect(await started).toMatchObject({ id: 1, state: 'running' });
+  expect((await client.runs('www/devel/nightly')).runs).toHaveLength(1);
 });

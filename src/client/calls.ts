@@ -1,9 +1,12 @@
 /** The shapes that an answer takes: JSON, pages of a list, or bytes. */
+import { randomUUID } from 'node:crypto';
 import { Refusal } from '../model/errors.ts';
+import { IDEMPOTENCY_HEADER } from '../protocol/rest.ts';
 import type { Endpoint } from './endpoint.ts';
 import { type Call, jsonOf, type Query, send } from './http.ts';
 import type { Paging } from './options.ts';
-import { unreachable } from './refusals.ts';
+import { untilAnswered } from './patience.ts';
+import { inDoubt, unreachable } from './refusals.ts';
 
 export class Calls {
   readonly #endpoint: Endpoint;
@@ -13,7 +16,15 @@ export class Calls {
   }
 
   async json<T>(call: Call): Promise<T> {
-    return (await jsonOf(this.#endpoint, await send(this.#endpoint, call))) as T;
+    const endpoint = this.#endpoint;
+    // The server keeps no answer that takes long to come, so a repeat could not get it.
+    if (call.method === 'GET' || call.endless) {
+      return (await jsonOf(endpoint, await send(endpoint, call))) as T;
+    }
+    const keyed = { ...call, headers: { ...call.headers, [IDEMPOTENCY_HEADER]: randomUUID() } };
+    const write = async (): Promise<unknown> =>
+      jsonOf(endpoint, await send(endpoint, keyed), inDoubt);
+    return (await untilAnswered(write, call.signal)) as T;
   }
 
   get<T>(path: string, query?: Query): Promise<T> {

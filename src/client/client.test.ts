@@ -122,6 +122,24 @@ describe('against a stand-in', () => {
     expect([job.version, String(log), exit.code]).toEqual([3, expect.stringContaining('exit'), 0]);
   });
 
+  test('a write whose answer is lost is sent again under its key, a few times', async () => {
+    const keys = [];
+    const failures = [
+      (response) => response.destroy(),
+      (response) => response.write('{', () => response.destroy()),
+      (response) => response.writeHead(502).end('Bad Gateway'),
+    ];
+    const { client } = await serving((response, { headers }) => {
+      keys.push(headers['idempotency-key']);
+      if (keys.length === 4) response.end('{"id":7}');
+      else (failures[keys.length - 1] ?? failures[0])(response);
+    });
+    expect(await client.startRun('a/b/c')).toEqual({ id: 7 });
+    await expect(client.startRun('a/b/c')).rejects.toThrow('may or may not have been carried out');
+    expect(keys).toEqual([...Array(4).fill(keys[0]), ...Array(5).fill(keys[4])]);
+    expect(keys[4]).not.toBe(keys[0]);
+  });
+
   test('a log that breaks off is an error, not an end', async () => {
     const { client } = await serving((response) => response.write('a', () => response.destroy()));
     const read = async () => {

@@ -7,7 +7,7 @@ import type { Endpoint } from './endpoint.ts';
 import { isRefusal } from './refusals.ts';
 
 /** Longer than a lease and a load. */
-const PATIENCE_MS = 20 * SECOND;
+export const PATIENCE_MS = 20 * SECOND;
 const PAUSE_MS = 100;
 const SURVEY_TIMEOUT_MS = 2 * SECOND;
 /** How long a reply is awaited before the servers are asked whether it can still come. */
@@ -25,7 +25,7 @@ export class Undelivered extends Refusal {
 }
 
 export interface Errand<T> {
-  /** Only a read is sent again after it may have arrived. */
+  /** Only a read is sent again from here after it may have arrived. For writes, see patience.ts. */
   readonly isRead: boolean;
   readonly signal: AbortSignal | undefined;
   /** Sends it to `endpoint.url`. */

@@ -33,9 +33,13 @@ export interface Call {
   readonly isSurvey?: boolean;
 }
 
-export async function jsonOf(endpoint: Endpoint, response: IncomingMessage): Promise<unknown> {
+export async function jsonOf(
+  endpoint: Endpoint,
+  response: IncomingMessage,
+  brokeOff = unreachable,
+): Promise<unknown> {
   const text = await textOf(response).catch((error: unknown) => {
-    throw unreachable(endpoint, error);
+    throw brokeOff(endpoint, error);
   });
   try {
     return response.statusCode === 204 ? undefined : JSON.parse(text);

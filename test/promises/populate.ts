@@ -136,6 +136,12 @@ export async function populate(server: Server): Promise<void> {
   await client.stop(await run(jobOf('logs', 'serve', { kind: 'system' }), 'RUNNING'));
   await client.deleteJob(await run(jobOf('leaving', 'deaf'), 'RUNNING'));
 
+  // A job that takes the name of a deleted one goes on from its versions.
+  const gone = await run(jobOf('again', 'serve'), 'RUNNING');
+  await client.deleteJob(gone);
+  await eventually(() => expect(client.status(gone)).rejects.toThrow('There is no job'));
+  await run(jobOf('again', 'serve'), 'RUNNING');
+
   const cron = { kind: 'cron', schedule: '0 3 1 6 *', timeZone: 'Europe/Paris' } as const;
   const rules = { onCollision: 'cancel-new', onMissed: 'skip', timeLimit: '1h' } as const;
   const nightly = await run(jobOf('nightly', 'fail', { ...cron, ...rules }));

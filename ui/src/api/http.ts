@@ -2,6 +2,7 @@
 import type { Problem } from '../../../src/protocol/rest.ts';
 import { cell, storedCell } from '../lib/cell.ts';
 import { type Query, queryString } from '../lib/params.ts';
+import { pause } from '../lib/pause.ts';
 
 /** The half of a session that is not in its cookie. */
 export const proof = storedCell('boreal.proof');
@@ -59,6 +60,31 @@ export async function send(path: string, call: Call = {}): Promise<Response> {
     proof.set(null);
   }
   throw await errorOf(response);
+}
+
+/** The waits before a change is sent again. Together they outlast a change of leader. */
+const RETRY_DELAYS_MS = [200, 800, 2000, 4000, 8000];
+
+/** The server, or a proxy before it, did not say whether the request was carried out. */
+export const isInDoubt = (error: unknown): boolean =>
+  [0, 502, 503, 504].some((status) => hasStatus(error, status));
+
+/** Changes the cluster. Its key makes it act once, so it is sent again if the answer is lost. */
+export async function change(path: string, call: Call = {}): Promise<void> {
+  // `randomUUID` is missing from a page that is served without TLS.
+  const key = crypto.getRandomValues(new Uint32Array(4)).join('-');
+  const headers = { ...call.headers, 'idempotency-key': key };
+  const attempt = (): Promise<Response> => send(path, { method: 'POST', ...call, headers });
+  for (const delayMs of RETRY_DELAYS_MS) {
+    try {
+      await attempt();
+      return;
+    } catch (error) {
+      if (!isInDoubt(error)) throw error;
+    }
+    await pause(delayMs);
+  }
+  await attempt();
 }
 
 export async function json<T>(path: string, call?: Call): Promise<T> {

@@ -3,7 +3,7 @@ import type { ReactNode } from 'react';
 import type { GrantKey, GrantPage } from '../../../src/protocol/grants.ts';
 import { useMay } from '../api/access.ts';
 import { useApi } from '../api/cache.ts';
-import { send } from '../api/http.ts';
+import { change } from '../api/http.ts';
 import { Action, Field } from '../parts/action.tsx';
 import { Card } from '../parts/page.tsx';
 import { Empty, Loaded } from '../parts/states.tsx';
@@ -24,7 +24,7 @@ function AddGrant({ role }: { role?: string }): ReactNode {
       icon={Eye}
       question="Show the content of a role's jobs?"
       act={(field) =>
-        send(pathOf({ holder: field('holder')!, role: field('role')! }), { method: 'PUT' })
+        change(pathOf({ holder: field('holder')!, role: field('role')! }), { method: 'PUT' })
       }
       done="Granted."
     >
@@ -41,7 +41,7 @@ function RemoveGrant({ of }: { of: GrantKey }): ReactNode {
       verb="Remove"
       icon={EyeOff}
       question={`Remove the grant of ${roleText(of.role)} to ${holderText(of.holder)}?`}
-      act={() => send(pathOf(of), { method: 'DELETE' })}
+      act={() => change(pathOf(of), { method: 'DELETE' })}
       done="Removed."
     >
       <p>It ends at once, also for streams that are open.</p>

@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 import type { DrainView } from '../../../src/protocol/changes.ts';
 import type { HostView, TaskPage, TaskView } from '../../../src/protocol/rest.ts';
 import { useApi } from '../api/cache.ts';
-import { hostPath, post } from '../api/http.ts';
+import { change, hostPath } from '../api/http.ts';
 import { counted, RESOURCE_LABELS, RESOURCES } from '../lib/format.ts';
 import { useViewParams } from '../lib/params.ts';
 import { Action } from '../parts/action.tsx';
@@ -88,7 +88,9 @@ function HostActions({ of: { name, mode, tasks } }: { of: HostView }): ReactNode
           icon={Wrench}
           question={`Drain ${name}?`}
           isGrave
-          act={(field) => post(`${hostPath(name)}/drain`, { deadline: field('deadline') })}
+          act={(field) =>
+            change(`${hostPath(name)}/drain`, { body: { deadline: field('deadline') } })
+          }
           done={`Draining ${name}.`}
         >
           <p>
@@ -103,7 +105,7 @@ function HostActions({ of: { name, mode, tasks } }: { of: HostView }): ReactNode
           verb="Activate"
           icon={Power}
           question={`Activate ${name}?`}
-          act={() => post(`${hostPath(name)}/activate`)}
+          act={() => change(`${hostPath(name)}/activate`)}
           done={`${name} is in service.`}
         >
           <p>Its maintenance ends, and it takes tasks again.</p>

@@ -4,7 +4,7 @@ import { CircleCheck, type LucideIcon } from 'lucide-react';
 import { type InputHTMLAttributes, type ReactNode, useEffect, useId, useState } from 'react';
 import { useMay } from '../api/access.ts';
 import { refresh } from '../api/cache.ts';
-import { hasStatus } from '../api/http.ts';
+import { hasStatus, isInDoubt } from '../api/http.ts';
 import { cell, useCell } from '../lib/cell.ts';
 import { Notice } from './states.tsx';
 
@@ -107,7 +107,7 @@ function Confirmation(props: ActionProps & { closed: () => void }): ReactNode {
 function troubleOf(error: Error): string {
   if (hasStatus(error, 412))
     return 'The job has changed since this opened. Cancel, and look again.';
-  if (hasStatus(error, 0)) return `${error.message} The change may have been made; look first.`;
+  if (isInDoubt(error)) return `${error.message} The change may have been made; look first.`;
   return error.message;
 }
 

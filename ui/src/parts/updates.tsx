@@ -2,7 +2,7 @@
 import { Ban, Pause, Play, Undo2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { UpdateAction, UpdateSummary } from '../../../src/protocol/changes.ts';
-import { post } from '../api/http.ts';
+import { change } from '../api/http.ts';
 import { figure, roleOf } from '../lib/format.ts';
 import { Action, Field } from './action.tsx';
 import { Bar } from './meters.tsx';
@@ -40,7 +40,7 @@ export function UpdateActions({ of }: { of: UpdateSummary }): ReactNode {
   const terms = (action: UpdateAction) => ({
     role: roleOf(job),
     act: (field: (name: string) => string | undefined) =>
-      post(`/updates/${id}/${action}`, { message: field('message') }),
+      change(`/updates/${id}/${action}`, { body: { message: field('message') } }),
   });
   const reason = (
     <Field name="message" label="Reason" hint="Optional. It is kept in the history." />

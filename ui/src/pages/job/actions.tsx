@@ -1,7 +1,7 @@
 import { CircleStop, Play, RotateCw, Scaling } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { JobStatus } from '../../../../src/protocol/rest.ts';
-import { jobPath, post } from '../../api/http.ts';
+import { change, jobPath } from '../../api/http.ts';
 import { counted, roleOf } from '../../lib/format.ts';
 import { Action, Field } from '../../parts/action.tsx';
 
@@ -11,7 +11,7 @@ export function changeJob(
   verb: string,
   body: object,
 ): Promise<unknown> {
-  return post(`${jobPath(job)}/${verb}`, body, { 'if-match': `"${version}"` });
+  return change(`${jobPath(job)}/${verb}`, { body, headers: { 'if-match': `"${version}"` } });
 }
 
 const WHICH = (
@@ -39,7 +39,7 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
           icon={Play}
           role={role}
           question={`Run ${job} now?`}
-          act={() => post(`${jobPath(job)}/runs`)}
+          act={() => change(`${jobPath(job)}/runs`)}
           done="A run was asked for."
         >
           <p>
