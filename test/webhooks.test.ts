@@ -100,11 +100,11 @@ test('an error, a redirect, a silence and a hang-up are retried, ahead of later 
   expect([await metric('failures_total'), await metric('failing')]).toEqual([5, 0]);
 });
 
-test('a full queue drops older events, and says so in their place', async () => {
+test("a full queue drops the busiest role's older events, and says so in their place", async () => {
   const { client, receiver, accepted, attempted, metric } = await startHook({ queueSize: 10 });
   receiver.answer = fail;
   const names = Array.from({ length: 50 }, (_, i) => `j${i}`);
-  await client.apply(names.map((name) => job(name)));
+  await client.apply(names.map((name, i) => ({ ...job(name), ...(i === 1 && { role: 'quiet' }) })));
   await attempted(2);
   expect(await metric('queued')).toBeLessThanOrEqual(11);
   expect(await metric('failing')).toBe(1);
@@ -112,7 +112,7 @@ test('a full queue drops older events, and says so in their place', async () => 
   receiver.answer = accept;
   await eventually(() => expect(accepted()).toContain('j49'));
   const dropped = await metric('dropped_total');
-  expect(accepted()).toEqual(['j0', 'behind', ...names.slice(1 + dropped)]);
+  expect(accepted()).toEqual(['j0', 'j1', 'behind', ...names.slice(2 + dropped)]);
 });
 
 test('an event that is never accepted becomes a gap, and the rest follow', async () => {

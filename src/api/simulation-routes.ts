@@ -1,6 +1,7 @@
 import { PassThrough } from 'node:stream';
 import { messageOf, Refusal } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
+import { tenantOf } from '../operations/access/caller.ts';
 import { contentShownTo } from '../operations/access/grants.ts';
 import { redact } from '../operations/access/redaction.ts';
 import {
@@ -53,9 +54,9 @@ export function addSimulationRoutes(
     async ({ caller, query, body }, reply) => {
       const shows = contentShownTo(context(caller));
       checkQuestion(context(caller), body);
-      const signal = whenGone(reply);
+      const [tenant, signal] = [tenantOf(caller), whenGone(reply)];
       const run: Run = (onProgress) =>
-        simulator.run(() => liveSubject(context(caller)), body, { signal, onProgress });
+        simulator.run(() => liveSubject(context(caller)), body, { tenant, signal, onProgress });
       if (!query.progress) return run();
       const runRedacted: Run = async (onProgress) => redact(await run(onProgress), shows);
       await sendStream(reply, linesOf(runRedacted, log), 'application/x-ndjson');

@@ -77,6 +77,8 @@ export interface Subject {
 }
 
 export interface Following {
+  /** Whose share of a server's simulations it uses. */
+  readonly tenant?: string;
   readonly signal?: AbortSignal;
   readonly onProgress?: (progress: SimulationProgress) => void;
 }

@@ -49,15 +49,15 @@ export class SimulatorProcesses implements Simulator {
   async run(
     subject: () => Promise<Subject>,
     asked: Question,
-    { signal: leaving, onProgress }: Following,
+    { tenant = '', signal: leaving, onProgress }: Following,
   ): Promise<Prediction> {
     const signal = AbortSignal.any([this.#closing.signal, ...(leaving ? [leaving] : [])]);
     const onWait = (): void => onProgress?.({ stage: 'waiting for its turn', done: 0, total: 0 });
-    await this.#turns.take(signal, onWait);
+    const release = await this.#turns.take(tenant, signal, onWait);
     try {
       return await this.#runOne(await subject(), asked, { signal, onProgress });
     } finally {
-      this.#turns.release();
+      release();
     }
   }
 

@@ -2,12 +2,15 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { nextDelayMs } from '../model/backoff.ts';
 import { HOUR } from '../model/clock.ts';
 import type { Log } from '../model/log.ts';
+import { trimFairly } from '../model/shared-history.ts';
 import { gapAt, type Notice } from '../operations/events/event.ts';
 import type { WebhookCounts } from '../protocol/metrics.ts';
 import { post } from './post.ts';
 import type { WebhookSettings } from './settings.ts';
 
 const MAX_RETRY_AFTER_MS = HOUR;
+
+const isEvent = ({ type }: Notice): boolean => type !== 'gap';
 
 /** Takes one webhook's events to it, one at a time and in order. Whatever it drops leaves a gap. */
 export class Courier {
@@ -34,12 +37,7 @@ export class Courier {
 
   add(notice: Notice): void {
     const queue = this.#queue;
-    if (queue.length > this.#hook.queueSize) {
-      // Half at once, so that the receiver is not told of a gap after every event.
-      const dropped = queue.splice(1, Math.ceil(queue.length / 2));
-      this.#totals.dropped += dropped.filter(({ type }) => type !== 'gap').length;
-      queue.splice(1, 0, gapAt(dropped.at(-1)!.id, 'behind', Date.now()));
-    }
+    if (queue.length > this.#hook.queueSize) this.#makeRoom();
     queue.push(notice);
     if (!this.#isSending) void this.#sendAll();
   }
@@ -48,6 +46,19 @@ export class Courier {
   stop(): Notice[] {
     this.#stopping.abort();
     return [...this.#queue];
+  }
+
+  /** Half at once, so that the receiver is not told of a gap after every event. */
+  #makeRoom(): void {
+    const waiting = this.#queue.splice(1);
+    const half = Math.floor((waiting.length - 1) / 2);
+    const { kept, dropped } = trimFairly(waiting, half, ({ role }) => role ?? '');
+    this.#totals.dropped += dropped.filter(isEvent).length;
+    // One gap, in the place of the last that was dropped, stands for all before it.
+    const last = dropped.at(-1)!;
+    const earlier = waiting.indexOf(last) - (dropped.length - 1);
+    const gap = gapAt(last.id, 'behind', Date.now());
+    this.#queue.push(...kept.slice(0, earlier).filter(isEvent), gap, ...kept.slice(earlier));
   }
 
   async #sendAll(): Promise<void> {

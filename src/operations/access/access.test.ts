@@ -108,3 +108,19 @@ test('a value reaches a launch only once it is durable', async () => {
   await answer(setting);
   expect(services.vault.valuesFor(spec)).toEqual([['db', 'eA==']]);
 });
+
+test("one role's changes push out none of another's audit entries, nor the admins'", async () => {
+  const { simulation, admin, holder, answer } = await setUp();
+  const [quiet, busy] = [await holder('a', 'deploy', ['db']), await holder('b', 'deploy', ['www'])];
+  await answer(setSecret(quiet, 'db', 'key', Buffer.from('x')));
+  for (let i = 0; i < 150; i++) await answer(setSecret(busy, 'www', 'key', Buffer.from('x')));
+
+  const { entries } = await answer(listAudit(admin, { limit: 1000 }));
+  expect(simulation.state.tables.audit.size).toBe(100);
+  expect(entries.slice(-4).map(({ target, detail }) => `${target} ${detail}`)).toEqual([
+    'www/key version 54',
+    'db/key version 1',
+    'b deploy for www',
+    'a deploy for db',
+  ]);
+});

@@ -1,6 +1,8 @@
 /** The audit log. An entry is a row of the transaction that it describes, so neither exists alone. */
 import type { AuditEntry } from '../../model/access.ts';
 import { roleOf } from '../../model/job.ts';
+import { SharedHistory } from '../../model/shared-history.ts';
+import { ascending } from '../../model/sorted-set.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { Caller } from './caller.ts';
 
@@ -29,13 +31,19 @@ const bounded = (text: string): string =>
 export class AuditLog {
   readonly #cluster: Pick<Cluster, 'tables' | 'clock'>;
   readonly #keep: number;
+  /** The keys of the entries, by role. Those that concern the cluster are one more tenant. */
+  readonly #history = new SharedHistory(ascending);
 
   constructor(cluster: Pick<Cluster, 'tables' | 'clock'>, keep: number) {
     this.#cluster = cluster;
     this.#keep = keep;
+    cluster.tables.audit.index((before, after) => {
+      if (before) this.#history.delete(before.role ?? '', before.key);
+      if (after) this.#history.add(after.role ?? '', after.key);
+    });
   }
 
-  /** Inside a transaction. The oldest entries make room. */
+  /** Inside a transaction. The oldest entries of the role that has the most make room. */
   record({ name, address }: Caller, { action, target, role, detail }: Deed): void {
     const { audit } = this.#cluster.tables;
     const entry: AuditEntry = {
@@ -50,6 +58,6 @@ export class AuditLog {
     };
     audit.put(entry);
     const excess = Math.min(audit.size - this.#keep, DROPS_PER_ENTRY);
-    if (excess > 0) for (const { key } of audit.take(excess)) audit.delete(key);
+    for (let i = 0; i < excess; i++) audit.delete(this.#history.nextToGo()!);
   }
 }

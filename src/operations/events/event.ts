@@ -7,6 +7,8 @@ export interface Notice {
   readonly id: string;
   readonly type: EventType | 'gap';
   readonly json: string;
+  /** The role that it is about, where that is known. */
+  readonly role?: string;
 }
 
 export interface Subject {
@@ -46,6 +48,7 @@ export class LoggedEvent<R = unknown> implements Notice {
   readonly epoch: number;
   readonly sequence: number;
   readonly type: EventType;
+  readonly role: string | undefined;
   readonly #committedAtMs: number;
   readonly #teller: Teller<R>;
   readonly #row: R;
@@ -64,6 +67,7 @@ export class LoggedEvent<R = unknown> implements Notice {
     this.epoch = place.epoch;
     this.sequence = place.sequence;
     this.type = type;
+    this.role = teller.subjectOf(row).role;
     this.#committedAtMs = committedAtMs;
     this.#teller = teller;
     this.#row = row;
@@ -83,11 +87,6 @@ export class LoggedEvent<R = unknown> implements Notice {
 
   get json(): string {
     return (this.#json ??= JSON.stringify(this.view));
-  }
-
-  /** The role that it is about, unless it is about the cluster. */
-  get role(): string | undefined {
-    return this.#teller.subjectOf(this.#row).role;
   }
 
   jsonFor(shows: ShowsContent): string {

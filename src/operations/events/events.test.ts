@@ -205,7 +205,7 @@ describe('a reader', () => {
   test('that is too far behind is told so, and goes on from the present', async () => {
     const { cluster, events, follow } = await start({ events: { keep: 10 } });
     const reader = follow();
-    cluster.deploy(service('web', { instances: 11 }));
+    cluster.deploy(service('web', { instances: 12 }));
     cluster.settle();
     const gap = { id: events.log.latest, type: 'gap', data: { reason: 'behind' } };
     expect(await reader.next()).toMatchObject([gap]);
@@ -243,6 +243,20 @@ describe('a reader', () => {
     cluster.deploy(service('web'));
     cluster.settle();
     expect(await follow({}, cursor).next()).toMatchObject([{ id, type: 'gap', data: { reason } }]);
+  });
+
+  test("of one role loses nothing to another role's burst", async () => {
+    const { cluster, follow, past } = await start({ events: { keep: 10 } });
+    const [ofRole, ofAll] = [follow({ role: 'db' }), follow()];
+    cluster.deploy(service('rare', { role: 'db' }));
+    cluster.settle();
+    cluster.deploy(service('burst', { instances: 100, resources: tiny }));
+    cluster.settle();
+
+    const told = typesOf(await ofRole.next());
+    expect(told).toEqual(expect.arrayContaining(['task.pending', 'task.assigned']));
+    expect(typesOf(await past({ role: 'db' }))).toEqual(told);
+    expect(typesOf(await ofAll.next())).toEqual(['gap']);
   });
 
   test("beyond its tenant's share is refused until another leaves, and others are not", async () => {

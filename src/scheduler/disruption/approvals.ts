@@ -1,11 +1,12 @@
 /** Asks the coordinators of jobs whether a task may be stopped, and remembers their answers briefly. */
 import { type Clock, SECOND } from '../../model/clock.ts';
+import { Shares } from '../../model/shares.ts';
 import type { Task } from '../../model/task.ts';
 import type { Store } from '../../store/store.ts';
 import type { Settings } from '../settings.ts';
 import type { Wait } from './wait.ts';
 
-const MAX_QUESTIONS_AT_ONCE = 10;
+const MAX_QUESTIONS_AT_ONCE = 20;
 /** A yes that is not used at once was given about a world that has moved on. */
 const APPROVAL_MS = 5 * SECOND;
 
@@ -46,6 +47,7 @@ export class Approvals {
   readonly #ask: AskCoordinator;
   /** By URL: the key of the one task that it is being asked about. */
   readonly #asking = new Map<string, number>();
+  readonly #questions = new Shares(MAX_QUESTIONS_AT_ONCE);
   readonly #keptWaiting = new Set<string>();
   readonly #answers = new Map<number, Answer>();
   readonly #listeners: Listener[] = [];
@@ -82,7 +84,7 @@ export class Approvals {
     const detail = `its coordinator ${refusal ?? 'has not answered yet'}`;
     if (untilMs > nowMs) return refusal === undefined ? undefined : { kind, detail, untilMs };
     if (this.#asking.get(url) === task.key) return { kind, detail };
-    if (this.#asking.has(url) || this.#asking.size >= MAX_QUESTIONS_AT_ONCE) {
+    if (this.#asking.has(url) || !this.#questions.hasRoom(task.config.spec.role)) {
       return { kind, detail, line: url, ask: () => this.#keptWaiting.add(url) };
     }
     const forcedInMs = forcedAtMs === undefined ? undefined : forcedAtMs - nowMs;
@@ -91,11 +93,14 @@ export class Approvals {
 
   #send(question: Question): void {
     const { url, task } = question;
+    const { role } = task.config.spec;
     this.#asking.set(url, task.key);
+    this.#questions.add(role);
     // After the commit, so that the coordinator can see what its last answer led to.
     this.#store.afterCommit(() =>
       this.#ask(question, (refusal) => {
         this.#asking.delete(url);
+        this.#questions.add(role, -1);
         if (this.#store.tables.tasks.get(task.key)?.status === 'RUNNING') {
           const lastsMs = refusal === undefined ? APPROVAL_MS : this.#settings.coordinatorRetryMs;
           this.#answers.set(task.key, { refusal, untilMs: this.#clock.now() + lastsMs });

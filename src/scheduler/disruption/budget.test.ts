@@ -119,7 +119,7 @@ describe('a coordinator', () => {
     expect(outcome(cluster)).toBe('ROLLED_FORWARD');
   });
 
-  test('is one of at most ten that are asked at once', async () => {
+  test('is one of at most ten that are asked at once for its role', async () => {
     const cluster = await simulate({ settings });
     for (let i = 0; i < 15; i++) {
       run(cluster, web(1, { name: `job${i}`, sticky: true, sla: { coordinator: `${URL}/${i}` } }));
@@ -129,6 +129,18 @@ describe('a coordinator', () => {
     cluster.coordinator = () => void (most = Math.max(most, cluster.questions.length - answered++));
     drain(cluster, 'host-0');
     expect([most, answered, modeOf(cluster, 'host-0')]).toEqual([10, 15, 'DRAINED']);
+  });
+
+  test("is asked while another role's slow coordinators take all that they may", async () => {
+    const cluster = await simulate({ settings });
+    const asking = (name, role) =>
+      web(1, { name, role, sticky: true, sla: { coordinator: `${URL}/${name}` } });
+    for (let i = 0; i < 21; i++) run(cluster, asking(`slow${i}`, 'www'));
+    run(cluster, asking('other', 'db'));
+    let atFirstAnswer;
+    cluster.coordinator = () => void (atFirstAnswer ??= cluster.questions.map(({ url }) => url));
+    drain(cluster, 'host-0');
+    expect(atFirstAnswer).toContain(`${URL}/other`);
   });
 
   test('hears how long is left of a drain, and is overruled at its deadline', async () => {

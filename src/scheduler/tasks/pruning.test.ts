@@ -81,3 +81,14 @@ test('a batch job keeps its result, and does not run again, once its tasks are f
     counts: { finished: 1, failed: 1 },
   });
 });
+
+test("one role's many tasks push none of another's out of history", async () => {
+  const cluster = await running(batch('rare', { role: 'db' }), {
+    settings: { historyMaxTasks: 5 },
+  });
+  cluster.advance(MINUTE);
+  cluster.deploy(batch('many', { instances: 20, resources: { cpu: 0.1 } }));
+  cluster.advance(10 * MINUTE);
+  const roles = cluster.tasks().map(({ config }) => config.spec.role);
+  expect(roles).toEqual(['db', 'www', 'www', 'www', 'www']);
+});

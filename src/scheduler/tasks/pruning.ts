@@ -2,30 +2,52 @@ import { MINUTE } from '../../model/clock.ts';
 import { isLongRunning } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { rangeHolding, rangesOf, union } from '../../model/ranges.ts';
+import { SharedHistory } from '../../model/shared-history.ts';
+import { isEnded } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
+import { costOfEndedTask } from '../memory/costs.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { deleteTask } from './lifecycle.ts';
 
 const SWEEP_INTERVAL_MS = MINUTE;
 const TASKS_PER_STEP = 1000;
 
-/** Deletes ended tasks, longest ended first: when too old, too many in a job, or too many in all. */
+/** The ended tasks of each role, by the memory that they take. */
+function historyByRole({ tables }: Cluster): SharedHistory<Task> {
+  const history = new SharedHistory<Task>((a, b) => a.event.atMs - b.event.atMs || a.key - b.key);
+  tables.tasks.index((before, after) => {
+    if (before && isEnded(before.status)) {
+      history.delete(before.config.spec.role, before, costOfEndedTask(before));
+    }
+    if (after && isEnded(after.status)) {
+      history.add(after.config.spec.role, after, costOfEndedTask(after));
+    }
+  });
+  return history;
+}
+
+/**
+ * Deletes ended tasks, longest ended first: when too old, or too many in a job. When there are too
+ * many in all, the role with the most history gives way.
+ */
 export function pruning(cluster: Cluster): Activity {
   const { settings, indexes, memory } = cluster;
   // A new server keeps what it loaded for a while, so that people can see what happened before it.
   let nextSweepMs = cluster.clock.now() + settings.historyMinAgeMs;
   let sweptTo: Task | undefined;
 
+  const history = historyByRole(cluster);
+  const isOverfull = (): boolean =>
+    indexes.ended.size > settings.historyMaxTasks || memory.isHistoryTooLarge;
+  function* surplus(): Generator<Task> {
+    for (let i = 0; i < TASKS_PER_STEP && isOverfull(); i++) yield history.nextToGo()!;
+  }
+
   return (nowMs) => {
-    const excess = indexes.ended.size - settings.historyMaxTasks;
-    if (excess > 0) {
-      prune(cluster, indexes.ended.take(Math.min(excess, TASKS_PER_STEP)), () => true);
-      return NOW;
-    }
-    if (memory.isHistoryTooLarge) {
-      prune(cluster, indexes.ended.take(TASKS_PER_STEP), () => memory.isHistoryTooLarge);
+    if (isOverfull()) {
+      prune(cluster, surplus(), () => true);
       return NOW;
     }
     if (indexes.ended.size === 0) return NEVER;
@@ -51,7 +73,7 @@ export function pruning(cluster: Cluster): Activity {
 /** Deletes those of these ended tasks that should go, each judged once those before it have gone. */
 export function prune(
   cluster: Cluster,
-  tasks: readonly Task[],
+  tasks: Iterable<Task>,
   shouldGo: (task: Task) => boolean,
 ): void {
   cluster.store.transact(() => {
