@@ -45,7 +45,7 @@ export function calm(simulation: Simulation, note: (line: string) => void): void
   simulation.settle();
   const left = TABLE_NAMES.filter((name) => simulation.disk.tables[name].size > 0);
   assert.deepEqual(
-    left.filter((name) => !['hosts', 'quotas', 'counters'].includes(name)),
+    left.filter((name) => !['hosts', 'quotas', 'roles', 'counters'].includes(name)),
     [],
   );
 }

@@ -23,6 +23,7 @@ import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
 import type { Command } from './host.ts';
 import { firstCopiesOf, footprintOf, leftOn, recount, straysOn } from './recount.ts';
+import { watchIds } from './ids.ts';
 import { watchTicks } from './ticks.ts';
 
 interface StoredTask {
@@ -45,6 +46,7 @@ export function watchSafety(simulation: Simulation): () => void {
   const blame = (error: unknown): number => broken.push(error);
   const referee = new Referee(simulation);
   watchTicks(simulation, blame);
+  const followIds = watchIds(blame);
 
   let watched: Cluster | undefined;
   let changes = 0;
@@ -67,6 +69,7 @@ export function watchSafety(simulation: Simulation): () => void {
     if (state !== watched) {
       watched = state;
       referee.watch(blame);
+      followIds(state);
       for (const name of TABLE_NAMES) state.tables[name].index(() => changes++);
     }
     // Most steps only carry a message, and leave the scheduler as it was.

@@ -1,18 +1,34 @@
+import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
 import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { cores, run } from '../../../test/simulation/stories.ts';
+import { carryOver } from '../../database/carry-over.ts';
 import { HOUR, MINUTE } from '../../model/clock.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
 import { explainJob } from '../explain/why.ts';
 import { isHeld, keepUnknown, restoreOf, stopUnknown, unknownTasks } from './restored.ts';
 
+function snapshotOf({ disk, nowMs }) {
+  const all = TABLE_NAMES.map((table) => {
+    const keys = [...disk.tables[table].keys()].sort((a, b) => a - b);
+    return { table, rows: { keys, data: keys.map((key) => disk.tables[table].get(key)) } };
+  });
+  return { cluster: 'c', terms: [], takenAtMs: nowMs, pieces: () => Readable.from(all) };
+}
+
 /** Gives the way back to the disk as it is now. */
 function backUp(cluster) {
-  const copies = TABLE_NAMES.map((name) => [name, new Map(cluster.disk.tables[name])]);
-  return async () => {
+  const backup = snapshotOf(cluster);
+  return async (database = 'lost') => {
     cluster.halt();
-    Object.assign(cluster.disk.tables, Object.fromEntries(copies));
-    cluster.disk.tables.restores.set(1, '{"backup":"b","takenAtMs":0,"unknownTasks":"undecided"}');
+    const { tables } = cluster.disk;
+    const replaced = database === 'lost' ? undefined : snapshotOf(cluster);
+    const { pieces } = await carryOver(backup, replaced, cluster.nowMs);
+    for (const name of TABLE_NAMES) tables[name].clear();
+    for await (const { table, rows } of pieces()) {
+      rows.keys.forEach((key, i) => tables[table].set(key, rows.data[i]));
+    }
+    tables.restores.set(1, '{"backup":"b","takenAtMs":0,"unknownTasks":"undecided"}');
     await cluster.start();
     cluster.settle();
   };
@@ -116,15 +132,18 @@ async function finishedSince() {
   return { cluster, restore, started };
 }
 
-test('batch tasks that have finished since the backup are FINISHED at once, and do not run again', async () => {
-  const { cluster, restore, started } = await finishedSince();
-  const before = cluster.tasks().map(({ id, host }) => ({ id, host, status: 'FINISHED' }));
-  await restore();
-  expect(cluster.tasks()).toMatchObject(before);
+test.for(['kept', 'lost'])(
+  'with the database %s, batch tasks that have finished are FINISHED at once',
+  async (database) => {
+    const { cluster, restore, started } = await finishedSince();
+    const before = cluster.tasks().map(({ id, host }) => ({ id, host, status: 'FINISHED' }));
+    await restore(database);
+    expect(cluster.tasks()).toMatchObject(before);
 
-  cluster.advance(HOUR);
-  expect(started()).toBe(8);
-});
+    cluster.advance(HOUR);
+    expect(started()).toBe(8);
+  },
+);
 
 test('the hold outlasts the answer of the last host to connect', async () => {
   const cluster = await simulate({ hosts: 2 });
@@ -140,4 +159,18 @@ test('the hold outlasts the answer of the last host to connect', async () => {
 
   expect(cluster.launchCount('sums')).toBe(4);
   expect(cluster.tasks('sums', 'FINISHED')).toHaveLength(4);
+});
+
+test.for(['kept', 'lost'])('with the database %s, no cron tick fires twice', async (database) => {
+  const cluster = await simulate();
+  run(cluster, service('report', { kind: 'cron', schedule: '@hourly', command: 'sleep 1' }));
+  const restore = backUp(cluster);
+  cluster.until(() => cluster.tasks('report', 'FINISHED').length === 1);
+  cluster.settle();
+  await restore(database);
+
+  cluster.advance(HOUR / 2);
+  expect(cluster.launchCount('report')).toBe(1);
+  cluster.advance(HOUR);
+  expect(cluster.launchCount('report')).toBe(2);
 });
