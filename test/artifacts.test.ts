@@ -157,3 +157,27 @@ test('the cache drops what was used longest ago, and a stop ends a download', as
   await eventually(async () => expect(await tasks({ job })).toMatchObject([{ status: 'KILLED' }]));
   await eventually(() => expect(hungUp).toBe(true));
 });
+
+test('a busy server is tried again when it asks, and one that is down costs no attempt', async () => {
+  const { client, ended, tasks } = await startWorkbench();
+  const { offer } = await startFileServer();
+  const askedAtMs = [];
+  const busy = offer('/busy', 'x', (response) => {
+    const status = [503, 429, 200][askedAtMs.push(performance.now()) - 1];
+    response.writeHead(status, status === 429 ? { 'retry-after': '1' } : {}).end('x');
+  });
+  expect(await ended('busy', { artifacts: [busy], command: ':' })).toMatchObject({
+    status: 'FINISHED',
+  });
+  expect(askedAtMs[2] - askedAtMs[1]).toBeGreaterThan(950);
+
+  let status = 500;
+  const artifacts = [offer('/down', 'x', (response) => response.writeHead(status).end('x'))];
+  const down = { role: 'tester', name: 'down', kind: 'batch', artifacts, command: ':' };
+  const { job } = await client.putJob(down);
+  await eventually(async () => expect((await tasks({ job }))[0].status).toBe('LOST'));
+  status = 200;
+  await eventually(async () =>
+    expect((await tasks({ job })).at(-1)).toMatchObject({ status: 'FINISHED', failures: 0 }),
+  );
+});
