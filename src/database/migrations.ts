@@ -5,8 +5,18 @@ import type { Rows, TableName } from '../store/database.ts';
 /** Takes a row from one version to the next. */
 export type Migration = (table: TableName, data: string) => string;
 
-/** Version 2 adds the tables `roles`, `counters`, `receipts` and `grants`. */
-const toVersion2: Migration = (_table, data) => data;
+/**
+ * Version 2 adds the tables `roles`, `counters`, `receipts` and `grants`. Stored cron jobs keep
+ * what was the default of `onCollision`.
+ */
+const toVersion2: Migration = (table, data) =>
+  table === 'jobs' || table === 'versions' ? withOldCollisionDefault(data) : data;
+
+function withOldCollisionDefault(data: string): string {
+  const row = JSON.parse(data) as { policy: { schedule?: string; onCollision?: string } };
+  if (row.policy.schedule === undefined || row.policy.onCollision !== undefined) return data;
+  return JSON.stringify({ ...row, policy: { ...row.policy, onCollision: 'kill-existing' } });
+}
 
 /**
  * Only ever add to the end. Tables are made as they are needed, but a new one still gets an entry,

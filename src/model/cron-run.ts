@@ -1,5 +1,5 @@
 /**
- * `waiting`: for the run before it to stop. `killed`: by the next run, or by request.
+ * `waiting`: for the run before it to end. `killed`: by the next run, or by request.
  * `skipped`: it collided with another. `missed`: no server was up.
  */
 export const RUN_STATES = [

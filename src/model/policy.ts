@@ -103,10 +103,10 @@ export const policyFields = {
     .optional()
     .describe('When a cron job runs: five cron fields, or a form such as @daily.'),
   timeZone: timeZone.optional().describe('Of the schedule (default: UTC).'),
-  onCollision: oneOf(['kill-existing', 'cancel-new'])
+  onCollision: oneOf(['wait', 'kill-existing', 'cancel-new'])
     .optional()
     .describe(
-      'If a run is due while the last goes on: stop that one first, or skip the new one (default: kill-existing).',
+      'If a run is due while the last goes on: run once that has ended, stop it first, or skip the new one (default: wait).',
     ),
   onMissed: oneOf(['run-once', 'skip'])
     .optional()

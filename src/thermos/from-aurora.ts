@@ -92,7 +92,7 @@ function scheduleOf(
   if (cronCollisionPolicy === 'RUN_OVERLAP') {
     refuse('The RUN_OVERLAP collision policy has been removed; use KILL_EXISTING or CANCEL_NEW.');
   }
-  const onCollision = cronCollisionPolicy === 'CANCEL_NEW' ? 'cancel-new' : undefined;
+  const onCollision = cronCollisionPolicy === 'CANCEL_NEW' ? 'cancel-new' : 'kill-existing';
   return { kind: 'cron', schedule: cronSchedule.trim(), onCollision };
 }
 

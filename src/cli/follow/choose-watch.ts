@@ -27,7 +27,9 @@ function lastVersionOf({ version, events }: UpdateView): number {
 export async function watchOfLastChange(client: BorealClient, job: string): Promise<Watch> {
   const status = await client.status(job);
   if (status.kind === 'cron') {
-    const run = (await client.runs(job)).runs.find(({ state }) => !/skipped|missed/.test(state));
+    // A run that waits counts only if the one before it is being stopped for it.
+    const passedOver = status.counts.stopping > 0 ? /skipped|missed/ : /skipped|missed|waiting/;
+    const run = (await client.runs(job)).runs.find(({ state }) => !passedOver.test(state));
     return run ? cronRunWatch(client, run.id, patientWatch(job)) : scheduleWatch(client, job);
   }
   const seen = status.update && (await client.update(status.update.id));

@@ -21,7 +21,7 @@ export function cronRunWatch(client: BorealClient, id: number, tasks: Watch): Wa
       if (!run) throw new Refusal('not-found', `Run ${id} of ${job} is no longer kept.`);
       const { state } = run;
       if (state === 'waiting') {
-        return { standing: jobStanding(status, `run ${id} waits for the one before it to stop`) };
+        return { standing: jobStanding(status, `run ${id} waits for the one before it to end`) };
       }
       if (state !== 'running') {
         const result = state === 'finished' || state === 'failed' ? state : 'stopped';

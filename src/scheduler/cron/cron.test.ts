@@ -92,11 +92,36 @@ describe('a run', () => {
 describe('a collision', () => {
   /** The first run has been told to stop, at minute 2, and takes until 3:30. */
   async function colliding() {
-    const cluster = await running(cron('* * * * *', { command: 'serve', ...stopsIn(90 * SECOND) }));
+    const cluster = await running(
+      cron('* * * * *', {
+        command: 'serve',
+        onCollision: 'kill-existing',
+        ...stopsIn(90 * SECOND),
+      }),
+    );
     goToMinute(cluster, 2);
     expect(statesOf(cluster)).toEqual(['running', 'waiting']);
     return cluster;
   }
+
+  test('by default lets a slow run finish, and then runs once for all the ticks that it outlasted', async () => {
+    const cluster = await running(cron('* * * * *', { command: 'sleep 210' }));
+    goToMinute(cluster, 4);
+    expect(statesOf(cluster)).toEqual(['running', 'waiting', 'skipped', 'skipped']);
+
+    await cluster.crash();
+    goToMinute(cluster, 4.9);
+    expect(statesOf(cluster)).toEqual(['finished', 'running', 'skipped', 'skipped']);
+    expect(cluster.tasks('report').map(({ status }) => status)).toEqual(['FINISHED', 'RUNNING']);
+  });
+
+  test('stops a run that is waited for at the next tick, once the job has kill-existing', async () => {
+    const cluster = await running(cron('* * * * *', { command: 'serve' }));
+    goToMinute(cluster, 2);
+    run(cluster, cron('* * * * *', { command: 'serve', onCollision: 'kill-existing' }));
+    goToMinute(cluster, 3);
+    expect(statesOf(cluster)).toEqual(['killed', 'running', 'skipped']);
+  });
 
   test('with cancel-new skips the tick, and says so', async () => {
     const cluster = await running(

@@ -48,12 +48,14 @@ export function fire(cluster: Cluster, { config }: Job, firing: Firing): CronRun
   settleRuns(cluster, entry);
   const job = entry.job!;
   const open = entry.runs.findLast(isOpen);
-  if (open?.state === 'waiting' || (open && job.policy.onCollision === 'cancel-new')) {
+  const { onCollision } = job.policy;
+  if (open && onCollision === 'kill-existing' && job.intent.length > 0) setIntent(cluster, job, []);
+  // One waiting run stands for all that fall due, however long the last goes on.
+  if (open?.state === 'waiting' || (open && onCollision === 'cancel-new')) {
     const message = `Run ${open.key} was still ${open.state}.`;
     return record(cluster, job, { ...firing, state: 'skipped', message });
   }
   const { key } = record(cluster, job, { ...firing, state: 'waiting' });
-  if (open) setIntent(cluster, job, []);
   settleRuns(cluster, entry);
   return cluster.tables.runs.get(key)!;
 }
@@ -78,7 +80,10 @@ function resultOf(job: Job, entry: JobEntry, next?: CronRun): Pick<CronRun, 'sta
   if (job.intent.length === 0) {
     return {
       state: 'killed',
-      message: next ? `Stopped for run ${next.key}.` : 'Stopped by request.',
+      message:
+        next && job.policy.onCollision === 'kill-existing'
+          ? `Stopped for run ${next.key}.`
+          : 'Stopped by request.',
     };
   }
   const { failed, finished } = statusOf(job, entry).counts;

@@ -161,7 +161,8 @@ function lineageFor(entry: JobEntry, instance: number, { spec }: Config): Lineag
 }
 
 function reasonToStop(job: Job, { runs }: JobEntry): string {
-  if (runs.some((run) => run.state === 'waiting')) return 'Killed by cronScheduler';
+  const isDue = runs.some((run) => run.state === 'waiting');
+  if (isDue && job.policy.onCollision === 'kill-existing') return 'Killed by cronScheduler';
   const isSurplus = job.config.spec.kind === 'system' && !job.suspended;
   return isSurplus ? 'Its host no longer suits the job.' : 'Stopped by request.';
 }
