@@ -33,7 +33,7 @@ export interface Job extends Definition {
   readonly name: string;
   /** Rises with each change that someone asks for, and with a rollback. */
   readonly version: number;
-  /** Versions that it never had: a deleted job of this name had them, or a restore undid them. */
+  /** Versions that no kept definition stands for: a deleted job had them, a restore undid them, or they were pruned. */
   readonly skippedVersions?: Ranges;
   /** During an update it holds only what the update has reached. */
   readonly intent: Intent;

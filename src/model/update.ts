@@ -1,7 +1,7 @@
 /** A rolling update as it is stored, and the order in which it takes instances. */
 import type { Intent } from './intent.ts';
 import type { UpdateSettings } from './policy.ts';
-import { countOf, firstOf, lastOf, type Ranges, subtract, union } from './ranges.ts';
+import { countOf, firstOf, intersect, lastOf, type Ranges, subtract, union } from './ranges.ts';
 import type { Outcome } from './task.ts';
 
 /** Aurora's names. The first six are active. */
@@ -81,8 +81,15 @@ export interface Update {
   /** The job's version once this had been asked for. */
   readonly version: number;
   readonly settings: UpdateSettings;
+  /** What a rollback returns to. */
   readonly from: Intent;
   readonly to: Intent;
+  /** The version whose intent `from` is, if updates that did not go through lie between. */
+  readonly goodVersion?: number;
+  /** Instances that were down when it took over or turned back. They go first, or an SLA would hold up the rest. */
+  readonly broken?: Ranges;
+  /** The version that took over from it, and so aborted it. */
+  readonly supersededBy?: number;
 
   readonly direction: Direction;
   readonly status: UpdateStatus;
@@ -172,13 +179,18 @@ export function nextBatchSize(update: Update): number {
 }
 
 /** Forward: the added, then the changed, then the removed, each by number. Back is the reverse. */
-export function nextInstances({ waiting, from, to, direction }: Update, count: number): number[] {
-  const added = subtract(waiting, union(from));
-  const removed = subtract(subtract(waiting, added), union(to));
+export function nextInstances(update: Update, count: number): number[] {
+  const { from, to, direction } = update;
+  const broken = intersect(update.waiting, update.broken ?? []);
+  const waiting = subtract(update.waiting, broken);
+  const removed = subtract(waiting, union(to));
+  const added = subtract(subtract(waiting, removed), union(from));
   const changed = subtract(waiting, union(added, removed));
   const forward = direction === 'forward';
   const next: number[] = [];
-  for (const kind of forward ? [added, changed, removed] : [removed, changed, added]) {
+  for (const kind of forward
+    ? [broken, added, changed, removed]
+    : [broken, removed, changed, added]) {
     const numbers = (forward ? firstOf : lastOf)(kind, count - next.length).flatMap(
       ({ first, last }) => Array.from({ length: last - first + 1 }, (_, i) => first + i),
     );

@@ -31,7 +31,10 @@ import { missingSecrets } from './secrets/secrets.ts';
 import { signed } from './updates.ts';
 import { outputFor, viewOfJob, viewOfQuota, viewOfTask } from './views.ts';
 
-/** What a write expects and chooses. Version 0 expects that there is no such job. */
+/**
+ * What a write expects and chooses. Version 0 expects that there is no such job.
+ * With `expectedVersion` or `asUpdate` it does not take over from an update that is under way.
+ */
 export interface WriteOptions {
   readonly expectedVersion?: number;
   readonly only?: Ranges;
@@ -39,10 +42,18 @@ export interface WriteOptions {
   readonly asUpdate?: { readonly message?: string; readonly metadata?: Update['metadata'] };
 }
 
-function viewOfApplied({ ledger }: Cluster, { job, result, update }: changes.Applied): Applied {
+function viewOfApplied({ ledger }: Cluster, applied: changes.Applied): Applied {
+  const { job, result, update, superseded } = applied;
   const never = whyNever(ledger, job.config);
   const warnings = never ? [`It can never fit on today's hosts: ${never}.`] : [];
-  return { job: job.name, version: job.version, result, update: update?.key, warnings };
+  return {
+    job: job.name,
+    version: job.version,
+    result,
+    update: update?.key,
+    superseded: superseded?.key,
+    warnings,
+  };
 }
 
 const detailOfApplied = ({ result, version }: Applied): string => `${result}, version ${version}`;
@@ -81,9 +92,11 @@ export function checkJob(context: Context, spec: JobSpec): void {
 function applyAs(
   context: Context,
   spec: JobSpec,
-  { only, asUpdate }: WriteOptions,
+  { only, asUpdate, expectedVersion }: WriteOptions,
 ): changes.Applied {
-  const applied = changes.applyJob(context.cluster, spec, { only, paced: asUpdate !== undefined });
+  const paced = asUpdate !== undefined;
+  const exclusive = paced || expectedVersion !== undefined;
+  const applied = changes.applyJob(context.cluster, spec, { only, paced, exclusive });
   if (!applied.update || applied.result === 'unchanged') return applied;
   const notes = asUpdate && { only, metadata: asUpdate.metadata, instanceEvents: [] };
   return {
@@ -115,7 +128,7 @@ export function revert(
     const job = findJob(cluster, name);
     // A secret or a coordinator that was there for that version may have gone since.
     checkJob(context, specOf(findDefinition(cluster, job, version)));
-    return changes.revertJob(cluster, job, version);
+    return changes.revertJob(cluster, job, version, expectedVersion !== undefined);
   };
   return write(context, deed, () => applyIfExpected(cluster, name, expectedVersion, apply));
 }

@@ -31,6 +31,8 @@ export function summaryOfUpdate(update: Update): UpdateSummary {
     job,
     kind,
     version,
+    goodVersion: update.goodVersion,
+    supersededBy: update.supersededBy,
     status,
     active: isActive(update),
     message: events.at(-1)!.message,

@@ -12,9 +12,14 @@ export const updateSummary = z.object({
   job: z.string(),
   kind: z.enum(['update', 'restart']),
   version: z.int().describe('The version of the job that asked for it.'),
+  goodVersion: z
+    .int()
+    .optional()
+    .describe('What a rollback returns to, if updates that did not go through lie between.'),
   status: z.enum(UPDATE_STATUSES),
   active: z.boolean(),
   message: z.string().optional().describe('Why it came to this status.'),
+  supersededBy: z.int().optional().describe('The version that took over from it.'),
   started: time,
   changed: time.describe('When its status last changed.'),
   counts: z

@@ -136,6 +136,10 @@ export const applied = z.object({
   version: z.int(),
   result: z.enum(['created', 'changed', 'unchanged']),
   update: z.int().optional().describe('The id of the update that carries the change out.'),
+  superseded: z
+    .int()
+    .optional()
+    .describe('The id of the update that was under way, and that it took over from.'),
   warnings: z.array(z.string()).describe('For example, that no host could ever hold its tasks.'),
 });
 
@@ -264,6 +268,11 @@ export const plan = z.object({
         z.object({ field: z.string(), from: z.unknown().optional(), to: z.unknown().optional() }),
       ),
       added: instanceRanges,
+      superseded: z.int().optional().describe('The id of the update that it would take over from.'),
+      rollbackVersion: z
+        .int()
+        .optional()
+        .describe('The version that its update would roll back to.'),
       kept: instanceRanges.describe('They take the change and keep their task, or their result.'),
       replaced: instanceRanges,
       removed: instanceRanges,

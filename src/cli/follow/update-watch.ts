@@ -5,7 +5,7 @@ import { printableData } from '../printable.ts';
 import { updateStanding } from '../views/standings.ts';
 import { eventLine } from '../views/updates.ts';
 import type { Outcome } from './outcome.ts';
-import type { Watch } from './watch.ts';
+import { patientWatch, type Watch } from './watch.ts';
 
 const RESULTS: Record<UpdateStatus, Outcome['result'] | undefined> = {
   ROLLING_FORWARD: undefined,
@@ -20,7 +20,10 @@ const RESULTS: Record<UpdateStatus, Outcome['result'] | undefined> = {
   FAILED: 'failed',
 };
 
-/** Ends with the update; unless `patient`, also when that needs somebody to act. */
+/**
+ * Ends with the update, or when that needs somebody to act. If `patient`, it waits for them, and
+ * goes on to follow a change that takes over.
+ */
 export function updateWatch(
   client: BorealClient,
   job: string,
@@ -28,10 +31,19 @@ export function updateWatch(
   { patient = false, seen }: { patient?: boolean; seen?: UpdateView } = {},
 ): Watch {
   let toldUntil = seen?.changed;
+  let successor: Watch | undefined;
   return {
     job,
-    async look() {
+    async look(status, roomIsComing) {
+      if (successor) return successor.look(status, roomIsComing);
       const update = await client.update(id);
+      if (patient && update.supersededBy) {
+        const latest = (await client.status(job)).update!.id;
+        successor =
+          latest === id ? patientWatch(job) : updateWatch(client, job, latest, { patient });
+        const news = [eventLine(printableData(update), printableData(update.events.at(-1)!))];
+        return { news, standing: updateStanding(update) };
+      }
       const result = patient && update.active ? undefined : RESULTS[update.status];
       const since = toldUntil ?? update.started;
       toldUntil = update.changed;

@@ -18,8 +18,9 @@ import { whyView } from './why.ts';
 import { command } from './words.ts';
 
 export function appliedView({ jobs }: { jobs: Applied[] }): string[] {
-  return jobs.flatMap(({ job, result, version, update, warnings }) => [
+  return jobs.flatMap(({ job, result, version, update, superseded, warnings }) => [
     `${job}: ${result}${result === 'created' ? '' : `, version ${version}`}${update ? ` (update ${update})` : ''}`,
+    ...indent(superseded ? [`It takes over from update ${superseded}.`] : []),
     ...indent(warnings.map((warning) => `${busy('warning:')} ${warning}`)),
   ]);
 }
@@ -57,11 +58,13 @@ function headlineOf({ status, update, run }: Outcome): string {
 
 /** What the person can do about an update that is held, or that has left instances behind. */
 function afterUpdate({ job, status }: Outcome, update: UpdateView): string[] {
-  const said = update.message && !update.failures.length ? [update.message] : [];
+  const said =
+    update.message && (update.supersededBy ?? !update.failures.length) ? [update.message] : [];
   if (update.active) {
     const ways = [...wayOn(job, update.status), dim(`To follow it: ${command(`wait ${job}`)}`)];
     return [...said, ...failureLines(update), ...ways];
   }
+  if (update.supersededBy) return [...said, dim(`To follow that: ${command(`wait ${job}`)}`)];
   const mend = `To change them too, run the job again. To go back: ${command(`revert ${job} VERSION`)}`;
   return [
     ...said,

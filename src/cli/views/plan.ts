@@ -59,6 +59,12 @@ function shortfalls({ unplaced, reasons, nearestHost, vetoes }: JobPlan): string
   return [`${head} The nearest host is ${nearestHost}:`, ...indent(lines)];
 }
 
+function takeover({ superseded, rollbackVersion }: JobPlan): string[] {
+  if (superseded === undefined) return [];
+  const back = rollbackVersion ? ` A rollback would return to version ${rollbackVersion}.` : '';
+  return [`It would take over from update ${superseded}, which is under way.${back}`];
+}
+
 function jobPlanView(plan: JobPlan): string[] {
   const { job, result, diff, added, kept, replaced, removed, untried } = plan;
   const steps = Object.entries({ keep: kept, start: added, replace: replaced, remove: removed })
@@ -70,6 +76,7 @@ function jobPlanView(plan: JobPlan): string[] {
     `${bold(job)}: ${verdict}${steps.length > 0 ? `; would ${someOf(steps, 'and')}` : ''}`,
     ...indent([
       ...(result === 'created' ? [] : diff.flatMap(changeView)),
+      ...takeover(plan),
       ...landings(plan),
       ...shortfalls(plan),
       ...(untried > 0 ? [dim(`${number(untried)} further instances were not tried out.`)] : []),

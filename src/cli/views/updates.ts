@@ -21,11 +21,15 @@ const PHASES: Record<UpdateStatus, string> = {
   FAILED: 'failed',
 };
 
-type Named = Pick<UpdateSummary, 'id' | 'status'> & Partial<Pick<UpdateSummary, 'kind'>>;
+type Named = Pick<UpdateSummary, 'id' | 'status'> &
+  Partial<Pick<UpdateSummary, 'kind' | 'supersededBy'>>;
+
+const stateOf = ({ status, supersededBy }: Named): string =>
+  supersededBy ? 'superseded' : PHASES[status];
 
 /** `update 3 rolling back`. */
-export function phaseOf({ kind = 'update', id, status }: Named): string {
-  return `${kind} ${id} ${PHASES[status]}`;
+export function phaseOf(update: Named): string {
+  return `${update.kind ?? 'update'} ${update.id} ${stateOf(update)}`;
 }
 
 export function totalOf({ counts }: UpdateSummary): number {
@@ -87,7 +91,7 @@ export function updateLine(update: UpdateView): string[] {
 }
 
 export function updateView(update: UpdateView): string[] {
-  const { job, status, version, instances, steps, events } = update;
+  const { job, status, version, goodVersion, instances, steps, events } = update;
   const { passed, failed, inFlight, waiting } = instances;
   const groups = Object.entries({
     [doneWord(update)]: passed,
@@ -101,7 +105,9 @@ export function updateView(update: UpdateView): string[] {
   const next = wayOn(job, status);
   return [
     ...updateLine(update),
-    dim(`asked for by version ${version}`),
+    dim(
+      `asked for by version ${version}${goodVersion ? `; the last good version is ${goodVersion}` : ''}`,
+    ),
     ...section(
       'Instances',
       table(groups.flatMap(([name, ranges]) => (ranges ? [[name, someRanges(ranges)]] : []))),
@@ -130,7 +136,7 @@ export function updatesView({ updates }: { updates: UpdateSummary[] }): string[]
     update.kind,
     String(update.version),
     localTime(update.started),
-    state(PHASES[update.status]),
+    state(stateOf(update)),
     scoreOf(update),
   ]);
   return table(rows, ['ID', 'JOB', 'KIND', 'VERSION', 'STARTED', 'STATE', 'INSTANCES']);

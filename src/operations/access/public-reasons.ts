@@ -27,9 +27,10 @@ const PHRASES = [
   /Draining machine for maintenance|Its deadline has passed|Not needed: the drain was called off/,
   `Started to take over from ${NAME}, which is draining`,
   /(?:Stopped|Restarted) by request(?: \(restart \d+\))?|Killed by cronScheduler/,
+  /Replaced by version \d+ of the job/,
   /(?:Killed|Started) for job (?:update|restart) \d+|Its host no longer suits the job/,
   // Updates and cron runs.
-  /Latest failure: instance \d+|Its task ended [A-Z]+|Update auto paused/,
+  /Latest failure: instance \d+|Its task ended [A-Z]+|Update auto paused|Superseded by version \d+/,
   `No progress in ${DURATION}`,
   /\d+ of \d+ failed|Stopped for run \d+|Run \d+ was still \w+|The job was stopped/,
   /(?:At least )?\d+ ticks? fell while no server was up/,

@@ -16,6 +16,7 @@ import { currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { amendmentTest } from '../jobs/amendments.ts';
 import { type Applied, applyJob } from '../jobs/changes.ts';
+import { rollbackVersionOf } from '../jobs/revisions.ts';
 import type { Ledger } from '../placement/ledger.ts';
 import { missesOf, NO_HOST_REASON, nearestMiss } from '../placement/nearest-fit.ts';
 import { reasonOf } from '../placement/vetoes.ts';
@@ -49,14 +50,23 @@ export function planJobs<T>(
       ...applyJob(cluster, spec, { only }),
     }));
     const applied = readApplied();
-    const changes = made.map(({ old, result, job: begun }) => {
+    const changes = made.map(({ old, result, update, superseded, job: begun }) => {
       const job = skipToEnd(cluster, begun);
       const changed = difference(old?.intent ?? [], job.intent);
       const { kept, waiting } = keptOf(cluster, job, changed);
       const toPlace = union(subtract(changed, kept), waiting);
       const instances = firstOf(toPlace, left);
       left -= countOf(instances);
-      return { old, job, result, kept, instances, untried: countOf(toPlace) - countOf(instances) };
+      return {
+        old,
+        job,
+        result,
+        update,
+        superseded,
+        kept,
+        instances,
+        untried: countOf(toPlace) - countOf(instances),
+      };
     });
     const victimsOf = playOut(cluster, changes);
     const jobs = changes.map((change) => ({
@@ -83,14 +93,27 @@ function keptOf(cluster: Cluster, job: Job, changed: Ranges): { kept: Ranges; wa
 
 function describeChange(
   old: Job | undefined,
-  { job, result }: Applied,
+  { job, result, update, superseded }: Applied,
   kept: Ranges,
-): Pick<JobPlan, 'job' | 'result' | 'diff' | 'added' | 'kept' | 'replaced' | 'removed'> {
+): Pick<
+  JobPlan,
+  | 'job'
+  | 'result'
+  | 'diff'
+  | 'superseded'
+  | 'rollbackVersion'
+  | 'added'
+  | 'kept'
+  | 'replaced'
+  | 'removed'
+> {
   const [had, has] = [union(old?.intent ?? []), union(job.intent)];
   return {
     job: job.name,
     result,
     diff: old ? diff(writeDefinition(old), writeDefinition(job), []) : [],
+    superseded: superseded?.key,
+    rollbackVersion: update && rollbackVersionOf(job, update),
     added: formatRanges(subtract(has, had)),
     kept: formatRanges(kept),
     replaced: formatRanges(

@@ -20,6 +20,7 @@ import type { Sla } from '../../model/policy.ts';
 import {
   below,
   formatRanges,
+  intersect,
   type Range,
   type Ranges,
   rangeHolding,
@@ -36,6 +37,7 @@ import { cancelWaitingRun, withSchedule } from '../cron/runs.ts';
 import { isAllowed } from '../disruption/approvals.ts';
 import { withinQuota } from '../quota/quota.ts';
 import { abortUpdate, refuseWhileUpdating, startUpdate } from '../updates/control.ts';
+import { failedUpdateOf, supersede, unprovenIn } from '../updates/takeover.ts';
 import { amendmentTest, instancesToRetry, intentOfRun } from './amendments.ts';
 import { withinBounds, withinComplexity } from './bounds.ts';
 import { instancesIn } from './progress.ts';
@@ -54,6 +56,8 @@ export interface Applied {
   readonly result: 'created' | 'changed' | 'unchanged';
   /** The update that carries the change out, if it needs one. */
   readonly update?: Update;
+  /** The one that was under way, and that this change ended. */
+  readonly superseded?: Update;
 }
 
 export interface ApplyOptions {
@@ -63,6 +67,8 @@ export interface ApplyOptions {
   readonly cause?: string;
   /** Makes it an update even if there is nothing to disrupt, as when instances are only added. */
   readonly paced?: boolean;
+  /** Refuses while an update is under way, rather than take over from it. */
+  readonly exclusive?: boolean;
 }
 
 /** What is wrong with a well-formed job on this cluster. */
@@ -88,47 +94,67 @@ export function applyJob(cluster: Cluster, spec: JobSpec, options: ApplyOptions 
   return withinBounds(cluster, jobKeyOf(spec), () => apply(cluster, spec, options));
 }
 
-function apply(cluster: Cluster, spec: JobSpec, { only, cause, paced }: ApplyOptions): Applied {
+function apply(cluster: Cluster, spec: JobSpec, options: ApplyOptions): Applied {
+  const { only, exclusive } = options;
   const written = writtenFrom(cluster, spec);
-  const { policy } = written;
-  const { job: name, spec: task } = written.config;
-  const existing = cluster.indexes.job(name);
+  const existing = cluster.indexes.job(written.config.job);
   const old = existing ?? blankJob(cluster, written);
-  checkKind(old, task, only);
+  checkKind(old, written.config.spec, only);
 
   const active = existing && activeUpdateOf(cluster.indexes.entryOf(old.config));
   if (active && isRepeatOf(cluster, active, written, only)) {
     return { job: old, result: 'unchanged', update: active };
   }
-  refuseWhileUpdating(cluster, old);
+  if (exclusive) refuseWhileUpdating(cluster, old);
 
-  const intent = intentFor(cluster, old, written, only);
-  const changed = difference(old.intent, intent);
-  if (
+  const isInForce =
     existing &&
-    changed.length === 0 &&
+    active?.kind !== 'update' &&
     isSameDefinition(old, written) &&
     !old.suspended &&
-    !old.deleting
-  ) {
+    !old.deleting &&
+    difference(old.intent, intentFor(cluster, old, written, only)).length === 0;
+  if (isInForce) {
+    const { policy } = written;
     if (old.policy.aurora === policy.aurora) return { job: old, result: 'unchanged' };
     const reworded = { ...old, policy };
     cluster.tables.jobs.put(reworded);
     return { job: reworded, result: 'unchanged' };
   }
+  return withinQuota(cluster, written.config, () => revise(cluster, old, written, options));
+}
+
+/** Makes the job's next version. An update that is under way ends, and the new one finishes its work. */
+function revise(cluster: Cluster, before: Job, written: Written, options: ApplyOptions): Applied {
+  const { only, paced } = options;
+  const result = before.version > 0 ? 'changed' : 'created';
+  const active = activeUpdateOf(cluster.indexes.entryOf(before.config));
+  const unproven = active ? unprovenIn(active, before) : [];
+  const superseded = active && supersede(cluster, before, active);
+  const old = cluster.indexes.job(before.name) ?? before;
+  // Aurora's clients expect a rollback to return to what they found.
+  const predecessor = paced ? undefined : failedUpdateOf(cluster, old);
+
+  const intent = intentFor(cluster, old, written, only);
+  const changed = union(
+    difference(old.intent, intent),
+    intersect(intersect(unproven, union(intent)), only ?? unproven),
+  );
   // An update must be able to go back, and a batch task cannot be watched for staying up.
   const isPaced =
-    [task, old.config.spec].every(isLongRunning) &&
-    (paced ? changed.length > 0 : disruptsAny(cluster, old, intent));
-  return withinQuota(cluster, written.config, () => {
-    const revised = nextVersion(cluster, old, written, cause ?? (existing ? 'changed' : 'created'));
-    const next = { ...withSchedule(cluster, old, revised), suspended: undefined };
-    const job = isPaced
-      ? setIntent(cluster, next, old.intent)
-      : setIntent(cluster, next, intent, instancesToRetry(cluster, old, intent));
-    const update = isPaced ? startUpdate(cluster, job, 'update', intent, changed) : undefined;
-    return { job, result: existing ? 'changed' : 'created', update };
-  });
+    [written.config.spec, old.config.spec].every(isLongRunning) &&
+    (paced || active?.kind === 'update' ? changed.length > 0 : disruptsAny(cluster, old, intent));
+
+  const takeover = active ? `, taking over from ${active.kind} ${active.key}` : '';
+  const revised = nextVersion(cluster, old, written, (options.cause ?? result) + takeover);
+  const next = { ...withSchedule(cluster, old, revised), suspended: undefined };
+  const job = isPaced
+    ? setIntent(cluster, next, old.intent)
+    : setIntent(cluster, next, intent, instancesToRetry(cluster, old, intent));
+  const update = isPaced
+    ? startUpdate(cluster, job, 'update', intent, changed, predecessor)
+    : undefined;
+  return { job, result, update, superseded };
 }
 
 /** The intent that applying `spec` would lead to, even during an update. Call it in a rehearsal. */
@@ -139,9 +165,14 @@ export function intentAfter(cluster: Cluster, spec: JobSpec, only?: Ranges): Int
 }
 
 /** Applies the definition that the job had at an earlier version. */
-export function revertJob(cluster: Cluster, job: Job, version: number): Applied {
+export function revertJob(
+  cluster: Cluster,
+  job: Job,
+  version: number,
+  exclusive?: boolean,
+): Applied {
   const spec = specOf(findDefinition(cluster, job, version));
-  return applyJob(cluster, spec, { cause: `reverted to version ${version}` });
+  return applyJob(cluster, spec, { cause: `reverted to version ${version}`, exclusive });
 }
 
 /** Instances that were stopped stay so, unless all were. A cron job's next run has the new size. */
@@ -154,7 +185,8 @@ export function scaleJob(cluster: Cluster, job: Job, instances: number): Job {
     throw new Refusal('invalid', `${why}; lower sla.count first.`);
   }
   if (job.intent.length === 0 || kind === 'cron') {
-    return applyJob(cluster, { ...specOf(job), instances }, { cause: 'scaled' }).job;
+    return applyJob(cluster, { ...specOf(job), instances }, { cause: 'scaled', exclusive: true })
+      .job;
   }
   refuseWhileUpdating(cluster, job);
   if (instances === job.instances && extentOf(job) === instances) return job;
@@ -332,7 +364,9 @@ function isRepeatOf(cluster: Cluster, update: Update, written: Written, only?: R
   const { config, instances } = written;
   const all = config.spec.kind === 'system' ? union(update.to) : below(instances);
   const intent = assign([], all, config);
-  return difference(update.to, only ? overlay(update.from, intent, only) : intent).length === 0;
+  // One that took over began from something other than its `from`.
+  const others = update.goodVersion === undefined ? update.from : update.to;
+  return difference(update.to, only ? overlay(others, intent, only) : intent).length === 0;
 }
 
 function checkKind(old: Job, { kind }: TaskSpec, only: Ranges | undefined): void {

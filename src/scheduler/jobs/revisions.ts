@@ -12,6 +12,7 @@ import { changeBetween } from '../../model/job-change.ts';
 import { isLongRunning } from '../../model/job.ts';
 import { type Ranges, rangeHolding, subtract, union } from '../../model/ranges.ts';
 import type { Config } from '../../model/task.ts';
+import type { Update } from '../../model/update.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { dropIfUnused } from '../tasks/lifecycle.ts';
@@ -37,6 +38,11 @@ export function definitionAt({ job, versions }: JobEntry, version: number): Defi
 /** Versions are not always consecutive. It is 0 before the job's first. */
 export function versionBefore({ skippedVersions = [] }: Job, version: number): number {
   return (rangeHolding(skippedVersions, version - 1)?.first ?? version) - 1;
+}
+
+/** The version that a rollback of the update returns to. */
+export function rollbackVersionOf(job: Job, update: Update): number {
+  return update.goodVersion ?? versionBefore(job, update.version);
 }
 
 export function findDefinition({ indexes }: Cluster, job: Job, version: number): Definition {
@@ -90,16 +96,32 @@ export function nextVersion(cluster: Cluster, old: Job, written: Written = old, 
   const job = { ...old, version, skippedVersions };
   const { config, instances, policy } = written;
   if (old.version > 0 && isSameDefinition(old, written)) return { ...job, policy };
-  if (old.version > 0) archive(cluster, old, written);
+  const gaps = old.version > 0 ? archive(cluster, old, written) : [];
   const since = { version, atMs: cluster.clock.now(), cause };
-  return { ...job, config, instances, policy, since };
+  const next = { ...job, config, instances, policy, since };
+  return gaps.length > 0 ? { ...next, skippedVersions: union(skippedVersions ?? [], gaps) } : next;
 }
 
-function archive(cluster: Cluster, { config, instances, policy, since }: Job, next: Written): void {
+/**
+ * The last good definition is kept however many bad ones follow it. Returns the versions that were
+ * dropped from after that one, which must not be taken for it.
+ */
+function archive(cluster: Cluster, job: Job, next: Written): Ranges {
+  const { config, instances, policy, since } = job;
   const { versions } = cluster.tables;
   versions.put({ key: versions.nextKey, config, instances, policy, since });
-  for (const past of cluster.indexes.entryOf(config).versions.slice(0, -MAX_VERSIONS)) {
+  const entry = cluster.indexes.entryOf(config);
+  const update = entry.updates.at(-1);
+  const mayGoBack = update?.kind === 'update' && !update.status.startsWith('ROLLED');
+  const good = mayGoBack ? definitionAt(entry, rollbackVersionOf(job, update)) : undefined;
+  const kept = entry.versions;
+  return kept.slice(0, -MAX_VERSIONS).flatMap((past, i) => {
+    if (past === good) return [];
     versions.delete(past.key);
     if (past.config !== next.config) dropIfUnused(cluster, past.config);
-  }
+    const first = past.since.version;
+    return good && good.since.version < first
+      ? { first, last: kept[i + 1]!.since.version - 1 }
+      : [];
+  });
 }

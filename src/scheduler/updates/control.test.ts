@@ -96,11 +96,9 @@ describe('states', () => {
 describe('while an update is active', () => {
   test.for(
     Object.entries({
-      'another update': (cluster) => cluster.deploy(web(3, THREE)),
-      'a canary of the same release': (cluster) => roll(cluster, web(2, THREE), '0'),
       scaling: (cluster) => cluster.change('web', scaleJob, 5),
       'a restart': (cluster) => cluster.change('web', restartJob),
-      'a revert': (cluster) => cluster.change('web', revertJob, 1),
+      'an exclusive revert': (cluster) => cluster.change('web', revertJob, 1, true),
       'stopping some': (cluster) => cluster.change('web', stopJob, parseRanges('0')),
     }),
   )('%s is refused with the way forward', async ([, request]) => {

@@ -14,11 +14,11 @@ import {
   type Update,
   type UpdateStatus,
 } from '../../model/update.ts';
-import { activeUpdateOf } from '../../store/indexes.ts';
+import { activeUpdateOf, currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { takeBack } from '../disruption/surge.ts';
 import { converge } from '../jobs/convergence.ts';
-import { definitionAt, nextVersion, setIntent, versionBefore } from '../jobs/revisions.ts';
+import { definitionAt, nextVersion, rollbackVersionOf, setIntent } from '../jobs/revisions.ts';
 import { changeStatus, dropIfUnused } from '../tasks/lifecycle.ts';
 
 /** Updates that a job keeps, and events that an update does. */
@@ -44,6 +44,8 @@ export function startUpdate(
   kind: Update['kind'],
   to: Intent,
   instances: Ranges,
+  /** The update before it, if that did not go through. A rollback then goes back past both. */
+  predecessor?: Update,
 ): Update {
   const { updates } = cluster.tables;
   const settings = updateSettingsOf(job.policy);
@@ -62,6 +64,11 @@ export function startUpdate(
     events: [{ status, atMs }],
     failures: [],
     ...fresh(instances, atMs),
+    ...(predecessor && {
+      from: predecessor.from,
+      goodVersion: rollbackVersionOf(job, predecessor),
+      broken: brokenAmong(cluster, job, instances),
+    }),
   };
   updates.put(update);
   for (const old of cluster.indexes.entryOf(job.config).updates.slice(0, -MAX_UPDATES)) {
@@ -71,6 +78,11 @@ export function startUpdate(
     }
   }
   return update;
+}
+
+function brokenAmong({ indexes }: Cluster, job: Job, instances: Ranges): Ranges {
+  const tasks = currentTasksOf(indexes.entryOf(job.config), instances);
+  return rangesOf(tasks.filter((task) => !isHealthy(task)).map(({ instance }) => instance));
 }
 
 type Progress = 'waiting' | 'inFlight' | 'passed' | 'failed' | 'batchLeft' | 'progressAtMs';
@@ -162,7 +174,7 @@ export function rollBack(cluster: Cluster, update: Update, message?: string): Up
   }
   dropSteps(cluster, update);
   const old = jobOf(cluster, update);
-  const version = versionBefore(old, update.version);
+  const version = rollbackVersionOf(old, update);
   // An update that made the job leaves it stopped.
   const earlier =
     version === 0
@@ -171,9 +183,10 @@ export function rollBack(cluster: Cluster, update: Update, message?: string): Up
   const job = nextVersion(cluster, old, earlier, `rolled back to version ${version}`);
   cluster.tables.jobs.put(job);
   const progress = fresh(difference(job.intent, update.from), cluster.clock.now());
+  const broken = update.broken && brokenAmong(cluster, job, progress.waiting);
   return enterStatus(
     cluster,
-    { ...update, ...progress, direction: 'back' },
+    { ...update, ...progress, broken, direction: 'back' },
     'ROLLING_BACK',
     message,
   );

@@ -89,6 +89,7 @@ export function UpdatePage(): ReactNode {
               <span>
                 Began <Ago time={update.started} />
               </span>
+              {update.supersededBy && <span>superseded by version {update.supersededBy}</span>}
               {!update.active && <span>took {between(update.started, update.changed)}</span>}
             </>
           }

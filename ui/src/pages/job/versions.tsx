@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 import type { VersionList } from '../../../../src/protocol/changes.ts';
 import type { JobStatus } from '../../../../src/protocol/rest.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath } from '../../api/http.ts';
+import { jobPath, post } from '../../api/http.ts';
 import { capitalized, roleOf } from '../../lib/format.ts';
 import { Action } from '../../parts/action.tsx';
 import { Card } from '../../parts/page.tsx';
@@ -35,6 +35,12 @@ export function Diff({ of }: { of: Version['diff'] }): ReactNode {
 
 function Entry({ of, entry }: { of: JobStatus; entry: Version }): ReactNode {
   const { version, time, cause, current, diff, hidden } = entry;
+  const isUpdating = of.state === 'updating';
+  // A revert that names the version it expects is refused during an update.
+  const revert = (): Promise<unknown> =>
+    isUpdating
+      ? post(`${jobPath(of.job)}/revert`, { version })
+      : changeJob(of, 'revert', { version });
   const aside = (
     <>
       <span>
@@ -43,18 +49,19 @@ function Entry({ of, entry }: { of: JobStatus; entry: Version }): ReactNode {
       <Link className="button" to="." search={{ tab: 'configuration', version: String(version) }}>
         Job file
       </Link>
-      {!current && of.state !== 'updating' && (
+      {!current && (
         <Action
           verb="Revert"
           icon={Undo2}
           role={roleOf(of.job)}
           question={`Revert ${of.job} to version ${version}?`}
           isGrave
-          act={() => changeJob(of, 'revert', { version })}
+          act={revert}
           done={`Reverting to version ${version}.`}
         >
           <p>
             This makes a new version with that definition, and rolls it out like any other change.
+            {isUpdating && ' It takes over from the update that is under way.'}
           </p>
         </Action>
       )}
