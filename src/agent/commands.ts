@@ -14,6 +14,8 @@ export interface Tasks {
   /** The final statuses of the remembered tasks that ran, and ended no earlier than this. */
   endedSince(sinceMs: number): StatusUpdate[];
   start(launch: Launch, spec: TaskSpec, secrets?: SecretValues): void;
+  /** Does nothing to a task that is not live. Simulated hosts keep no limits. */
+  setTimeLimit?(taskId: string, limitMs: number | undefined): void;
   /** Only for a live task. May be repeated. */
   stop(taskId: string): void;
   /** Remembers a task that never ran here as ended, so that a late launch starts nothing. */
@@ -50,6 +52,9 @@ export function carryOut(commands: Commands, tasks: Tasks, outbox: Outbox): void
       turnAway({ taskId, state: 'TASK_DROPPED', message });
     }
   }
+
+  for (const { taskId, limitMs } of commands.timeLimits ?? [])
+    tasks.setTimeLimit?.(taskId, limitMs);
 
   for (const taskId of commands.kill ?? []) {
     const status = tasks.statusOf(taskId);

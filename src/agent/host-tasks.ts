@@ -94,6 +94,10 @@ export class HostTasks implements Tasks, Collectable {
     this.#note({ taskId, live: { footprint, checkpoint }, statuses: [], settled: true });
   }
 
+  setTimeLimit(taskId: string, limitMs: number | undefined): void {
+    this.live.get(taskId)?.runner.setTimeLimit(limitMs);
+  }
+
   stop(taskId: string): void {
     this.live.get(taskId)?.runner.stop();
   }

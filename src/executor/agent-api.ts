@@ -19,6 +19,7 @@ export const agentEvent = z.object({
   type: z.string(),
   launch: z.object({ task: taskInfo }).optional(),
   acknowledged: z.object({ uuid: z.string() }).optional(),
+  message: z.object({ data: z.string() }).optional(),
   error: z.object({ message: z.string() }).optional(),
 });
 

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { SECOND } from '../model/clock.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { couldNotStart, type Report } from '../runner/endings.ts';
+import type { TaskRunner } from '../runner/task.ts';
 import { pollUntil } from '../runner/waiting.ts';
 import type { TaskInfo } from './agent-api.ts';
 import { readEnvironment } from './environment.ts';
@@ -17,6 +18,7 @@ export async function runExecutor(flags: object, say: (line: string) => void): P
   const environment = readEnvironment(process.env);
   const stop = new AbortController();
   const done = new AbortController();
+  let runner: TaskRunner | undefined;
   let isShuttingDown = false;
   let ended: Promise<void> | undefined;
 
@@ -28,7 +30,9 @@ export async function runExecutor(flags: object, say: (line: string) => void): P
   const launch = (task: TaskInfo): void => {
     ended ??= run(task).then(finish);
   };
-  const link = new Link(environment, { launch, kill, shutDown, say });
+  // The driver repeats it, so one that comes before the task is set up may be dropped.
+  const setTimeLimit = (limitMs: number | undefined): void => runner?.setTimeLimit(limitMs);
+  const link = new Link(environment, { launch, setTimeLimit, kill, shutDown, say });
   process.on('SIGTERM', shutDown).on('SIGINT', shutDown);
   void once(stop.signal, 'abort').then(() => ended ?? done.abort());
 
@@ -40,7 +44,14 @@ export async function runExecutor(flags: object, say: (line: string) => void): P
       say([report.state, report.message].filter(Boolean).join(': '));
       link.report(task.task_id.value, report);
     };
-    const setting = { sandbox: environment.sandbox, flags, stopped: stop.signal, progress };
+    const starting = (made: TaskRunner): void => void (runner = made);
+    const setting = {
+      sandbox: environment.sandbox,
+      flags,
+      stopped: stop.signal,
+      starting,
+      progress,
+    };
     progress(await runTask(task, setting).catch(couldNotStart));
   }
 

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { MAX_TIMER_MS, MINUTE, SECOND } from '../model/clock.ts';
 import { messageOf } from '../model/errors.ts';
-import { encodeReport, type MesosReport } from '../protocol/mesos-executor.ts';
+import { decodeMessage, encodeReport, type MesosReport } from '../protocol/mesos-executor.ts';
 import { readRecords } from '../protocol/record-io.ts';
 import type { Report } from '../runner/endings.ts';
 import { pause } from '../runner/waiting.ts';
@@ -14,6 +14,7 @@ const REGISTRATION_MS = MINUTE;
 
 export interface LinkOwner {
   launch(task: TaskInfo): void;
+  setTimeLimit(limitMs: number | undefined): void;
   kill(): void;
   shutDown(): void;
   say(line: string): void;
@@ -115,7 +116,7 @@ export class Link {
 
   /** Gives the event's type. */
   #take(record: unknown): string {
-    const { type, launch, acknowledged, error } = agentEvent.parse(record);
+    const { type, launch, acknowledged, message, error } = agentEvent.parse(record);
     if (error) throw new Error(error.message);
     if (launch) {
       // Without the secrets.
@@ -128,6 +129,8 @@ export class Link {
       this.#unacknowledged = this.#unacknowledged.slice(index + 1);
       this.#unacknowledgedTask = undefined;
     }
+    const told = message && decodeMessage(message.data);
+    if (told) this.#owner.setTimeLimit(told.timeLimitMs ?? undefined);
     if (type === 'KILL') this.#owner.kill();
     if (type === 'SHUTDOWN') this.#owner.shutDown();
     return type;

@@ -19,13 +19,14 @@ export interface Setting {
   /** As typed. They are checked only now, so that a mistake reaches the task's status. */
   readonly flags: object;
   readonly stopped: AbortSignal;
+  readonly starting: (runner: TaskRunner) => void;
   readonly progress: (report: Report) => void;
 }
 
 /** Resolves with the last status once every process is gone. Rejects only before it starts any. */
 export async function runTask(
   { task_id, data }: TaskInfo,
-  { sandbox, flags, stopped, progress }: Setting,
+  { sandbox, flags, stopped, starting, progress }: Setting,
 ): Promise<Report> {
   const { secrets, ...launch } = decodeLaunch(data);
   const { image, resources } = launch.spec;
@@ -37,6 +38,7 @@ export async function runTask(
   // A task dies with its executor's container, so nobody would ever read a checkpoint.
   const owner = { save: (): void => {}, progress };
   const runner = new TaskRunner(filesIn(join(sandbox, 'task')), runtime, {}, owner);
+  starting(runner);
   if (stopped.aborted) runner.stop();
   stopped.addEventListener('abort', () => runner.stop());
   // A container sees only the GPUs that Mesos gave it, numbered from 0.

@@ -157,6 +157,12 @@ export interface Launch {
   readonly uid?: number;
 }
 
+/** Takes the place of the `timeLimit` that a task was launched with. Without `limitMs` it has none. */
+export interface TimeLimit {
+  readonly taskId: string;
+  readonly limitMs?: number;
+}
+
 /** Carried out in the order of the fields. */
 export interface Commands {
   readonly type: 'commands';
@@ -167,6 +173,7 @@ export interface Commands {
   readonly secrets?: Readonly<Record<number, SecretValues>>;
   /** A launch of a task that the agent knows starts nothing. If it has ended, the answer says how. */
   readonly launch?: readonly Launch[];
+  readonly timeLimits?: readonly TimeLimit[];
   /** A kill of a task that the agent never had is answered `TASK_KILLED`, and bars its launch. */
   readonly kill?: readonly string[];
   /**

@@ -55,6 +55,14 @@ export function decodeLaunch(data: string | undefined): ExecutorLaunch {
   return given.launch;
 }
 
+const executorMessage = z.object({ timeLimitMs: z.int().positive().nullable() });
+
+/** For the `data` of a MESSAGE to the executor: its task's new `timeLimit`, or null for none. */
+export const encodeMessage = (message: z.infer<typeof executorMessage>): string => toBytes(message);
+
+export const decodeMessage = (data: string): z.infer<typeof executorMessage> | undefined =>
+  executorMessage.safeParse(fromBytes(data)).data;
+
 /** The fields of Mesos' `TaskStatus` that say what happened. */
 export interface MesosReport {
   readonly state: string;

@@ -21,6 +21,8 @@ export interface Checkpoint {
   readonly processes?: readonly ProcessState[];
   /** When its checks and its time limit began. */
   readonly sinceMs?: number;
+  /** Takes the place of the one in its specification. Null for none. */
+  readonly timeLimitMs?: number | null;
   readonly condition?: Condition;
   readonly ending?: Ending;
   readonly killAtMs?: number;

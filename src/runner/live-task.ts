@@ -1,6 +1,7 @@
 /** A task from its first process to its last: checks, limits, the stop sequence and finalizers. */
 import { setMaxListeners } from 'node:events';
 import { STOP_REQUEST_TIMEOUT_MS, stopRequestsMs } from '../model/checks.ts';
+import { isLongRunning } from '../model/job.ts';
 import { finalizeMs } from '../model/processes.ts';
 import { memoryLimitOf } from '../model/resources.ts';
 import { REASON_DISK, REASON_MEMORY } from '../model/status.ts';
@@ -28,12 +29,15 @@ export class LiveTask {
   readonly #over = new AbortController();
   readonly #oneOffs = new Map<AbortController, Promise<unknown>>();
   #checking = false;
+  /** Aborts once the time limit no longer applies. */
+  #timing = new AbortController();
 
   constructor(context: TaskContext, extensions: readonly Extension[], checkpointer: Checkpointer) {
     this.context = context;
     this.#extensions = extensions;
     this.#checkpointer = checkpointer;
     setMaxListeners(0, this.#ending.signal);
+    this.#ending.signal.addEventListener('abort', () => this.#timing.abort());
     this.#processes = new ProcessSet(context, extensions, this.#checkpoint.processes ?? [], {
       save: (processes) => checkpointer.save({ processes }),
       started: () => this.#beginChecks(),
@@ -71,6 +75,15 @@ export class LiveTask {
   stop(): void {
     // An exit that came first keeps its own status, here and after a restart.
     if (!this.#processes.isSettled()) this.#end({});
+  }
+
+  /** Call again whenever the checkpoint's limit changes. */
+  watchTimeLimit(): void {
+    if (!this.#checking || this.#ending.signal.aborted) return;
+    this.#timing.abort();
+    this.#timing = new AbortController();
+    const { sinceMs, timeLimitMs = this.context.task.spec.timeLimit } = this.#checkpoint;
+    if (timeLimitMs) void this.#endAfter(sinceMs!, timeLimitMs, this.#timing.signal);
   }
 
   /** Runs a command as the task's user, in its sandbox and within its limits, until the task ends. */
@@ -124,12 +137,13 @@ export class LiveTask {
     if (this.#checking || signal.aborted) return;
     this.#checking = true;
     const { task, files } = this.context;
-    const { healthCheck, readinessCheck, timeLimit } = task.spec;
+    const { healthCheck, readinessCheck } = task.spec;
     this.#observe({});
-    if (!healthCheck && !readinessCheck && !timeLimit) return;
+    // Any task that runs to completion may be given a time limit later.
+    if (!healthCheck && !readinessCheck && isLongRunning(task.spec)) return;
     const { sinceMs = Date.now(), condition = {} } = this.#checkpoint;
     this.#checkpointer.note({ sinceMs });
-    if (timeLimit) void this.#endAfter(sinceMs, timeLimit);
+    this.watchTimeLimit();
     const patient: Patient = {
       task,
       sandbox: files.sandbox,
@@ -146,8 +160,7 @@ export class LiveTask {
     });
   }
 
-  async #endAfter(sinceMs: number, limitMs: number): Promise<void> {
-    const { signal } = this.#ending;
+  async #endAfter(sinceMs: number, limitMs: number, signal: AbortSignal): Promise<void> {
     // One pause cannot be longer than 24 days.
     do await pause(sinceMs + limitMs - Date.now(), signal);
     while (!signal.aborted && Date.now() < sinceMs + limitMs);

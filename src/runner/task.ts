@@ -72,6 +72,14 @@ export class TaskRunner {
     return this.#endingWithoutProcesses(context);
   }
 
+  /** May be repeated. The limit still counts from the task's start. */
+  setTimeLimit(limitMs: number | undefined): void {
+    const timeLimitMs = limitMs ?? null;
+    if (timeLimitMs === this.#checkpointer.checkpoint.timeLimitMs) return;
+    this.#checkpointer.note({ timeLimitMs });
+    this.#live?.watchTimeLimit();
+  }
+
   /** May be repeated. */
   stop(): void {
     if (this.#live) return this.#live.stop();

@@ -25,6 +25,8 @@ export interface Driver {
    */
   secure?(host: string): boolean;
   launch(host: string, task: Task, revocable: boolean): void;
+  /** The task's `timeLimit` may have changed since its launch. The new one counts from the same start. */
+  setTimeLimit(host: string, task: Task): void;
   /** Answered with a final status, even for a task that the host never had. */
   kill(host: string, taskId: string): void;
   /** Asks for the status of these tasks, or of all on the host if there are none. */

@@ -59,6 +59,9 @@ export class IdealHosts implements Driver {
     this.#time.send(0, () => this.#report(host, taskId, 'TASK_KILLED'));
   }
 
+  /** No task ends by itself here. */
+  setTimeLimit(): void {}
+
   reconcile(host: string, taskIds: readonly string[]): void {
     this.#time.send(0, () => taskIds.forEach((id) => this.#report(host, id, 'TASK_RUNNING')));
   }

@@ -14,6 +14,7 @@ const RESEND_MS = 10 * SECOND;
 
 export type Command =
   | { readonly type: 'launch'; readonly task: Task; readonly revocable: boolean }
+  | { readonly type: 'time-limit'; readonly taskId: string; readonly limitMs: number | undefined }
   | { readonly type: 'kill'; readonly taskId: string }
   | { readonly type: 'reconcile'; readonly taskIds: readonly string[] }
   | { readonly type: 'recall' }
@@ -23,6 +24,8 @@ export interface Process extends HeldTask {
   readonly job: string;
   readonly instance: number;
   readonly spec: TaskSpec;
+  /** The latest that the host has been told. It is noted, and not enforced. */
+  timeLimitMs: number | undefined;
   stopping: boolean;
   cancel: Cancel;
 }
@@ -119,6 +122,11 @@ export class PretendHost {
     switch (command.type) {
       case 'launch':
         return this.#launch(command.task, command.revocable);
+      case 'time-limit': {
+        const process = this.processes.get(command.taskId);
+        if (process) process.timeLimitMs = command.limitMs;
+        return;
+      }
       case 'kill':
         return this.#kill(command.taskId);
       case 'reconcile':
@@ -142,7 +150,16 @@ export class PretendHost {
     const { job, spec } = config;
     const { startMs, runMs, exitCode } = scriptOf(spec);
     const footprint = { resources: spec.resources, revocable, ports, gpus };
-    const process = { taskId, job, instance, spec, ...footprint, stopping: false, cancel() {} };
+    const process = {
+      taskId,
+      job,
+      instance,
+      spec,
+      ...footprint,
+      timeLimitMs: spec.timeLimit,
+      stopping: false,
+      cancel() {},
+    };
     this.processes.set(taskId, process);
     this.started.push(process);
     this.#report({ taskId, state: 'TASK_STARTING' });

@@ -110,6 +110,10 @@ export class Network implements Driver {
     this.#command(host, { type: 'recall' });
   }
 
+  setTimeLimit(host: string, { id, config }: Task): void {
+    this.#command(host, { type: 'time-limit', taskId: id, limitMs: config.spec.timeLimit });
+  }
+
   kill(host: string, taskId: string): void {
     this.#command(host, { type: 'kill', taskId });
   }

@@ -82,6 +82,10 @@ export class AgentDriver implements ClusterDriver {
     if (this.#scheduler) this.#welcomed(host)?.launch(task, revocable, this.#scheduler.vault);
   }
 
+  setTimeLimit(host: string, task: Task): void {
+    this.#welcomed(host)?.setTimeLimit(task);
+  }
+
   kill(host: string, taskId: string): void {
     this.#welcomed(host)?.kill(taskId);
   }

@@ -2,7 +2,7 @@ import type { WebSocket } from 'ws';
 import type { SecretValues } from '../../model/secrets.ts';
 import type { StatusUpdate } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
-import type { Commands, Launch, ServerMessage } from '../../protocol/agent.ts';
+import type { Commands, Launch, ServerMessage, TimeLimit } from '../../protocol/agent.ts';
 import type { StatusSource } from '../../scheduler/driver.ts';
 import type { SecretSource } from '../driver.ts';
 
@@ -28,6 +28,7 @@ interface Outgoing {
   readonly configs: Config[];
   secrets?: Record<number, SecretValues>;
   launch?: Launch[];
+  timeLimits?: TimeLimit[];
   kill?: string[];
 }
 
@@ -82,6 +83,10 @@ export class Connection implements StatusSource {
     (outgoing.launch ??= []).push({ taskId: id, instance, spec, ports, gpus, revocable });
   }
 
+  setTimeLimit({ id, config }: Task): void {
+    (this.#next().timeLimits ??= []).push({ taskId: id, limitMs: config.spec.timeLimit });
+  }
+
   kill(taskId: string): void {
     (this.#next().kill ??= []).push(taskId);
   }
@@ -95,13 +100,14 @@ export class Connection implements StatusSource {
 
   flush(): void {
     if (!this.#outgoing) return;
-    const { acknowledge, configs, secrets, launch, kill } = this.#outgoing;
+    const { acknowledge, configs, secrets, launch, timeLimits, kill } = this.#outgoing;
     this.#outgoing = undefined;
     const text = JSON.stringify({
       type: 'commands',
       acknowledge,
       secrets,
       launch,
+      timeLimits,
       kill,
     } satisfies Commands);
     this.#sendText(launch ? `{"specs":[${configs.map(specText).join()}],${text.slice(1)}` : text);

@@ -62,6 +62,7 @@ class KubernetesDriver implements ClusterDriver {
       isUp: (host) => nodes.isUp(host),
       isSilent: (host) => nodes.isSilent(host),
       isPlaced: (taskId) => isOnHost(records.task(taskId)?.status ?? 'LOST'),
+      timeLimitOf: (taskId) => records.task(taskId)?.config.spec.timeLimit,
       rejected: (host) => nodes.rejected(host),
       denied: (pod, { message: cause }) =>
         log.warn({ pod, cause }, 'Kubernetes refuses a change to a pod; Boreal keeps trying'),
@@ -111,6 +112,10 @@ class KubernetesDriver implements ClusterDriver {
   launch(host: string, task: Task, revocable: boolean): void {
     const { id: taskId, instance, config, ports, gpus } = task;
     this.#parts?.pods.launch({ taskId, instance, host, spec: config.spec, ports, gpus, revocable });
+  }
+
+  setTimeLimit(_host: string, { id }: Task): void {
+    this.#parts?.pods.timeLimitChanged(id);
   }
 
   kill(host: string, taskId: string): void {

@@ -5,6 +5,7 @@ import { WHOLE_GPU } from '../../model/resources.ts';
 import type { Report } from '../../runner/endings.ts';
 import { FINALIZER, HALT_SECONDS, REVOCABLE } from './marks.ts';
 import {
+  begunAtMs,
   doomOf,
   endOf,
   hasBegun,
@@ -34,6 +35,8 @@ export interface OwnPod {
   readonly hasVerdict: boolean;
   /** A container has run, so there are logs to lose. */
   readonly hasBegun: boolean;
+  /** When its first container started, by its node's clock. */
+  readonly begunAtMs: number | undefined;
   /** Its kubelet is to stop it, though it is not deleted. */
   readonly isHalted: boolean;
 }
@@ -67,6 +70,7 @@ export function digest(pod: V1Pod, before: OwnPod | undefined, gpuResource: stri
     doom: ended || isDeleted ? undefined : (verdict ?? doomOf(pod)),
     hasVerdict: verdict !== undefined,
     hasBegun: begun,
+    begunAtMs: before?.begunAtMs ?? begunAtMs(pod),
     isHalted: spec.activeDeadlineSeconds === HALT_SECONDS,
   };
 }

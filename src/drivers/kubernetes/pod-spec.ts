@@ -115,7 +115,6 @@ export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1
       volumes: volumes.map(({ volume }) => volume),
       // Zero would mean to forget the pod without waiting for its processes.
       terminationGracePeriodSeconds: seconds(spec.stop.grace),
-      activeDeadlineSeconds: spec.timeLimit && seconds(spec.timeLimit),
       // Else the command is pid 1, which SIGTERM does not end.
       shareProcessNamespace: true,
       hostNetwork: settings.hostNetwork,

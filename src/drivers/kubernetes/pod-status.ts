@@ -55,6 +55,14 @@ export function containerStatusesOf({ status }: V1Pod): V1ContainerStatus[] {
 export const hasBegun = (pod: V1Pod): boolean =>
   containerStatusesOf(pod).some(({ state }) => state?.running ?? state?.terminated);
 
+/** Kubernetes drops the fraction of a second, so this rounds up. */
+export function begunAtMs(pod: V1Pod): number | undefined {
+  const starts = containerStatusesOf(pod)
+    .map(({ state }) => timeOf((state?.running ?? state?.terminated)?.startedAt))
+    .filter((atMs) => atMs > 0);
+  return starts.length > 0 ? Math.min(...starts) + SECOND : undefined;
+}
+
 /** Those that the task stands or falls with: not sidecars, nor any that a webhook has added. */
 function essentialStatusesOf(pod: V1Pod): V1ContainerStatus[] {
   const ours = new Map(processNamesOf(pod));

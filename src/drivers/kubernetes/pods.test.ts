@@ -30,6 +30,7 @@ function setUp(surroundings = {}) {
     isUp: () => true,
     isSilent: () => false,
     isPlaced: () => true,
+    timeLimitOf: () => undefined,
     denied: vi.fn(),
     called: vi.fn(),
     ...surroundings,

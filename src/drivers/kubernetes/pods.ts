@@ -3,13 +3,13 @@
  * held by a finalizer until its end has been acknowledged, so no end is lost while no server looks.
  */
 import type { V1Pod } from '@kubernetes/client-node';
-import { SECOND } from '../../model/clock.ts';
+import { MAX_TIMER_MS, SECOND } from '../../model/clock.ts';
 import { sameJson } from '../../model/equal.ts';
 import type { HeldTask } from '../../model/host.ts';
 import { ensure } from '../../model/maps.ts';
 import { REASON_RECONCILIATION, type StatusUpdate } from '../../model/status.ts';
 import type { Assignment } from '../../runner/context.ts';
-import type { Report } from '../../runner/endings.ts';
+import { overTime, type Report } from '../../runner/endings.ts';
 import type { DriverListener } from '../../scheduler/driver.ts';
 import { Lanes } from './lanes.ts';
 import { podNameOf } from './marks.ts';
@@ -37,8 +37,10 @@ interface Tracked {
   isKilled?: boolean;
   /** The end to report if there turns out to be no pod. */
   ifAbsent?: Report;
-  /** A failure that only the kubelet's events showed. */
+  /** A failure that only the kubelet's events showed, or the end of its time. */
   doom?: Report;
+  /** Fires at its time limit. */
+  timer?: NodeJS.Timeout;
   end?: StatusUpdate;
   /** The end is in the database. */
   isRecorded?: boolean;
@@ -56,6 +58,7 @@ export interface Surroundings {
   isSilent(host: string): boolean;
   /** The scheduler has the task as on a host. */
   isPlaced(taskId: string): boolean;
+  timeLimitOf(taskId: string): number | undefined;
   rejected(host: string): void;
   /** Kubernetes will not let this one pod be changed, as when an admission policy protects it. */
   denied(pod: string, error: Error): void;
@@ -93,6 +96,7 @@ export class Pods {
 
   stop(): void {
     clearInterval(this.#sweeper);
+    for (const { timer } of this.#byName.values()) clearTimeout(timer);
     this.#lanes.close();
     this.#outbox.close();
   }
@@ -107,6 +111,11 @@ export class Pods {
     if (tracked.pod || tracked.end) return this.#tell(tracked);
     tracked.launch = task;
     this.#lanes.add(tracked);
+  }
+
+  timeLimitChanged(taskId: string): void {
+    const tracked = this.#byName.get(podNameOf(this.#owner.cluster, taskId));
+    if (tracked) this.#watchTimeLimit(tracked);
   }
 
   kill(host: string, taskId: string): void {
@@ -174,6 +183,7 @@ export class Pods {
     this.#remembered.delete(taskId);
     if (pod.isMounting) this.#mounting.add(tracked);
     else this.#mounting.delete(tracked);
+    this.#watchTimeLimit(tracked);
 
     if (!pod.hasEnded && !tracked.end) {
       const isNews =
@@ -193,6 +203,7 @@ export class Pods {
     if (!tracked?.pod) return;
     const { hasEnded, report, deletion } = tracked.pod;
     tracked.pod = undefined;
+    clearTimeout(tracked.timer);
     this.#kept.delete(tracked);
     this.#mounting.delete(tracked);
     if (tracked.isRecorded) this.#lanes.add(tracked);
@@ -200,6 +211,25 @@ export class Pods {
     else {
       const state = tracked.isKilled || deletion ? 'TASK_KILLED' : 'TASK_LOST';
       this.#ended(tracked, { state, message: 'Its pod was removed before it was seen to end.' });
+    }
+  }
+
+  /** The kubelet is not given the limit, since a pod's `activeDeadlineSeconds` can never be raised. */
+  #watchTimeLimit(tracked: Tracked): void {
+    const { taskId, pod, doom, timer } = tracked;
+    clearTimeout(timer);
+    if (!pod?.begunAtMs || pod.hasEnded || pod.deletion || doom) return;
+    const limitMs = this.#around.timeLimitOf(taskId);
+    if (limitMs === undefined) return;
+    const leftMs = pod.begunAtMs + limitMs - Date.now();
+    if (leftMs > 0) {
+      tracked.timer = setTimeout(
+        () => this.#watchTimeLimit(tracked),
+        Math.min(leftMs, MAX_TIMER_MS),
+      );
+    } else {
+      tracked.doom = overTime(limitMs);
+      this.#lanes.add(tracked);
     }
   }
 

@@ -56,6 +56,10 @@ export class MesosDriver implements ClusterDriver {
     session.tasks.launch({ agent, task, revocable, secrets, untilMs });
   }
 
+  setTimeLimit(_host: string, { id }: Task): void {
+    this.#changing()?.timeLimits.announce(id);
+  }
+
   kill(host: string, taskId: string): void {
     this.#changing()?.tasks.kill(host, taskId);
   }

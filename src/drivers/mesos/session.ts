@@ -11,12 +11,14 @@ import { Questions } from './questions.ts';
 import { Roster } from './roster.ts';
 import type { MesosSettings } from './settings.ts';
 import { Tasks } from './tasks.ts';
+import { TimeLimits } from './time-limits.ts';
 
 export class Session {
   readonly framework: Framework;
   readonly roster: Roster;
   readonly offers: Offers;
   readonly tasks: Tasks;
+  readonly timeLimits: TimeLimits;
   readonly scheduler: Attachment;
   readonly #questions: Questions;
   readonly #downtime: Downtime;
@@ -42,6 +44,7 @@ export class Session {
     this.#questions = new Questions(this.roster, call);
     const { roster, offers } = this;
     this.tasks = new Tasks({ listener, records, roster, offers, questions: this.#questions, call });
+    this.timeLimits = new TimeLimits(records, roster, call);
     this.#downtime = new Downtime(settings, listener, call);
 
     // No host may time out only because the first answer is slow to come.
@@ -142,7 +145,7 @@ export class Session {
       this.offers.survey(nowMs);
     }
     this.tasks.reportStrays();
-    const parts = [this.offers, this.#questions, this.#downtime];
+    const parts = [this.offers, this.#questions, this.#downtime, this.timeLimits];
     const nextMs = Math.min(this.#nextSurveyMs, ...parts.map((part) => part.settle(nowMs)));
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.settleSoon(), Math.min(nextMs - nowMs, HOUR));

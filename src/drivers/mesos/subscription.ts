@@ -28,6 +28,7 @@ export type CallType =
   | 'SUPPRESS'
   | 'REVIVE'
   | 'KILL'
+  | 'MESSAGE'
   | 'RECONCILE'
   | 'ACKNOWLEDGE';
 

@@ -11,7 +11,7 @@ import type { Cluster } from '../cluster.ts';
 import type { HostReport } from '../driver.ts';
 import type { HostEntry } from '../placement/host-entry.ts';
 import { evictHomes } from '../tasks/homes.ts';
-import { changeStatus, sendKill, sendLaunch } from '../tasks/lifecycle.ts';
+import { changeStatus, repeatTimeLimit, sendKill, sendLaunch } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { catchUpWith, killStray, restoreOf } from './restored.ts';
 
@@ -53,6 +53,7 @@ export function hostUp(cluster: Cluster, report: HostReport, accepted: () => voi
         if (isRestored) inDoubt.push(task.id);
       } else if (isStopping(task.status)) killAgain(cluster, task, nowMs);
       else if (task.status !== 'RUNNING' || !held.has(task.id)) inDoubt.push(task.id);
+      repeatTimeLimit(cluster, task);
     }
     if (inDoubt.length > 0) store.afterCommit(() => cluster.driver.reconcile(name, inDoubt));
 

@@ -1,6 +1,7 @@
 import { ensure } from '../../model/maps.ts';
 import { isOnHost } from '../../model/status.ts';
 import type { Cluster } from '../cluster.ts';
+import { repeatTimeLimit } from '../tasks/lifecycle.ts';
 import { type Activity, NOW } from '../work-loop.ts';
 
 const ROWS_PER_STEP = 5000;
@@ -57,11 +58,13 @@ export class Reconciliation {
 }
 
 function ask(cluster: Cluster, questions: ReadonlyMap<string, readonly string[]>): void {
-  cluster.store.transact(() =>
+  cluster.store.transact(() => {
+    for (const id of [...questions.values()].flat())
+      repeatTimeLimit(cluster, cluster.indexes.task(id)!);
     cluster.store.afterCommit(() => {
       for (const [host, taskIds] of questions) cluster.driver.reconcile(host, taskIds);
-    }),
-  );
+    });
+  });
 }
 
 function* askAboutTasks(cluster: Cluster, batchSize: number): Run {

@@ -112,6 +112,7 @@ export function amendTask(cluster: Cluster, old: Task, config: Config): void {
     was.signature === is.signature && sameJson(was.need, is.need) && lineage === old.lineage;
   if (reservation?.kind === 'preemption' && suits) reservations.put({ ...reservation, config });
   if (config.spec.sticky && status !== 'ASSIGNED') settleIn(cluster, task);
+  if (config.spec.timeLimit !== old.config.spec.timeLimit) sendTimeLimit(cluster, task);
   dropIfUnused(cluster, old.config);
 }
 
@@ -145,6 +146,18 @@ export function sendLaunch(cluster: Cluster, task: Task): void {
   const host = must(task.host, 'the host of an assigned task');
   const { revocable } = cluster.ledger.demandOf(task.config).tier;
   cluster.store.afterCommit(() => cluster.driver.launch(host, task, revocable));
+}
+
+function sendTimeLimit(cluster: Cluster, task: Task): void {
+  const { host } = task;
+  if (host) cluster.store.afterCommit(() => cluster.driver.setTimeLimit(host, task));
+}
+
+/** For a host that may have missed a change of the task's `timeLimit`. */
+export function repeatTimeLimit(cluster: Cluster, task: Task): void {
+  const { configs } = cluster.indexes.entryOf(task.config);
+  const differs = ({ spec }: Config): boolean => spec.timeLimit !== task.config.spec.timeLimit;
+  if (configs.size > 1 && [...configs].some(differs)) sendTimeLimit(cluster, task);
 }
 
 export function sendKill(cluster: Cluster, host: string, taskId: string): void {

@@ -63,6 +63,17 @@ export class Master {
         if (held.agent.link === 'registered') held.agent.kill(held.task);
         return;
       }
+      case 'MESSAGE': {
+        const { agent_id, executor_id, data } = call.message;
+        const held = this.#held(framework).find(
+          ({ agent, task }) =>
+            agent.id === agent_id.value &&
+            task.info.executor?.executor_id.value === executor_id.value,
+        );
+        if (held?.agent.link === 'registered')
+          held.agent.executorOf(held.task)?.stream?.send('MESSAGE', { data });
+        return;
+      }
       case 'RECONCILE':
         return this.#reconcile(framework, call.reconcile.tasks);
       case 'TEARDOWN':

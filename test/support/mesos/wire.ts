@@ -126,6 +126,7 @@ export const schedulerCall = z.discriminatedUnion('type', [
   call('KILL', {
     kill: z.object({ task_id: id, agent_id: id.optional(), kill_policy: killPolicy.optional() }),
   }),
+  call('MESSAGE', { message: z.object({ agent_id: id, executor_id: id, data: z.base64() }) }),
   call('RECONCILE', {
     reconcile: z.object({ tasks: list(z.object({ task_id: id, agent_id: id.optional() })) }),
   }),
