@@ -24,7 +24,8 @@ export interface Driver {
    * over, and the driver goes to get the room and calls `secured`, or else withholds it.
    */
   secure?(host: string): boolean;
-  launch(host: string, task: Task, revocable: boolean): void;
+  /** `uid` is the user id of the task's role. */
+  launch(host: string, task: Task, revocable: boolean, uid?: number): void;
   /** The task's `timeLimit` may have changed since its launch. The new one counts from the same start. */
   setTimeLimit(host: string, task: Task): void;
   /** Answered with a final status, even for a task that the host never had. */

@@ -78,8 +78,8 @@ export class AgentDriver implements ClusterDriver {
     return [{ path: ['resources', 'gpu'], message }];
   }
 
-  launch(host: string, task: Task, revocable: boolean): void {
-    if (this.#scheduler) this.#welcomed(host)?.launch(task, revocable, this.#scheduler.vault);
+  launch(host: string, task: Task, revocable: boolean, uid?: number): void {
+    if (this.#scheduler) this.#welcomed(host)?.launch(task, revocable, uid, this.#scheduler.vault);
   }
 
   setTimeLimit(host: string, task: Task): void {

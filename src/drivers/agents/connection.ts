@@ -65,6 +65,7 @@ export class Connection implements StatusSource {
   launch(
     { id, instance, config, ports, gpus }: Task,
     revocable: boolean,
+    uid: number | undefined,
     vault: SecretSource,
   ): void {
     const outgoing = this.#next();
@@ -80,7 +81,7 @@ export class Connection implements StatusSource {
       if (!secrets[spec]) for (const [, value] of values) outgoing.specCharacters += value.length;
       secrets[spec] = values;
     }
-    (outgoing.launch ??= []).push({ taskId: id, instance, spec, ports, gpus, revocable });
+    (outgoing.launch ??= []).push({ taskId: id, instance, spec, ports, gpus, revocable, uid });
   }
 
   setTimeLimit({ id, config }: Task): void {

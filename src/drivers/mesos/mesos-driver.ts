@@ -46,14 +46,14 @@ export class MesosDriver implements ClusterDriver {
     return agent !== undefined && session!.offers.secure(agent, Date.now());
   }
 
-  launch(host: string, task: Task, revocable: boolean): void {
+  launch(host: string, task: Task, revocable: boolean, uid?: number): void {
     const session = this.#changing();
     const agent = session?.roster.named(host);
     if (!session || !agent) return;
     const { spec } = task.config;
     const secrets = spec.secrets && session.scheduler.vault.valuesFor(spec);
     const untilMs = Date.now() + this.#settings.launchWait;
-    session.tasks.launch({ agent, task, revocable, secrets, untilMs });
+    session.tasks.launch({ agent, task, revocable, uid, secrets, untilMs });
   }
 
   setTimeLimit(_host: string, { id }: Task): void {

@@ -13,6 +13,7 @@ export interface Launch {
   readonly agent: Agent;
   readonly task: Task;
   readonly revocable: boolean;
+  readonly uid: number | undefined;
   readonly secrets: SecretValues | undefined;
   /** Then it is given up, if no offer has had room for it. */
   readonly untilMs: number;
@@ -43,7 +44,7 @@ export function objectionsTo({ role, environment, name, image, resources }: Task
 
 /** Takes the task's resources, and its executor's, from the shelf. */
 export function taskInfoOf(
-  { agent, task, revocable, secrets }: Launch,
+  { agent, task, revocable, uid, secrets }: Launch,
   shelf: Shelf,
   { command, uris }: MesosSettings['executor'],
 ): object {
@@ -61,7 +62,7 @@ export function taskInfoOf(
     resources: shelf.take(stockOf(spec.resources, revocable, ports)),
     labels: { labels: [{ key: 'org.apache.aurora.tier', value: spec.tier }, ...metadata] },
     discovery: isLongRunning(spec) ? discoveryOf(task) : undefined,
-    data: encodeLaunch({ host: agent.name, instance, ports, revocable, spec, secrets }),
+    data: encodeLaunch({ host: agent.name, instance, ports, revocable, uid, spec, secrets }),
     executor: {
       type: 'CUSTOM',
       executor_id: { value: executorIdOf(id) },
