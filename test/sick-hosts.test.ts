@@ -19,10 +19,16 @@ async function startSmallHost(...flags: string[]) {
   const dataDir = join(cluster.dir, 'small');
   mkdirSync(dataDir);
   const mount = 'mount -t tmpfs -o size=64m,nr_inodes=3000 small "$0" && exec "$@"';
+  const joining = ['--server', cluster.url, '--token-file', join(cluster.dataDir, 'agent.token')];
+  const host = ['--data-dir', dataDir, '--name', 'sick', '--cpu', '4', ...flags];
+  const command = [process.execPath, CLI, 'agent', ...joining, ...host];
   const agent = cluster.spawnProgram('unshare', [
-    ...['--mount', 'sh', '-c', mount, dataDir, process.execPath, CLI, 'agent', '--name', 'sick'],
-    ...['--data-dir', dataDir, '--server', cluster.url, '--cpu', '4', ...flags],
-    ...['--token-file', join(cluster.dataDir, 'agent.token')],
+    '--mount',
+    'sh',
+    '-c',
+    mount,
+    dataDir,
+    ...command,
   ]);
   await printed(agent, /Connected/);
   const { pid } = agent.child;

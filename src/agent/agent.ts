@@ -84,7 +84,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   });
   const retention = { keepMs: options.keepEnded, minFreeMib: options.minFreeDisk };
   void collectForEver(tasks, cache, dir.root, retention);
-  void watchFreeSpace(dir.root, measureDisksNow);
+  void watchFreeSpace(dir.root, () => void measureDisksNow());
   // Held back until the first welcome, so that an agent that is refused says only why.
   const unsaid = [...notes];
 

@@ -19,7 +19,7 @@ export interface Collectable {
   ended(): Iterable<{ readonly taskId: string; readonly atMs: number }>;
   /** Never rejects. */
   removeFiles(taskId: string): Promise<void>;
-  /** Removes the sandboxes, but not the logs, of tasks that outgrew their disk. Never rejects. */
+  /** Ends tasks that outgrew their disk, and removes their sandboxes but not their logs. */
   removeOverruns(): Promise<void>;
 }
 
@@ -34,16 +34,20 @@ export async function collectForEver(
       (disk) => shortageOf(disk, share, minFreeMib) !== undefined,
       () => false,
     );
+  const shareFor = (endedAtMs = Date.now()): number =>
+    Date.now() - endedAtMs < RECENT_MS ? DIRE_SHARE : 1;
   for (;;) {
+    const [oldest] = tasks.ended();
+    const needsRoom = await isShort(shareFor(oldest?.atMs));
     // First, so that one task's excess does not cost all the others their logs.
-    if (await isShort(1)) await tasks.removeOverruns();
+    if (needsRoom) await tasks.removeOverruns();
     for (const { taskId, atMs } of tasks.ended()) {
-      const ageMs = Date.now() - atMs;
-      if (ageMs < keepMs && !(await isShort(ageMs < RECENT_MS ? DIRE_SHARE : 1))) break;
+      const isDue = Date.now() - atMs >= keepMs || (needsRoom && (await isShort(shareFor(atMs))));
+      if (!isDue) break;
       await tasks.removeFiles(taskId);
     }
     // Last, as it is what lets tasks start while a registry is down.
-    if (await isShort(DIRE_SHARE)) await cache.trim(0).catch(() => {});
+    if (needsRoom && (await isShort(DIRE_SHARE))) await cache.trim(0).catch(() => {});
     await sleep(EVERY_MS, undefined, { ref: false });
   }
 }

@@ -1,4 +1,5 @@
 /** The real tasks of this host: runs each, and journals what it does before the server hears. */
+import { SECOND } from '../model/clock.ts';
 import { messageOf, must, Refusal } from '../model/errors.ts';
 import type { HeldTask } from '../model/host.ts';
 import type { TaskSpec } from '../model/job.ts';
@@ -10,7 +11,9 @@ import type { Checkpoint } from '../runner/checkpoint.ts';
 import type { Runtime } from '../runner/context.ts';
 import type { Report } from '../runner/endings.ts';
 import { filesOf, removeTree, type TaskFiles } from '../runner/files.ts';
+import { measureDisksNow } from '../runner/limits.ts';
 import { TaskRunner } from '../runner/task.ts';
+import { within } from '../runner/waiting.ts';
 import type { Collectable } from './collector.ts';
 import type { Tasks } from './commands.ts';
 import type { Complaints } from './complaints.ts';
@@ -21,6 +24,8 @@ import { logsOf } from './task-logs.ts';
 
 /** Beyond this many, the task that ended first is forgotten and its files are removed. */
 const MAX_ENDED = 10_000;
+/** A task that outgrew its disk is killed at once, but its finalizers may take long. */
+const OVERRUN_PATIENCE_MS = 10 * SECOND;
 
 export interface HostTasksParts {
   readonly hostName: string;
@@ -165,12 +170,17 @@ export class HostTasks implements Tasks, Collectable {
   }
 
   async removeOverruns(): Promise<void> {
-    const overran = [...this.#forgettable].filter((taskId) => {
-      const { statuses, collected } = this.#recordOf(taskId);
-      return !collected && statuses.at(-1)?.reason === REASON_DISK;
+    const { journal, tasksDir } = this.#parts;
+    await measureDisksNow();
+    const overran = [...journal.records.values()].filter(({ live, statuses, collected }) => {
+      const last = live ? live.checkpoint.ending?.report : statuses.at(-1);
+      return !collected && last?.reason === REASON_DISK;
     });
-    for (const taskId of overran) {
-      await removeTree(filesOf(this.#parts.tasksDir, taskId).sandbox).catch(() => {});
+    const deadlineMs = Date.now() + OVERRUN_PATIENCE_MS;
+    for (const { taskId } of overran) {
+      await within(Promise.resolve(this.live.get(taskId)?.ended), deadlineMs);
+      if (this.live.has(taskId)) continue;
+      await removeTree(filesOf(tasksDir, taskId).sandbox).catch(() => {});
     }
   }
 

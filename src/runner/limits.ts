@@ -30,6 +30,7 @@ class Rounds {
   readonly #maxRestMs: number;
   #going = false;
   #hurried = new AbortController();
+  readonly #waiting: (() => void)[] = [];
 
   constructor(maxRestMs: number) {
     this.#maxRestMs = maxRestMs;
@@ -42,19 +43,23 @@ class Rounds {
     if (!this.#going) void this.#go();
   }
 
-  /** Cuts the present rest short, or the next if a round is under way. */
-  hurry(): void {
+  /** Cuts the rest short. Resolves once a round that began after this call is over. */
+  hurry(): Promise<void> {
+    if (this.#looks.size === 0) return Promise.resolve();
     this.#hurried.abort();
+    return new Promise((resolve) => this.#waiting.push(resolve));
   }
 
   async #go(): Promise<void> {
     this.#going = true;
-    for (let restMs = SECOND; this.#looks.size > 0; ) {
+    for (let restMs = SECOND; this.#looks.size + this.#waiting.length > 0; ) {
       await sleep(restMs, undefined, { ref: false, signal: this.#hurried.signal }).catch(() => {});
       this.#hurried = new AbortController();
+      const waiting = this.#waiting.splice(0);
       const beganMs = performance.now();
       // A look that fails is made again in the next round.
       await Promise.allSettled(Array.from(this.#looks, (look) => look()));
+      for (const resolve of waiting) resolve();
       const tookMs = performance.now() - beganMs;
       restMs = Math.min(this.#maxRestMs, Math.max(SECOND, tookMs * REST_FACTOR));
     }
@@ -67,7 +72,7 @@ const diskRounds = new Rounds(MINUTE);
 const walks = pLimit(WALKS_AT_ONCE);
 
 /** For when the host's disk is filling fast. */
-export const measureDisksNow = (): void => diskRounds.hurry();
+export const measureDisksNow = (): Promise<void> => diskRounds.hurry();
 
 export class Limits {
   readonly #context: TaskContext;
