@@ -182,7 +182,7 @@ test("a container is held to its task's memory and disk", async () => {
   ).toMatchObject([failed('more memory than requested'), failed('more disk than requested')]);
 });
 
-test("a private image needs the operator's credentials, and a pinned one no registry", async () => {
+test("a private image needs the operator's credentials, and a cached one no registry", async () => {
   const registry = await startRegistry({ locked: true });
   const { name, pinned } = await registry.push('secret', '--config.cmd=id');
   const authFile = join(directoryWith(), 'auth.json');
@@ -196,7 +196,7 @@ test("a private image needs the operator's credentials, and a pinned one no regi
   expect(await ended('member', { image: name })).toMatchObject({ status: 'FINISHED' });
   await registry.stop();
   expect(await ended('pinned', { image: pinned })).toMatchObject({ status: 'FINISHED' });
-  expect(await ended('by-tag', { image: name })).toMatchObject(failed('connection refused'));
+  expect(await ended('by-tag', { image: name })).toMatchObject({ status: 'FINISHED' });
 });
 
 test('an image waits for a host that can run it', async () => {

@@ -7,6 +7,7 @@ import { authorizeComparison } from '../operations/access/grants.ts';
 import { currentTasks } from '../operations/at-once.ts';
 import type { Context } from '../operations/context.ts';
 import { intentAfter } from '../scheduler/jobs/changes.ts';
+import { keepingDigest } from '../scheduler/jobs/digests.ts';
 import { HIDDEN_METADATA } from '../thermos/hidden.ts';
 import { updateToAurora } from '../thermos/policies.ts';
 import { taskConfigOf } from '../thermos/to-aurora.ts';
@@ -98,7 +99,7 @@ export function diffOf(
   const [{ cluster }, viewed] = [context, viewedBy(context)];
   const active = union(intentOf(currentTasks(cluster, name)));
   const from = overlay([], cluster.indexes.job(name)?.intent ?? [], active);
-  const to = cluster.store.rehearse(() => intentAfter(cluster, spec, only));
+  const to = cluster.store.rehearse(() => intentAfter(cluster, keepingDigest(cluster, spec), only));
   const [had, has, changed] = [union(from), union(to), difference(from, to)];
   const added = subtract(has, had);
   return {

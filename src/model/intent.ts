@@ -46,6 +46,8 @@ export interface Job extends Definition {
   /** Batch instances that failed for good and whose last task has been pruned. */
   readonly failed: Ranges;
   readonly deleting: boolean;
+  /** For each image that its configurations name with no digest, the one that its tasks run. */
+  readonly digests?: readonly (readonly [image: string, digest: string])[];
   /** Of a system job: it was stopped, so new hosts get no task. */
   readonly suspended?: true;
   /** Of a cron job: the first tick that has not been dealt with. */

@@ -19,6 +19,7 @@ import { refuseWhileUpdating } from '../scheduler/updates/control.ts';
 import { isBusy } from '../store/indexes.ts';
 import { type Deed, deedOnJob } from './access/audit.ts';
 import { act, type Context, findJob, read } from './context.ts';
+import { type Pin, withPins } from './images.ts';
 import { checkJob } from './jobs.ts';
 
 /** Makes the change, then does the job's convergence, a commit at a time. `why` goes to tasks that stop. */
@@ -77,14 +78,19 @@ function refuseIfBusy({ indexes }: Cluster, name: string): void {
 export function startJob(context: Context, spec: JobSpec): Promise<void> {
   const { cluster } = context;
   const name = jobKeyOf(spec);
-  return carryOut(context, deedOnJob('job.put', name, 'started'), () => {
+  const start = (pin: Pin): void => {
     checkJob(context, spec);
     refuseIfBusy(cluster, name);
     // Or the finished instances of a batch job would count as done.
     const old = cluster.indexes.job(name);
     if (old) changes.resetJob(cluster, old);
-    changes.applyJob(cluster, spec);
-  });
+    const pinned = pin(spec);
+    changes.applyJob(cluster, pinned.spec);
+    pinned.note();
+  };
+  return withPins(context, [spec], (pin) =>
+    carryOut(context, deedOnJob('job.put', name, 'started'), () => start(pin)),
+  );
 }
 
 /** Without `instances`, all of the job. Those that have no task are passed over. */

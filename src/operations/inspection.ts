@@ -23,7 +23,7 @@ const USAGE_DEADLINE_MS = SECOND;
 const LISTING_DEADLINE_MS = 30 * SECOND;
 const MAX_HOSTS_ASKED = 100;
 
-async function answerIn<S extends z.ZodType>(
+export async function answerIn<S extends z.ZodType>(
   stream: Duplex,
   schema: S,
   deadline: AbortSignal,

@@ -26,6 +26,7 @@ import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { authorizeComparison, authorizeContent } from './access/grants.ts';
 import { act, type Context, findJob, once, read, write } from './context.ts';
+import { type Pin, type Pinned, withPins } from './images.ts';
 import { pageOf, type PageRequest } from './paging.ts';
 import { missingSecrets } from './secrets/secrets.ts';
 import { signed } from './updates.ts';
@@ -105,15 +106,25 @@ function applyAs(
   };
 }
 
+function putPinned(
+  context: Context,
+  { spec, warnings, note }: Pinned,
+  options: WriteOptions,
+): Applied {
+  const apply = (): changes.Applied => applyAs(context, spec, options);
+  const applied = applyIfExpected(context.cluster, jobKeyOf(spec), options.expectedVersion, apply);
+  note();
+  return { ...applied, warnings: [...applied.warnings, ...warnings] };
+}
+
 export function putJob(context: Context, spec: JobSpec, options: WriteOptions): Promise<Applied> {
-  const { cluster } = context;
-  const name = jobKeyOf(spec);
-  const put = (): Applied => {
-    checkJob(context, spec);
-    const apply = (): changes.Applied => applyAs(context, spec, options);
-    return applyIfExpected(cluster, name, options.expectedVersion, apply);
-  };
-  return write(context, deedOnJob('job.put', name), put, detailOfApplied);
+  return withPins(context, [spec], (pin) => {
+    const put = (): Applied => {
+      checkJob(context, spec);
+      return putPinned(context, pin(spec), options);
+    };
+    return write(context, deedOnJob('job.put', jobKeyOf(spec)), put, detailOfApplied);
+  });
 }
 
 export function revert(
@@ -158,28 +169,39 @@ export function putJobs(
   specs: readonly JobSpec[],
   only?: Ranges,
 ): Promise<Applied[]> {
-  const { cluster, caller } = context;
-  const put = (spec: JobSpec): Applied => {
-    const apply = (): Applied => viewOfApplied(cluster, applyAs(context, spec, { only }));
-    return act(context, deedOnJob('job.put', jobKeyOf(spec)), apply, detailOfApplied);
+  const put = (pinned: Pinned): Applied => {
+    const apply = (): Applied => putPinned(context, pinned, { only });
+    return act(context, deedOnJob('job.put', jobKeyOf(pinned.spec)), apply, detailOfApplied);
   };
-  return once(context, () => {
-    for (const { role } of specs) authorize(caller, { role });
-    checkAll(context, specs);
-    return specs.map(put);
-  });
+  return withPins(context, specs, (pin) =>
+    once(context, () => {
+      for (const { role } of specs) authorize(context.caller, { role });
+      checkAll(context, specs);
+      return specs.map((spec) => put(pin(spec)));
+    }),
+  );
 }
 
 export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges): Promise<Plan> {
   const { cluster } = context;
-  return read(cluster, () => {
+  const planWith = (pin: Pin): Plan => {
     for (const spec of specs) authorizeComparison(context, jobKeyOf(spec));
     checkAll(context, specs);
     const roles = [...new Set(specs.map((spec) => spec.role))];
     const quotas = (): Plan['quotas'] => roles.map((role) => viewOfQuota(cluster, role));
-    const { jobs, applied } = planJobs(cluster, specs, quotas, only);
+    const pinned = specs.map(pin);
+    const { jobs, applied } = planJobs(
+      cluster,
+      pinned.map(({ spec }) => spec),
+      quotas,
+      only,
+    );
+    for (const [i, { warnings }] of pinned.entries()) {
+      if (warnings.length > 0) jobs[i]!.warnings = warnings;
+    }
     return { jobs, quotas: applied };
-  });
+  };
+  return withPins(context, specs, (pin) => read(cluster, () => planWith(pin)));
 }
 
 export type JobChange =

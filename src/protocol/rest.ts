@@ -287,6 +287,7 @@ export const plan = z.object({
       reasons: z.array(z.string()).describe('Why those would find no host.'),
       nearestHost: whyGroup.shape.nearestHost,
       vetoes: whyGroup.shape.vetoes,
+      warnings: applied.shape.warnings.optional(),
       untried: count.describe('Instances beyond the number that one plan tries out.'),
     }),
   ),

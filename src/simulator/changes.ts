@@ -11,6 +11,7 @@ import type { Question } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { fire } from '../scheduler/cron/runs.ts';
 import { applyJob, mistakesIn } from '../scheduler/jobs/changes.ts';
+import { keepingDigest } from '../scheduler/jobs/digests.ts';
 import { drainHost } from '../scheduler/maintenance/modes.ts';
 import type { HostEntry } from '../scheduler/placement/host-entry.ts';
 import { setQuota } from '../scheduler/quota/quota.ts';
@@ -106,7 +107,7 @@ export function submit(world: World, specs: readonly JobSpec[]): void {
   const { cluster } = world;
   const keys = new Set<number>();
   for (const spec of specs) {
-    const { job, result, update } = applyJob(cluster, spec);
+    const { job, result, update } = applyJob(cluster, keepingDigest(cluster, spec));
     if (update && result !== 'unchanged') keys.add(update.key);
     if (spec.kind === 'cron')
       fire(cluster, job, { trigger: 'request', dueAtMs: cluster.clock.now() });

@@ -10,7 +10,13 @@ const MAX_HOSTS = 10;
 const MAX_VALUE = 70;
 
 function written(value: unknown): string {
-  const text = typeof value === 'string' && /^\S+$/.test(value) ? value : JSON.stringify(value);
+  const whole = typeof value === 'string' && /^\S+$/.test(value) ? value : JSON.stringify(value);
+  // Where a long name differs only in its digest, that must not be what is cut off.
+  const [, name, digest] = /^(\S+)(@sha256:[\da-f]{12})[\da-f]{52}$/.exec(whole) ?? [];
+  return digest ? `${name}${digest}…` : cut(whole);
+}
+
+function cut(text: string): string {
   return text.length > MAX_VALUE ? `${text.slice(0, MAX_VALUE)}…` : text;
 }
 
@@ -77,6 +83,7 @@ function jobPlanView(plan: JobPlan): string[] {
     ...indent([
       ...(result === 'created' ? [] : diff.flatMap(changeView)),
       ...takeover(plan),
+      ...(plan.warnings ?? []).map((warning) => `${busy('warning:')} ${warning}`),
       ...landings(plan),
       ...shortfalls(plan),
       ...(untried > 0 ? [dim(`${number(untried)} further instances were not tried out.`)] : []),

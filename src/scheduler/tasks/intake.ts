@@ -5,6 +5,7 @@ import { isEnded, type StatusUpdate } from '../../model/status.ts';
 import type { Cluster } from '../cluster.ts';
 import type { StatusSource } from '../driver.ts';
 import { adoptEnded, killStray } from '../hosts/restored.ts';
+import { noteDigest } from '../jobs/digests.ts';
 import type { AppliedStatus } from '../observations.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { isForgiven } from './false-starts.ts';
@@ -140,6 +141,9 @@ function apply(cluster: Cluster, host: string, update: StatusUpdate): Transition
     if (rule.kill) killStray(cluster, host, update.taskId);
     store.afterCommit(() => cluster.observe({ type: 'illegal-transition' }));
     return rule.result;
+  }
+  if (update.imageDigest && !isEnded(task.status)) {
+    noteDigest(cluster, task.config, update.imageDigest);
   }
   const condition = to === 'RUNNING' ? conditionIn(update) : undefined;
   if (to === task.status && !sameJson(condition, task.condition)) {

@@ -18,6 +18,7 @@ import {
   type TaskEvent,
 } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
+import { withDigest } from '../jobs/digests.ts';
 import { lineageAfterFalseStart, wasFalseStart } from './false-starts.ts';
 import { homeFor, settleIn, undoSettling } from './homes.ts';
 import { isRescheduled, penaltyAfterMs } from './rescheduling.ts';
@@ -145,7 +146,8 @@ export function dropIfUnused(cluster: Cluster, config: Config): void {
 export function sendLaunch(cluster: Cluster, task: Task): void {
   const host = must(task.host, 'the host of an assigned task');
   const { revocable } = cluster.ledger.demandOf(task.config).tier;
-  cluster.store.afterCommit(() => cluster.driver.launch(host, task, revocable));
+  const pinned = withDigest(cluster, task);
+  cluster.store.afterCommit(() => cluster.driver.launch(host, pinned, revocable));
 }
 
 function sendTimeLimit(cluster: Cluster, task: Task): void {

@@ -1,0 +1,49 @@
+/**
+ * A version of a job runs one image. Its digest is usually written into the job as that is put
+ * (operations/images.ts). Where no host could look the tag up then, or the job is from before
+ * there were pins, the job keeps the digest of the first task to start, and replaces no task for it.
+ */
+import { parseImage, pinnedTo, withoutDigest } from '../../model/containers.ts';
+import type { Job } from '../../model/intent.ts';
+import { jobKeyOf, type JobSpec } from '../../model/job.ts';
+import type { Config, Task } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+
+/** What this image's name stands for in this job, if that is settled. */
+export function digestIn(job: Job | undefined, image: string): string | undefined {
+  return parseImage(image).digest ?? job?.digests?.find(([name]) => name === image)?.[1];
+}
+
+/** Only the first digest for a name counts. */
+export function noteDigest({ indexes, tables }: Cluster, config: Config, digest: string): void {
+  const { job, configs } = indexes.entryOf(config);
+  const { image } = config.spec;
+  if (!job || image === undefined || digestIn(job, image)) return;
+  const inUse = new Set(Array.from(configs, ({ spec }) => spec.image));
+  const kept = job.digests?.filter(([name]) => inUse.has(name)) ?? [];
+  tables.jobs.put({ ...job, digests: [...kept, [image, digest]] });
+}
+
+/** One for each configuration, as drivers tell by identity which tasks share a specification. */
+const pinnedConfigs = new WeakMap<Config, Config>();
+
+/** The task as its host is to have it. */
+export function withDigest({ indexes }: Cluster, task: Task): Task {
+  const { config } = task;
+  const { image } = config.spec;
+  if (image === undefined || parseImage(image).digest) return task;
+  const digest = digestIn(indexes.job(config.job), image);
+  if (!digest) return task;
+  const pinned = pinnedConfigs.get(config) ?? {
+    ...config,
+    spec: { ...config.spec, image: pinnedTo(image, digest) },
+  };
+  pinnedConfigs.set(config, pinned);
+  return { ...task, config: pinned };
+}
+
+/** A job as it is written, taking its tag not to have moved since the stored job was put. */
+export function keepingDigest({ indexes }: Pick<Cluster, 'indexes'>, spec: JobSpec): JobSpec {
+  const { image } = indexes.job(jobKeyOf(spec))?.config.spec ?? {};
+  return image !== undefined && withoutDigest(image) === spec.image ? { ...spec, image } : spec;
+}
