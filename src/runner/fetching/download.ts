@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Artifact } from '../../model/artifacts.ts';
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { Outage, Retryable } from '../causes.ts';
+import { avoidingLinkLocal } from './link-local.ts';
 import { retryAfterMs } from './retries.ts';
 
 const MAX_REDIRECTS = 5;
@@ -76,7 +77,8 @@ async function get(url: URL, signal: AbortSignal, redirects: number): Promise<In
   const client = await (url.protocol === 'https:' ? import('node:https') : import('node:http'));
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const headers = { 'user-agent': 'boreal', 'accept-encoding': 'identity' };
-    client.get(url, { signal, headers, agent: false }, resolve).on('error', reject);
+    const lookup = avoidingLinkLocal(url);
+    client.get(url, { signal, headers, lookup, agent: false }, resolve).on('error', reject);
   });
   const { statusCode = 0, headers } = response;
   if (statusCode === 200) return response;
