@@ -26,6 +26,7 @@ test('one role cannot read or signal another', async () => {
     `cat ${readFileSync(where, 'utf8').trim()}/key`,
     `cat ${where}`,
     `cat /proc/${pid}/environ`,
+    `cat /proc/${pid}/cmdline`,
     `kill -0 ${pid}`,
   ];
   const command = tries.map((each) => `${each} >/dev/null 2>&1 && echo yes || echo no`).join('; ');
@@ -33,8 +34,8 @@ test('one role cannot read or signal another', async () => {
   rig.launch('other', command, { role: 'blog' }, { uid: uidOf(2) });
   await Promise.all([rig.ending('same'), rig.ending('other')]);
   expect([rig.stdoutOf('same'), rig.stdoutOf('other')]).toEqual([
-    'yes\n'.repeat(4),
-    'no\n'.repeat(4),
+    'yes\n'.repeat(tries.length),
+    'no\n'.repeat(tries.length),
   ]);
 });
 

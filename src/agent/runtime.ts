@@ -117,6 +117,12 @@ async function userPolicy(
         'mount namespaces; give it CAP_SYS_ADMIN, and install unshare, nsenter and mount.',
     );
   }
+  if (!policy.canHideProcesses) {
+    notes.push(
+      "Tasks with no image can see other roles' command lines; hiding them takes Linux 5.8, " +
+        'CAP_SYS_ADMIN, unshare and mount.',
+    );
+  }
   const closed = closedAbove(dir.tasks);
   if (closed) {
     notes.push(

@@ -7,7 +7,8 @@ import type { StatusUpdate } from '../model/status.ts';
 import { type Cgroup, type CgroupHost, cgroupFor } from './cgroups.ts';
 import { processDir, shortHash, type TaskFiles } from './files.ts';
 import { newSecretsDir, secretVariables } from './secrets.ts';
-import { copyHostUserFiles, withUserFiles } from './user-files.ts';
+import { withOwnMounts } from './own-mounts.ts';
+import { copyHostUserFiles } from './user-files.ts';
 import { type Account, accountFor, becoming, ownUserName, type UserPolicy } from './users.ts';
 
 /** What the scheduler chose for one task. */
@@ -32,6 +33,7 @@ export interface TaskContext {
   readonly user?: Account;
   /** Its processes on the host see the copies of /etc/passwd and /etc/group in `files.root`. */
   readonly hasUserFiles?: boolean;
+  readonly hidesProcesses?: boolean;
   readonly path: string;
   readonly cgroup?: Cgroup;
   readonly capsCpu?: boolean;
@@ -91,6 +93,7 @@ export async function createContext(
     files,
     user,
     hasUserFiles,
+    hidesProcesses: user && users?.canHideProcesses,
     path,
     cgroup,
     capsCpu: cgroups?.capsCpu,
@@ -183,6 +186,7 @@ export function onHost(context: TaskContext, argv: readonly string[]): Invocatio
   const values = carriers.map((name) => `"$${name}"`);
   const unpack = `export ${values.join(' ')}; unset ${carriers.join(' ')}; exec "$@"`;
   const become = context.user ? becoming(context.user) : [];
-  const enter = context.hasUserFiles ? withUserFiles(context.files.root) : [];
+  const { hasUserFiles, hidesProcesses, files } = context;
+  const enter = withOwnMounts({ userFiles: hasUserFiles ? files.root : undefined, hidesProcesses });
   return { argv: [...enter, ...become, '/bin/sh', '-c', unpack, 'sh', ...argv], env };
 }

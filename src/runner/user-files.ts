@@ -24,6 +24,7 @@ const MOUNT_COPIES = USER_FILES.map((file) => `mount -n --bind "$1/${file}" /etc
 /** The C library takes the word of the host's cache, if there is one, and never opens the files. */
 const HIDE_NSCD =
   '{ [ ! -S /var/run/nscd/socket ] || mount -n -t tmpfs -o ro none /var/run/nscd; }';
+export const MOUNT_USER_FILES = `${MOUNT_COPIES} && ${HIDE_NSCD}`;
 
 /** Writes into `dir` a copy of `original`, with the account first unless its id is there already. */
 export function writeUserFile(
@@ -49,12 +50,6 @@ export function copyHostUserFiles(dir: string, account: Account, home: string): 
   for (const file of USER_FILES) {
     writeUserFile(dir, file, fs.readFileSync(`/etc/${file}`), account, home);
   }
-}
-
-/** Runs the arguments that follow in a mount namespace that has the copies, and is else the host's. */
-export function withUserFiles(dir: string): string[] {
-  const script = `${MOUNT_COPIES} && ${HIDE_NSCD} && shift && exec "$@"`;
-  return ['unshare', '--mount', '--propagation', 'slave', '/bin/sh', '-c', script, 'sh', dir];
 }
 
 export interface UserFilesInUse {

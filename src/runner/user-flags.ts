@@ -5,8 +5,8 @@ import { z } from 'zod';
 import { Refusal } from '../model/errors.ts';
 import { keyPart } from '../model/field-types.ts';
 import { uidOf } from '../model/role-ids.ts';
+import { withOwnMounts } from './own-mounts.ts';
 import { SYSTEM_PATH, TOOLS_ENV } from './tools.ts';
-import { withUserFiles } from './user-files.ts';
 import { becoming, findAccount, type UserPolicy, unlistedAccount } from './users.ts';
 
 const MAX_ROOT_ROLES = 100;
@@ -29,7 +29,12 @@ export async function userPolicyOf({
 }: UserFlags): Promise<UserPolicy | undefined> {
   if (!singleUser && process.getuid?.() === 0) {
     await checkSwitching(taskUser);
-    return { sharedUser: taskUser, rootRoles: allowRoot, canMount: works(withUserFiles('/etc')) };
+    return {
+      sharedUser: taskUser,
+      rootRoles: allowRoot,
+      canMount: works(withOwnMounts({ userFiles: '/etc' })),
+      canHideProcesses: works(withOwnMounts({ hidesProcesses: true })),
+    };
   }
   if (taskUser === undefined && allowRoot.length === 0) return undefined;
   const flag = taskUser === undefined ? '--allow-root' : '--task-user';

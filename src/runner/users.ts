@@ -28,6 +28,8 @@ export interface UserPolicy {
   readonly rootRoles: readonly string[];
   /** Whether tasks can be given their own /etc/passwd. */
   readonly canMount: boolean;
+  /** Whether they can be given a /proc without other users' processes. */
+  readonly canHideProcesses: boolean;
 }
 
 /** `uid` is the role's own, from the server. Undefined for the agent's own user. */

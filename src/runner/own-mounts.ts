@@ -1,0 +1,24 @@
+/** The mount namespace of a task that has no image. But for these few mounts, it is the host's. */
+import { MOUNT_USER_FILES } from './user-files.ts';
+
+/**
+ * Any user can read any command line in the usual /proc. Kernels before 5.8, where the option would
+ * change the host's /proc too, do not know this spelling of it and refuse.
+ */
+const HIDE_PROCESSES = 'mount -n -t proc -o nosuid,nodev,noexec,hidepid=invisible proc /proc';
+
+export interface OwnMounts {
+  /** The directory of its copies of /etc/passwd and /etc/group. */
+  readonly userFiles?: string;
+  /** Its /proc shows only its own user's processes. */
+  readonly hidesProcesses?: boolean;
+}
+
+/** Goes before a command. Empty if there is nothing to mount. */
+export function withOwnMounts({ userFiles, hidesProcesses }: OwnMounts): string[] {
+  const mounts = [userFiles && MOUNT_USER_FILES, hidesProcesses && HIDE_PROCESSES].filter(Boolean);
+  if (mounts.length === 0) return [];
+  const script = `${mounts.join(' && ')} && shift && exec "$@"`;
+  const shell = ['/bin/sh', '-c', script, 'sh', userFiles ?? ''];
+  return ['unshare', '--mount', '--propagation', 'slave', ...shell];
+}
