@@ -124,3 +124,24 @@ test("one role's changes push out none of another's audit entries, nor the admin
     'a deploy for db',
   ]);
 });
+
+test('guesses at an imported password are slowed, for the address that makes them', async () => {
+  const { simulation, services, admin, answer } = await setUp();
+  await answer(createToken(admin, { name: 'ann', scope: 'read', password: 'right' }));
+  const { token } = await answer(createToken(admin, { name: 'ci', scope: 'read' }));
+  function outcomeOf(login, address) {
+    try {
+      return services.keyring.authenticateLogin(login, address).name;
+    } catch ({ code }) {
+      return code;
+    }
+  }
+  for (let i = 0; i < 10; i++) expect(outcomeOf(`ann:${i}`, `${i} via a`)).toBe('unauthenticated');
+  expect(['ann:right', 'x:ann:right'].map((each) => outcomeOf(each, 'a'))).toEqual([
+    'too-many',
+    'unauthenticated',
+  ]);
+  expect([outcomeOf('ann:right', 'b'), outcomeOf(`ann:${token}`, 'a')]).toEqual(['ann', 'ci']);
+  simulation.advance(60_000);
+  expect(outcomeOf('ann:right', 'a')).toBe('ann');
+});

@@ -4,17 +4,20 @@ import { Refusal } from '../../model/errors.ts';
 import { ensure } from '../../model/maps.ts';
 import type { Table } from '../../store/table.ts';
 import type { Caller } from './caller.ts';
+import { Guesses } from './guesses.ts';
 import { hashSecret } from './hashing.ts';
 
 /** Finds tokens, at the cost of one hash, and says when one that has been used comes to an end. */
 export class Keyring {
   readonly #clock: Clock;
+  readonly #guesses: Guesses;
   readonly #byHash = new Map<string, Token>();
   readonly #byName = new Map<string, Token>();
   readonly #inUse = new Map<string, AbortController>();
 
   constructor(tokens: Table<Token>, clock: Clock) {
     this.#clock = clock;
+    this.#guesses = new Guesses(clock);
     tokens.index((before, after) => {
       if (before) {
         this.#byHash.delete(before.hash);
@@ -46,13 +49,19 @@ export class Keyring {
 
   /** Throws a Refusal unless the token works now. */
   authenticate(text: string, address?: string): Caller {
-    return this.authenticateHash(hashSecret(text), address);
+    const hash = hashSecret(text);
+    const login = text.slice(0, Math.max(0, text.indexOf(':')));
+    if (this.#byName.has(login)) this.#guesses.note(login, address, this.#byHash.has(hash));
+    return this.authenticateHash(hash, address);
   }
 
   /** `USER:PASSWORD` is the text of an imported token. Any other is the password, with any user. */
   authenticateLogin(login: string, address?: string): Caller {
-    const isImported = this.#byHash.has(hashSecret(login));
-    return this.authenticate(isImported ? login : login.slice(login.indexOf(':') + 1), address);
+    const password = login.slice(login.indexOf(':') + 1);
+    const token = this.hashed(hashSecret(password));
+    // An imported token under another user's name would be a way to guess it uncounted.
+    const isToken = token !== undefined && !password.startsWith(`${token.name}:`);
+    return this.authenticate(isToken ? password : login, address);
   }
 
   authenticateHash(tokenHash: string, address?: string): Caller {
