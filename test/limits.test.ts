@@ -118,3 +118,26 @@ test('a connection beyond the limit is told so, and those within it go on', asyn
   within[1].socket.destroy();
   await printed(agent, /Connected/);
 });
+
+test('neither an address with no token nor a role can take all the connections', async () => {
+  const { open, holder, token } = await startLimited({ connections: 64 });
+  const [busy, calm] = [
+    await holder('busy', 'deploy', { roles: ['www'] }),
+    await holder('calm', 'read'),
+  ];
+  async function answerTo(bearer) {
+    const line = await open(head('GET /v1/whoami', bearer));
+    await Promise.race(
+      ['data', 'close'].map((event) => new Promise((go) => line.socket.once(event, go))),
+    );
+    return line;
+  }
+  const kept = [];
+  for (let i = 0; i < 32; i++) kept.push(await answerTo(busy.token));
+  expect(kept.at(-1).heard).toMatch(/ 200 /);
+  expect((await answerTo(busy.token)).heard).toMatch(/ 429 [^]*the role www has its share/);
+  for (const other of [calm.token, token]) expect((await answerTo(other)).heard).toMatch(/ 200 /);
+
+  const silent = await Promise.all(Array.from({ length: 20 }, () => open()));
+  await eventually(() => expect(silent.filter(({ socket }) => !socket.closed)).toHaveLength(16));
+});

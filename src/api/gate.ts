@@ -5,6 +5,7 @@ import { Refusal } from '../model/errors.ts';
 import { basicLogin, bearerToken } from '../operations/access/authorization-header.ts';
 import { ANYONE, authorize, type Caller, type Need } from '../operations/access/caller.ts';
 import type { Services } from '../operations/context.ts';
+import { shareConnections } from './connection-shares.ts';
 import { FORWARDED_HEADER } from './forwarder.ts';
 import { Allowances, type LimitSettings } from './limits.ts';
 import type { Access, App } from './route.ts';
@@ -67,4 +68,5 @@ export function addGate(app: App, { services, open, limits }: GateOptions): void
     if (access !== 'any-token') authorize(request.caller, needOf(access, request));
     done();
   });
+  shareConnections(app, limits.connections);
 }
