@@ -219,6 +219,18 @@ test('another role still sees key, size, state and reasons, and is told what is 
   expect(taskConfig.executorConfig.data).toContain('is hidden');
 });
 
+test('a long list, which is redacted in slices, arrives whole and hidden', async () => {
+  const { client } = await site.holder('lister', 'read');
+  const { job: key } = await site.client.putJob(
+    job('wide', { instances: 300, resources: { cpu: 3 } }),
+  );
+  await eventually(async () => expect(await site.tasks({ job: key })).toHaveLength(300));
+  const tasks = await collect(client.tasks());
+  expect(tasks.filter((task) => task.job === key)).toEqual(await site.tasks({ job: key }));
+  expect(JSON.stringify(tasks)).toContain('(hidden)');
+  expect(JSON.stringify(tasks)).not.toContain(MARK);
+});
+
 test('an admin grants and takes back from the CLI, which says what is hidden', async () => {
   const { token, client } = await site.holder('dashboard', 'read');
   async function asReader(...args) {
