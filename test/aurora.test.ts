@@ -123,6 +123,7 @@ test('a name is free once its tasks have ended, and a descheduled run goes on', 
   expect(await aurora.outcome('createJob', { description: batch })).toMatch(
     /^INVALID_REQUEST.*cron job/,
   );
+  expect((await aurora.ok('getJobs')).configs[0].cronCollisionPolicy).toBe('KILL_EXISTING');
   await aurora.ok('startCronJob', { job });
   const [run] = await aurora.running(job, 1);
   await aurora.ok('descheduleCronJob', { job });

@@ -48,12 +48,17 @@ test('a canary is planned, run, finished and reverted, and the history shows it'
   expect((await boreal('update', 'list', 'web')).stdout.match(/finished/g)).toHaveLength(3);
 });
 
-test('an update that pauses itself is resumed, then rolled back; a second one is refused', async () => {
+test('an update that pauses itself is resumed, then rolled back; --if-version is refused', async () => {
   const { boreal, start, release } = await startWeb();
   expect(await boreal('run', release('2', { batchSize: [1, 2], autopause: true }))).toMatchObject(
     said(0, /update 1 paused; 1 of 4 done.*update resume www\/devel\/web/s),
   );
-  expect(await boreal('run', release('3'))).toMatchObject(refused('boreal update abort'));
+  expect(await boreal('run', release('3'), '--if-version', '2')).toMatchObject(
+    refused('boreal update abort'),
+  );
+  expect(await boreal('revert', 'web', '1', '--if-version', '2')).toMatchObject(
+    refused('boreal update abort'),
+  );
   expect(await boreal('why', 'web')).toMatchObject(said(0, /update 1 paused\n.*update resume/));
   expect((await boreal('status')).stdout).toMatch(/updating +4 running; update 1 paused/);
 
@@ -65,6 +70,30 @@ test('an update that pauses itself is resumed, then rolled back; a second one is
   );
   expect(await waiting.ended).toMatchObject(said(1, 'rolling back. Too slow.'));
   expect(await boreal('update', 'pause', 'web')).toMatchObject(refused('it ended ROLLED_BACK'));
+});
+
+test('a fix takes over from a stuck release, and whoever followed that is told', async () => {
+  const { boreal, start, release } = await startWeb();
+  const stuck = start('run', release('2', { watch: '1h' }));
+  await printed(stuck, /is watched for 1h/);
+  const waiting = start('wait', 'web');
+  await printed(waiting, /update 1/);
+
+  const fix = release('3');
+  expect(await boreal('plan', fix)).toMatchObject(
+    said(0, /take over from update 1.*A rollback would return to version 1/),
+  );
+  expect(await boreal('run', fix)).toMatchObject(
+    said(0, /It takes over from update 1.*update 2 finished; 4 running/s),
+  );
+  expect(await stuck.ended).toMatchObject(said(1, /update 1 superseded.*Superseded by version 3/s));
+  expect(await waiting.ended).toMatchObject(said(0, /Superseded by version 3.*update 2 finished/s));
+  expect(await boreal('history', 'web')).toMatchObject(
+    said(0, 'changed, taking over from update 1'),
+  );
+  expect(await boreal('plan', release('3', {}, { priority: 1 }))).toMatchObject(
+    said(0, 'would keep 4 instances (0-3) and replace nothing'),
+  );
 });
 
 test('an update waits for a pulse; one that a person pauses is no success, and is aborted', async () => {

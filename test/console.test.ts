@@ -242,6 +242,18 @@ test('an update is paused, resumed and rolled back', async () => {
   expect((await client.getJob(WEB)).job.readinessCheck).toBeUndefined();
 });
 
+test('a revert takes over from an update that is stuck', async () => {
+  const { page, client } = await startConsole();
+  const spec = job('web', { update: { watch: '0s' }, stop: { withdraw: '0s' } });
+  await running(client, spec);
+  await client.putJob({ ...spec, readinessCheck: { command: 'false' } });
+  await page.goto(`/jobs/${WEB}?tab=versions`);
+  await perform(page, 'Revert');
+  await sees(page, 'Reverted to version 1, taking over from update 1');
+  await page.goto('/updates/1');
+  await sees(page, 'superseded by version 3');
+});
+
 test('a job is scaled, restarted, stopped and run, each after asking', async () => {
   const { page, client } = await startConsole();
   const first = await running(client, job('web', { update: { watch: '0s' } }));

@@ -29,6 +29,19 @@ async function start(options = {}) {
   return { ...parts, read, list, watch, directory: new Directory(cluster.state, readers) };
 }
 
+test('a listed task shows a new announce, and its watchers read the list again', async () => {
+  const { cluster, directory, answer } = await start();
+  const web = service('web', { ports: ['http'] });
+  cluster.deploy(web);
+  cluster.settle();
+  const listed = await answer(directory.lookUp(WEB));
+  cluster.deploy({ ...web, announce: { aliases: { admin: 'http' } } });
+  cluster.settle();
+
+  expect(listed.tasks).toEqual(cluster.tasks('web'));
+  expect(listed.generation).toBe(1);
+});
+
 test('pitfall 15: a task that is starting, unready, crashed or cut off is left out', async () => {
   const { cluster, list } = await start();
   cluster.deploy(service('web', { instances: 3, ports: ['http'] }));

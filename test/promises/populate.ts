@@ -155,6 +155,14 @@ export async function populate(server: Server): Promise<void> {
   await run(jobOf('broken', 'serve'), 'RUNNING');
   await reaches((await client.putJob(jobOf('broken', 'fail', { update }))).update!, 'ROLLED_BACK');
 
+  await run(jobOf('fixed', 'serve'), 'RUNNING');
+  await client.putJob(jobOf('fixed', 'hang', { update }));
+  await shows('www/prod/fixed', [{}, { status: 'STARTING' }]);
+  await reaches(
+    (await client.putJob(jobOf('fixed', 'serve more', { update }))).update!,
+    'ROLLED_FORWARD',
+  );
+
   const surging = { instances: 2, sla: { count: 1 } };
   const surge = { ...update, surge: true, watch: '1d', pulse: '30d' };
   const canary = await run(jobOf('canary', 'serve', surging), 'RUNNING', 'RUNNING');

@@ -35,7 +35,7 @@ export function Progress({ of, inFull }: { of: UpdateSummary; inFull?: boolean }
 }
 
 export function UpdateActions({ of }: { of: UpdateSummary }): ReactNode {
-  const { id, job, kind, status, active } = of;
+  const { id, job, kind, goodVersion, status, active } = of;
   if (!active) return null;
   const terms = (action: UpdateAction) => ({
     role: roleOf(job),
@@ -81,7 +81,10 @@ export function UpdateActions({ of }: { of: UpdateSummary }): ReactNode {
           {...terms('rollback')}
         >
           <p>
-            The instances that it has changed go back to what they ran before, at the same pace.
+            {goodVersion
+              ? `The job goes back to version ${goodVersion}, the last good one`
+              : 'The instances that it has changed go back to what they ran before'}
+            , at the same pace.
           </p>
           {reason}
         </Action>
