@@ -2,9 +2,11 @@
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { beforeEach, expect, test } from 'vitest';
 import { uidOf } from '../src/model/role-ids.ts';
 import { HOLD, IS_ROOT, standIn, until } from './agent-harness.ts';
+import { eventually, startCluster } from './support/cluster.ts';
 import { directoryWith } from './support/files.ts';
 
 beforeEach(({ skip }) => skip(!IS_ROOT, 'needs root'));
@@ -37,6 +39,24 @@ test('one role cannot read or signal another', async () => {
     'yes\n'.repeat(tries.length),
     'no\n'.repeat(tries.length),
   ]);
+});
+
+test('a role has the same id on every host, and another role another', async () => {
+  const { client, tasks, startAgent } = await startCluster();
+  await startAgent('h2');
+  for (const role of ['shop', 'blog']) {
+    const spread = { instances: 2, constraints: { host: { limit: 1 } } };
+    await client.putJob({ role, name: 'web', command: 'id -u; exec sleep 600', ...spread });
+  }
+  await eventually(async () => {
+    const seen = (await tasks()).map(
+      async ({ id, job, host }) => `${job} ${host} ${await text(client.logs(id))}`,
+    );
+    expect((await Promise.all(seen)).sort()).toEqual([
+      ...['h1', 'h2'].map((host) => `blog/devel/web ${host} ${uidOf(2)}\n`),
+      ...['h1', 'h2'].map((host) => `shop/devel/web ${host} ${uidOf(1)}\n`),
+    ]);
+  });
 });
 
 const LOOKUPS = {

@@ -2,12 +2,13 @@ import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { beforeEach, expect, test } from 'vitest';
+import { uidOf } from '../src/model/role-ids.ts';
 import { filesOf, processDir } from '../src/runner/files.ts';
 import { readRecord } from '../src/runner/wrapper.ts';
 import { eventually, killNow } from './support/cluster.ts';
 import { directoryWith } from './support/files.ts';
 import { CAN_RUN_IMAGES, LOGIN, NEEDS, startRegistry } from './support/registry.ts';
-import { NOBODY, startWorkbench } from './support/workbench.ts';
+import { startWorkbench } from './support/workbench.ts';
 
 beforeEach(({ skip }) => skip(!CAN_RUN_IMAGES && !process.env.CI, NEEDS));
 
@@ -47,16 +48,20 @@ test('an image runs with its settings, as the role allows, with the allowed volu
     { hostPath: desk, containerPath: '/desk', mode: 'rw' },
   ];
   const mounted = 'cat /shelf/book >/desk/copy; touch /shelf/new 2>&1; pwd; ls /usr 2>&1; :';
+  // Roles are numbered in the order of their first jobs.
+  await client.putJob({ role: 'tester', name: 'first', command: 'true', instances: 0 });
   const outputs = await Promise.all([
     outputOf('entry', { image, env: { B: 'mine' } }),
     outputOf('own-user', { image, role: 'admin' }),
     outputOf('root', { image: bare, role: 'admin', command: 'id -u; touch /left' }),
+    outputOf('named', { image: bare, command: 'id -un; id -gn; id -u app' }),
     outputOf('mounted', { image: bare, volumes, command: mounted }),
   ]);
   expect(outputs).toEqual([
-    `${NOBODY} /etc a=1 mine\n`,
+    `${uidOf(1)} /etc a=1 mine\n`,
     '1234 /etc a=1 b\n',
     '0\n',
+    'tester\ntester\n1234\n',
     expect.stringMatching(/Read-only.*\n\/sandbox\n.*No such file/),
   ]);
   expect(readFileSync(join(desk, 'copy'), 'utf8')).toBe('read me\n');

@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { uidOf } from '../src/model/role-ids.ts';
 import { decodeLaunch } from '../src/protocol/mesos-executor.ts';
 import { eventually, isAlive, killNow, startCluster, workspace } from './support/cluster.ts';
 import { directoryWith } from './support/files.ts';
@@ -81,7 +82,7 @@ test('a job runs as real processes, rolls to a new version and is preempted', as
   const starts = () => readFileSync(log, 'utf8').split('\n').filter(Boolean);
   const pidOf = (line) => Number(line.split(' ')[1]);
   const version = (n) => ({
-    command: `echo v${n} $$ $PORT_HTTP >> ${log}; exec sleep 1000`,
+    command: `echo v${n} $$ $(id -u) $PORT_HTTP >> ${log}; exec sleep 1000`,
     ports: ['http'],
     stop: { withdraw: '0s' },
     update: { watch: '0s' },
@@ -90,7 +91,9 @@ test('a job runs as real processes, rolls to a new version and is preempted', as
   const web = await submit('web', version(1));
   const [first] = await reaches(web, 'RUNNING');
   await eventually(() =>
-    expect(starts()).toEqual([expect.stringMatching(` ${first.ports.http}$`)]),
+    expect(starts()).toEqual([
+      expect.stringMatching(` ${process.getuid() || uidOf(1)} ${first.ports.http}$`),
+    ]),
   );
   const { stderr } = await boreal('logs', `${web}/0`);
   expect(stderr).toContain(`/executors/boreal-${first.id}/browse`);

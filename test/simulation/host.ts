@@ -13,7 +13,12 @@ import type { VirtualTime } from '../../src/simulator/time.ts';
 const RESEND_MS = 10 * SECOND;
 
 export type Command =
-  | { readonly type: 'launch'; readonly task: Task; readonly revocable: boolean }
+  | {
+      readonly type: 'launch';
+      readonly task: Task;
+      readonly revocable: boolean;
+      readonly uid?: number;
+    }
   | { readonly type: 'time-limit'; readonly taskId: string; readonly limitMs: number | undefined }
   | { readonly type: 'kill'; readonly taskId: string }
   | { readonly type: 'reconcile'; readonly taskIds: readonly string[] }

@@ -102,8 +102,8 @@ export class Network implements Driver {
     else this.#time.timer(noticeMs, notice);
   }
 
-  launch(host: string, task: Task, revocable: boolean): void {
-    this.#command(host, { type: 'launch', task, revocable });
+  launch(host: string, task: Task, revocable: boolean, uid?: number): void {
+    this.#command(host, { type: 'launch', task, revocable, uid });
   }
 
   recall(host: string): void {

@@ -17,6 +17,7 @@ import {
   type Task,
   type TaskEvent,
 } from '../../model/task.ts';
+import { uidOf } from '../../model/role-ids.ts';
 import type { Cluster } from '../cluster.ts';
 import { withDigest } from '../jobs/digests.ts';
 import { lineageAfterFalseStart, wasFalseStart } from './false-starts.ts';
@@ -147,7 +148,10 @@ export function sendLaunch(cluster: Cluster, task: Task): void {
   const host = must(task.host, 'the host of an assigned task');
   const { revocable } = cluster.ledger.demandOf(task.config).tier;
   const pinned = withDigest(cluster, task);
-  cluster.store.afterCommit(() => cluster.driver.launch(host, pinned, revocable));
+  // A role whose jobs were stored before roles had numbers gets its own now.
+  const number = cluster.store.roleNumbers.ensure(task.config.spec.role);
+  const uid = number && uidOf(number);
+  cluster.store.afterCommit(() => cluster.driver.launch(host, pinned, revocable, uid));
 }
 
 function sendTimeLimit(cluster: Cluster, task: Task): void {
