@@ -218,10 +218,16 @@ test('each change is audited with who and what; a refusal or a repeat is not', a
   );
 });
 
-test('the audit log keeps its newest entries', async () => {
-  const { client } = await startCluster({ agentArgs: false, config: { audit: { keep: 3 } } });
+test("the audit log keeps each role's newest entries, and the cluster's", async () => {
+  const { client } = await startCluster({ agentArgs: false, config: { audit: { keep: 5 } } });
   await client.apply(['a', 'b', 'c', 'd'].map((name) => job('www', name)));
   await client.putJob(job('www', 'e'));
   const entries = await collect(client.audit());
-  expect(entries.map(({ target }) => target.at(-1))).toEqual(['e', 'd', 'c']);
+  expect(entries.map(({ target }) => target.split('/').at(-1))).toEqual([
+    'e',
+    'd',
+    'c',
+    'agent',
+    'admin',
+  ]);
 });

@@ -33,6 +33,16 @@ test('the oldest ended task is forgotten with its files, but never one that is u
   await expect.poll(() => existsSync(filesOf(tasksDir, 'a').root), { timeout: 30_000 }).toBe(false);
 });
 
+test("one role's many tasks do not cost another its logs", () => {
+  const { path, load } = scratch();
+  const journal = new Journal(path);
+  for (const [atMs, role] of ['db', 'www', 'www'].entries()) {
+    journal.put({ taskId: `${role}-${atMs}`, role, statuses: [{ atMs }], settled: true });
+  }
+  load().bar({ taskId: 'www-2', state: 'TASK_KILLED' });
+  expect([...new Journal(path).records.keys()]).toContain('db-0');
+});
+
 test('the journal does not grow with the number of changes', () => {
   const { path } = scratch();
   const journal = new Journal(path);

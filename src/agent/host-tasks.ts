@@ -4,6 +4,7 @@ import { messageOf, must, Refusal } from '../model/errors.ts';
 import type { HeldTask } from '../model/host.ts';
 import type { TaskSpec } from '../model/job.ts';
 import type { SecretValues } from '../model/secrets.ts';
+import { trimFairly } from '../model/shared-history.ts';
 import { REASON_DISK, type StatusUpdate } from '../model/status.ts';
 import type { Launch, LogRequest } from '../protocol/agent.ts';
 import type { ProcessList } from '../protocol/inspection.ts';
@@ -22,7 +23,7 @@ import type { Outbox } from './outbox.ts';
 import { processListOf } from './process-states.ts';
 import { logsOf } from './task-logs.ts';
 
-/** Beyond this many, the task that ended first is forgotten and its files are removed. */
+/** Beyond about this many, the role with the most loses its oldest, and their files. */
 const MAX_ENDED = 10_000;
 /** A task that outgrew its disk is killed at once, but its finalizers may take long. */
 const OVERRUN_PATIENCE_MS = 10 * SECOND;
@@ -96,7 +97,13 @@ export class HostTasks implements Tasks, Collectable {
       const report = await runner.start(assignment, secrets);
       return this.#parts.review?.(report, spec) ?? report;
     });
-    this.#note({ taskId, live: { footprint, checkpoint }, statuses: [], settled: true });
+    this.#note({
+      taskId,
+      role: spec.role,
+      live: { footprint, checkpoint },
+      statuses: [],
+      settled: true,
+    });
   }
 
   setTimeLimit(taskId: string, limitMs: number | undefined): void {
@@ -222,8 +229,10 @@ export class HostTasks implements Tasks, Collectable {
 
   #retire(taskId: string): void {
     const { journal, maxEnded = MAX_ENDED } = this.#parts;
-    for (const oldest of this.#forgettable.add(taskId)) {
-      if (this.#forgettable.size <= maxEnded) break;
+    // In batches of a hundredth, since it looks at them all.
+    if (this.#forgettable.add(taskId).size <= maxEnded * 1.01) return;
+    const roleOf = (id: string): string => this.#recordOf(id).role ?? '';
+    for (const oldest of trimFairly([...this.#forgettable], maxEnded, roleOf).dropped) {
       this.#forgettable.delete(oldest);
       this.#despiteTheDisk(() => journal.forget(oldest));
       void this.removeFiles(oldest);

@@ -18,6 +18,8 @@ const REST_AFTER_FAILURE_MS = SECOND;
 
 export interface TaskRecord {
   readonly taskId: string;
+  /** Whose share of the ended tasks it counts against. Absent if it was never started. */
+  readonly role?: string;
   /** Present until every process has ended. */
   readonly live?: { readonly footprint: Footprint; readonly checkpoint: Checkpoint };
   /** In order. The latest stays for ever, and the others until they are acknowledged. */

@@ -18,6 +18,8 @@ import { hostPortsOf, requestOf } from './quantities.ts';
 
 export interface OwnPod {
   readonly uid: string;
+  /** Empty if a label cannot hold its name. */
+  readonly role: string;
   readonly footprint: Footprint;
   readonly hasSecret: boolean;
   /** The containers that carry its health check. */
@@ -53,6 +55,7 @@ export function digest(pod: V1Pod, before: OwnPod | undefined, gpuResource: stri
   const wasStopped = (): boolean => before?.deletion !== undefined || wasDeletedWhileRunning(pod);
   return {
     uid: metadata.uid ?? '',
+    role: metadata.labels?.['boreal/role'] ?? '',
     footprint: before?.footprint ?? footprintOf(pod, gpuResource),
     hasSecret: spec.containers.some(({ env }) =>
       env?.some(({ name }) => name === 'BOREAL_SECRETS'),

@@ -119,3 +119,21 @@ test('a status that caused a pause is not sent again once it is acknowledged', a
   await sweep();
   expect(listener.statuses).toHaveBeenCalledOnce();
 });
+
+test("one role's many ended pods do not cost another its logs", async () => {
+  const { pods, listener, story } = setUp();
+  listener.statuses.mockImplementation((source, updates) => {
+    queueMicrotask(() => updates.forEach((update) => source.acknowledge(update)));
+    return true;
+  });
+  for (let i = 0; i <= 1000; i++) {
+    const labels = { 'boreal/role': i === 0 ? 'db' : 'www' };
+    const metadata = { name: podNameOf('c', `t${i}`), uid: 'u', labels };
+    const spec = { nodeName: 'n1', containers: [{ name: 'main' }] };
+    pods.saw(`t${i}`, { metadata, spec, status: { phase: 'Succeeded' } });
+  }
+  await sweep();
+  expect(story.filter((line) => line.startsWith('DELETE /pods'))).toEqual([
+    `DELETE /pods/${podNameOf('c', 't1')}`,
+  ]);
+});

@@ -7,6 +7,7 @@ import { MAX_TIMER_MS, SECOND } from '../../model/clock.ts';
 import { sameJson } from '../../model/equal.ts';
 import type { HeldTask } from '../../model/host.ts';
 import { ensure } from '../../model/maps.ts';
+import { trimFairly } from '../../model/shared-history.ts';
 import { REASON_RECONCILIATION, type StatusUpdate } from '../../model/status.ts';
 import type { Assignment } from '../../runner/context.ts';
 import { overTime, type Report } from '../../runner/endings.ts';
@@ -20,7 +21,7 @@ import type { Owner } from './pod-spec.ts';
 import { missingVolumeIn, withHealth } from './remarks.ts';
 
 const CALLS_AT_ONCE = 64;
-/** Ended pods are kept for their logs. */
+/** Ended pods are kept for their logs. Beyond this many, the role with the most loses its oldest. */
 const MAX_ENDED_PODS = 1000;
 /** The ends of pods that are gone are remembered, so that a late launch starts nothing. */
 const MAX_REMEMBERED_ENDS = 10_000;
@@ -363,13 +364,15 @@ export class Pods {
     if (tracked.isExpired) await this.#calls.delete(name, pod.uid);
     else if (!this.#kept.has(tracked)) {
       this.#kept.set(tracked, Date.now() + this.#owner.settings.keepEnded);
-      this.#expire();
+      if (this.#kept.size > MAX_ENDED_PODS) this.#expire();
     }
   }
 
   #expire(): void {
-    for (const [tracked, untilMs] of this.#kept) {
-      if (untilMs > Date.now() && this.#kept.size <= MAX_ENDED_PODS) return;
+    const all = [...this.#kept.keys()];
+    const old = all.filter((tracked) => this.#kept.get(tracked)! <= Date.now());
+    const { dropped } = trimFairly(all, MAX_ENDED_PODS, ({ pod }) => pod?.role ?? '');
+    for (const tracked of old.length > 0 ? old : dropped) {
       this.#kept.delete(tracked);
       tracked.isExpired = true;
       this.#lanes.add(tracked);
