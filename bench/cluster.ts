@@ -20,6 +20,8 @@ export const pathOf = ({ role, name }: JobInput): string => `/v1/jobs/${role}/de
 
 export class BenchCluster {
   readonly dir = mkdtempSync(join(tmpdir(), 'boreal-bench-'));
+  /** For the server. BENCH_NODE_FLAGS=--cpu-prof profiles it. */
+  readonly nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
   readonly #children = new Map<string, ChildProcess>();
   #port = 0;
   #api: common.Client | undefined;
@@ -57,10 +59,8 @@ export class BenchCluster {
       this.write('config.json', config),
       ...moreFlags,
     ];
-    // BENCH_NODE_FLAGS=--cpu-prof profiles the server.
-    const nodeFlags = process.env.BENCH_NODE_FLAGS?.split(' ') ?? [];
     this.#spawn('server', [
-      ...nodeFlags,
+      ...this.nodeFlags,
       CLI,
       'server',
       '--data-dir',

@@ -6,6 +6,7 @@ import { median, range } from './peers/common.mjs';
 import { isInstalled, type Peer, runPeer } from './peers.ts';
 import { binding } from './scenarios/binding.ts';
 import { consolePages } from './scenarios/console.ts';
+import { hostile } from './scenarios/hostile.ts';
 import { launch } from './scenarios/launch.ts';
 import { backlog, reads, statuses } from './scenarios/load.ts';
 import { packing } from './scenarios/packing.ts';
@@ -53,6 +54,7 @@ const SCENARIOS: Record<string, Scenario> = {
   million: { run: async () => millions[millions.push(await fill(10_000)) - 1]! },
   console: { run: consolePages },
   'what-if': { run: whatIf },
+  hostile: { run: hostile },
   growth: { run: compareSizes },
   startup: { run: startup },
 };

@@ -1,13 +1,11 @@
 import swagger from '@fastify/swagger';
 import Fastify, { type FastifyError } from 'fastify';
 import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider-zod';
-import type { z } from 'zod';
 import manifest from '../../package.json' with { type: 'json' };
-import { MINUTE } from '../model/clock.ts';
-import { Refusal, refusalOfMistakes } from '../model/errors.ts';
+import { type Clock, MINUTE } from '../model/clock.ts';
+import { Refusal } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
 import { jobFileSchema } from '../model/job-file-schema.ts';
-import { mistakesOf } from '../model/schema.ts';
 import { contextFor, type Services } from '../operations/context.ts';
 import type { Simulator } from '../operations/simulation.ts';
 import type { BackupShelf } from '../protocol/backups.ts';
@@ -24,9 +22,11 @@ import { addGate, type Openings } from './gate.ts';
 import { addIdempotency } from './idempotency.ts';
 import { addInspectionRoutes } from './inspection-routes.ts';
 import { addJobRoutes } from './job-routes.ts';
+import { useJson } from './json.ts';
 import { type LimitSettings, limitConnections } from './limits.ts';
 import { addMaintenanceRoutes } from './maintenance-routes.ts';
 import { addMetricsRoutes, type GetMetrics } from './metrics-routes.ts';
+import { addPacing } from './pacing.ts';
 import { sendProblem } from './problems.ts';
 import { addRedaction } from './redaction.ts';
 import { type App, type GetContext, PUBLIC, READ } from './route.ts';
@@ -55,6 +55,7 @@ export interface ApiOptions {
   readonly limits: LimitSettings;
   /** Where the built web console is. */
   readonly consoleDirectory: string;
+  readonly clock: Clock;
   readonly log: Log;
 }
 
@@ -63,7 +64,7 @@ function unused(): never {
 }
 
 export async function createApi(options: ApiOptions): Promise<App> {
-  const { services, metrics, open, limits, log } = options;
+  const { services, metrics, open, limits, clock, log } = options;
   const context: GetContext = (caller) => contextFor(services(), caller);
   const app = Fastify({
     ...(options.https && { https: { ...options.https, handshakeTimeout: HANDSHAKE_TIMEOUT_MS } }),
@@ -76,25 +77,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
     frameworkErrors: (error, _request, reply) => sendProblem(reply, error, log),
   }).withTypeProvider<ZodTypeProvider>();
 
-  app.setValidatorCompiler<z.ZodType>(({ schema }) => (data) => {
-    const parsed = schema.safeParse(data);
-    return parsed.success
-      ? { value: parsed.data }
-      : { error: refusalOfMistakes(mistakesOf(parsed.error)) };
-  });
-  app.removeContentTypeParser('text/plain');
-  // Many clients name the content type on every request, also on those that have no body.
-  const parseJson = app.getDefaultJsonParser('error', 'ignore');
-  app.addContentTypeParser<string>(
-    'application/json',
-    { parseAs: 'string' },
-    (request, body, done) => {
-      request.bodyText = body;
-      return body === '' ? done(null, undefined) : void parseJson(request, body, done);
-    },
-  );
-  // The type checker holds replies to their schemas, so they need no second check here.
-  app.setSerializerCompiler(() => (data) => JSON.stringify(data));
+  useJson(app, clock);
   app.setErrorHandler<FastifyError>((error, _request, reply) => sendProblem(reply, error, log));
   app.setNotFoundHandler(({ method, url }) => {
     throw new Refusal(
@@ -105,6 +88,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
   options.front.guard(app, limitConnections(app.server, limits.connections));
   addGate(app, { services, open, limits });
   addIdempotency(app);
+  addPacing(app, clock);
   addRedaction(app, context);
 
   await app.register(swagger, {
@@ -121,7 +105,12 @@ export async function createApi(options: ApiOptions): Promise<App> {
   );
   // An editor sends no token.
   const forEditors = { summary: 'The JSON Schema of job files', security: [] };
-  app.get('/v1/job.schema.json', { config: PUBLIC, schema: forEditors }, jobFileSchema);
+  let ofJobFiles: object | undefined;
+  app.get(
+    '/v1/job.schema.json',
+    { config: PUBLIC, schema: forEditors },
+    () => (ofJobFiles ??= jobFileSchema()),
+  );
   options.front.addRoutes(app);
   addAccessRoutes(app, context, services);
   addJobRoutes(app, context);

@@ -5,7 +5,7 @@ import { jobKeyOf } from '../model/job.ts';
 import { tenantOf } from '../operations/access/caller.ts';
 import * as bodies from '../protocol/discovery.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, READ } from './route.ts';
+import { answers, type App, READ, READ_STREAM } from './route.ts';
 import { heartbeat, sendEvents, streams } from './server-sent.ts';
 import { whenGone } from './stream-reply.ts';
 
@@ -51,7 +51,7 @@ export function addDiscoveryRoutes(app: App, discovery: GetDiscovery): void {
   app.get(
     `${ENDPOINTS}/watch`,
     {
-      config: READ,
+      config: READ_STREAM,
       exposeHeadRoute: false,
       schema: {
         summary: "Follow a service's healthy tasks, as server-sent events",

@@ -2,7 +2,7 @@ import { tenantOf } from '../operations/access/caller.ts';
 import { contentShownTo } from '../operations/access/grants.ts';
 import type { Batch, Events } from '../operations/events/events.ts';
 import * as bodies from '../protocol/events.ts';
-import { answers, type App, type GetContext, READ } from './route.ts';
+import { answers, type App, type GetContext, READ, READ_STREAM } from './route.ts';
 import { heartbeat, sendEvents, streams } from './server-sent.ts';
 import { whenGone } from './stream-reply.ts';
 
@@ -20,7 +20,7 @@ export function addEventRoutes(app: App, events: GetEvents, context: GetContext)
   app.get(
     '/v1/events',
     {
-      config: READ,
+      config: READ_STREAM,
       exposeHeadRoute: false,
       schema: {
         summary: 'Follow what happens, as server-sent events',

@@ -24,7 +24,7 @@ export type Role =
 
 export const STARTING: Role = { name: 'none', cause: 'the server is starting or stopping' };
 
-const HEALTH_PATH = '/health';
+export const HEALTH_PATH = '/health';
 
 const noLeader = (cause: string): Refusal =>
   new Refusal('unavailable', `No server leads just now: ${cause}; try again in a moment.`);

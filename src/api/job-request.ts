@@ -1,10 +1,14 @@
 /** The parts of a request that hold jobs, or say which version is meant. */
 import { z } from 'zod';
+import type { Clock } from '../model/clock.ts';
 import { type Mistake, refusalOfMistakes } from '../model/errors.ts';
 import { jobSchema, parseJob } from '../model/job-schema.ts';
 import { type JobSpec, MAX_JOBS_AT_ONCE } from '../model/job.ts';
+import { mapPaced } from '../model/pacer.ts';
 import { parseRanges, type Ranges } from '../model/ranges.ts';
-import { fields } from '../model/schema.ts';
+import { nextTickMs } from '../model/schedule.ts';
+import { type Checked, fields, MAX_MISTAKES } from '../model/schema.ts';
+import type { Context } from '../operations/context.ts';
 import type { ofJob } from './params.ts';
 
 const KEY_FIELDS = ['role', 'environment', 'name'] as const;
@@ -23,7 +27,7 @@ const manyJobs = fields({
 });
 
 /** Job bodies are parsed by hand, after the URL has filled them in; this tells OpenAPI their shape. */
-function described(schema: z.ZodType): z.ZodUnknown {
+export function described(schema: z.ZodType): z.ZodUnknown {
   const { $schema: _, ...shape } = z.toJSONSchema(schema, { io: 'input' });
   return z.unknown().meta(shape);
 }
@@ -52,15 +56,35 @@ export function jobAt(key: z.infer<typeof ofJob>, body: unknown): JobSpec {
   return parsed.job;
 }
 
-export function jobsIn(inputs: readonly unknown[]): JobSpec[] {
+/** Checks a list an item at a time, with pauses, and gives up once it has enough mistakes to show. */
+export async function checkEach<T>(
+  clock: Clock,
+  field: string,
+  inputs: readonly unknown[],
+  checkOne: (input: unknown) => Checked<T>,
+): Promise<T[]> {
   const mistakes: Mistake[] = [];
-  const specs = inputs.flatMap((input, i) => {
-    const parsed = parseJob(input);
-    if ('job' in parsed) return parsed.job;
-    for (const { path, message } of parsed.mistakes)
-      mistakes.push({ path: ['jobs', i, ...path], message });
-    return [];
+  const values = await mapPaced(clock, inputs, (input, i) => {
+    const checked = checkOne(input);
+    if ('value' in checked) return checked.value;
+    for (const { path, message } of checked.mistakes)
+      mistakes.push({ path: [field, i, ...path], message });
+    if (mistakes.length >= MAX_MISTAKES) throw refusalOfMistakes(mistakes);
+    return undefined;
   });
   if (mistakes.length > 0) throw refusalOfMistakes(mistakes);
-  return specs;
+  return values;
+}
+
+export function jobsIn(
+  { cluster: { clock } }: Context,
+  inputs: readonly unknown[],
+): Promise<JobSpec[]> {
+  return checkEach(clock, 'jobs', inputs, (input) => {
+    const parsed = parseJob(input);
+    if ('mistakes' in parsed) return parsed;
+    // It is remembered, so the transaction that stores all the jobs need not work it out.
+    if (parsed.job.schedule) nextTickMs(parsed.job, clock.now());
+    return { value: parsed.job };
+  });
 }

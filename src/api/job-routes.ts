@@ -28,9 +28,10 @@ export function addJobRoutes(app: App, context: GetContext): void {
         response: answers(rest.appliedList),
       },
     },
-    async ({ caller, body, query }) => ({
-      jobs: await jobs.putJobs(context(caller), jobsIn(body.jobs), rangesIn(query.only)),
-    }),
+    async ({ caller, body, query }) => {
+      const specs = await jobsIn(context(caller), body.jobs);
+      return { jobs: await jobs.putJobs(context(caller), specs, rangesIn(query.only)) };
+    },
   );
   app.post(
     '/v1/plan',
@@ -43,8 +44,10 @@ export function addJobRoutes(app: App, context: GetContext): void {
         response: answers(rest.plan),
       },
     },
-    ({ caller, body, query }) =>
-      jobs.plan(context(caller), jobsIn(body.jobs), rangesIn(query.only)),
+    async ({ caller, body, query }) => {
+      const specs = await jobsIn(context(caller), body.jobs);
+      return jobs.plan(context(caller), specs, rangesIn(query.only));
+    },
   );
   app.put(
     JOB,

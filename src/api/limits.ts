@@ -58,10 +58,24 @@ interface Account {
   readonly open: Set<ServerResponse>;
 }
 
-function bodyBytesOf({ headers }: IncomingMessage): number {
+export function bodyBytesOf({ headers }: IncomingMessage): number {
   const declared =
     'transfer-encoding' in headers ? Infinity : Number(headers['content-length'] ?? 0);
   return Math.min(declared, MAX_BODY_BYTES);
+}
+
+/** `closed` may be called twice. */
+export function whenClosed(
+  request: IncomingMessage,
+  response: ServerResponse,
+  closed: () => void,
+): void {
+  response.once('close', closed);
+  // One that is pipelined behind another never closes if the connection does first.
+  if (!response.socket) {
+    const socket = request.socket.setMaxListeners(0).once('close', closed);
+    response.once('close', () => socket.off('close', closed));
+  }
 }
 
 export class Allowances {
@@ -95,15 +109,9 @@ export class Allowances {
     this.#spend(caller, account);
     account.open.add(response);
     account.bodyBytes += bodyBytes;
-    const release = (): void => {
+    whenClosed(request, response, () => {
       if (account.open.delete(response)) account.bodyBytes -= bodyBytes;
-    };
-    response.once('close', release);
-    // One that is pipelined behind another never closes if the connection does first.
-    if (!response.socket) {
-      const socket = request.socket.setMaxListeners(0).once('close', release);
-      response.once('close', () => socket.off('close', release));
-    }
+    });
   }
 
   #spend({ name, scope }: Caller, account: Account): void {

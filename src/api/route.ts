@@ -34,6 +34,7 @@ export const ANY_TOKEN = { access: 'any-token' } as const;
 /** As `READ`, but the operator can open these alone. */
 export const METRICS = { access: 'metrics' } as const;
 export const READ = { access: 'read' } as const;
+export const READ_STREAM = { access: 'read', streams: true } as const;
 /** A reader who may see the content of the role's jobs. */
 export const CONTENT = { access: 'content' } as const;
 /** A deploy token for the role concerned, or an admin's. */
@@ -45,6 +46,8 @@ declare module 'fastify' {
     access?: Access;
     /** False for a write that cannot honour `Idempotency-Key`. */
     takesKey?: false;
+    /** It stays open, under a bound of its own, so it takes no place among the heavy requests. */
+    streams?: true;
   }
   interface FastifyRequest {
     /** Not set on a public route. */

@@ -12,7 +12,9 @@ import {
 } from '../operations/simulation.ts';
 import { jsonLine } from '../protocol/inspection.ts';
 import * as bodies from '../protocol/simulation.ts';
-import { type App, answers, type GetContext, READ } from './route.ts';
+import { described } from './job-request.ts';
+import { type App, answers, type GetContext, READ_STREAM } from './route.ts';
+import { questionIn } from './simulation-request.ts';
 import { sendStream, whenGone } from './stream-reply.ts';
 
 type Run = (onProgress?: Following['onProgress']) => Promise<bodies.Prediction>;
@@ -43,20 +45,21 @@ export function addSimulationRoutes(
   app.post(
     '/v1/simulate',
     {
-      config: READ,
+      config: READ_STREAM,
       schema: {
         summary: 'Predict what changes would do, on a copy of the cluster',
         querystring: bodies.simulationQuery,
-        body: bodies.question,
+        body: described(bodies.question),
         response: answers(bodies.prediction),
       },
     },
     async ({ caller, query, body }, reply) => {
       const shows = contentShownTo(context(caller));
-      checkQuestion(context(caller), body);
+      const asked = await questionIn(context(caller), body);
+      checkQuestion(context(caller), asked);
       const [tenant, signal] = [tenantOf(caller), whenGone(reply)];
       const run: Run = (onProgress) =>
-        simulator.run(() => liveSubject(context(caller)), body, { tenant, signal, onProgress });
+        simulator.run(() => liveSubject(context(caller)), asked, { tenant, signal, onProgress });
       if (!query.progress) return run();
       const runRedacted: Run = async (onProgress) => redact(await run(onProgress), shows);
       await sendStream(reply, linesOf(runRedacted, log), 'application/x-ndjson');

@@ -1,6 +1,7 @@
 /** The methods for operators: quota, hosts, and repairs to tasks. */
 import { DAY, SECOND } from '../model/clock.ts';
 import { refusalOfMistakes } from '../model/errors.ts';
+import { pause } from '../model/pacer.ts';
 import { policyFields, type Sla } from '../model/policy.ts';
 import { rangesOf } from '../model/ranges.ts';
 import { type Resources, WHOLE_GPU } from '../model/resources.ts';
@@ -18,6 +19,7 @@ import { type Answer, checkedPart, failure, given, type Handlers, invalid } from
 import { findTasks } from './task-query.ts';
 import type { MethodName, Wire } from './thrift/types.ts';
 
+const HOSTS_AT_ONCE = 50;
 /** A longer timeout is taken to mean "never". */
 const MAX_TIMEOUT_MS = 3650 * DAY;
 
@@ -56,7 +58,7 @@ function slaOf(policy: Wire<'SlaPolicy'> = {}): Sla | undefined {
 
 /** Hosts that Boreal does not know are left out of the result, and named in the message. */
 async function onHosts(
-  { cluster: { ledger } }: Context,
+  { cluster: { ledger, clock } }: Context,
   hosts: Wire<'Hosts'> | undefined,
   result:
     | 'startMaintenanceResult'
@@ -68,7 +70,10 @@ async function onHosts(
   const names = [...new Set(given(hosts, 'hosts').hostNames)];
   const known = names.filter((name) => ledger.host(name));
   const unknown = names.filter((name) => !ledger.host(name));
-  if (change) await Promise.all(known.map(change));
+  for (let i = 0; change && i < known.length; i += HOSTS_AT_ONCE) {
+    if (i > 0) await pause(clock);
+    await Promise.all(known.slice(i, i + HOSTS_AT_ONCE).map(change));
+  }
   const statuses = known.flatMap((host) => {
     const mode = ledger.host(host)?.host.mode;
     return mode ? [{ host, mode }] : [];

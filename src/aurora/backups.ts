@@ -4,7 +4,7 @@ import type { Context } from '../operations/context.ts';
 import type { Recovery } from '../operations/recovery.ts';
 import type { BackupShelf } from '../protocol/backups.ts';
 import { given, type Handlers } from './call.ts';
-import { findTasks } from './task-query.ts';
+import { findTasks, type TaskSource } from './task-query.ts';
 import type { MethodName, Wire } from './thrift/types.ts';
 import { taskViewer, viewedBy } from './views.ts';
 
@@ -14,6 +14,11 @@ export interface WithBackups extends Context {
   readonly backups: BackupShelf;
   readonly recovery: Recovery;
 }
+
+const stagedFor = (context: WithBackups): TaskSource => ({
+  ...context.recovery.staged(context),
+  clock: context.cluster.clock,
+});
 
 const unpaged = (query: Wire<'TaskQuery'> | undefined): Wire<'TaskQuery'> => ({
   ...given(query, 'query'),
@@ -35,7 +40,7 @@ export const BACKUPS: Handlers<BackupMethod, WithBackups> = {
     context.recovery.stage(context, given(backupId, 'backupId')),
 
   async queryRecovery(context, { query }) {
-    const staged = context.recovery.staged(context);
+    const staged = stagedFor(context);
     const view = taskViewer({ ...viewedBy(context), indexes: staged.indexes }, 'with');
     return {
       result: { queryRecoveryResult: { tasks: await findTasks(staged, unpaged(query), view) } },
@@ -44,10 +49,7 @@ export const BACKUPS: Handlers<BackupMethod, WithBackups> = {
 
   async deleteRecoveryTasks(context, { query }) {
     const { recovery } = context;
-    recovery.drop(
-      context,
-      await findTasks(recovery.staged(context), unpaged(query), (task) => task),
-    );
+    recovery.drop(context, await findTasks(stagedFor(context), unpaged(query), (task) => task));
   },
 
   async commitRecovery(context) {

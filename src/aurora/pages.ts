@@ -17,20 +17,22 @@ import { assignedPortsOf } from '../thermos/ports.ts';
 import { isTemplate } from './jobs.ts';
 import { listJobs } from './reads.ts';
 import { findTasks } from './task-query.ts';
-import { type Viewed, viewedBy, viewOfConfig } from './views.ts';
+import { lazily } from './thrift/output.ts';
+import { configViewer, type Viewed, viewedBy, viewOfConfig } from './views.ts';
 
 const WEB_PORTS = ['health', 'http', 'HTTP', 'web', 'admin'];
 
 async function listHosts<V>(
-  { tables, ledger }: Cluster,
+  cluster: Cluster,
   view: (entry: HostEntry) => V | undefined,
 ): Promise<V[]> {
+  const { tables, ledger } = cluster;
   const { items } = await pageOf(
+    cluster,
     { limit: Infinity },
     {
       take: (limit, afterKey) => tables.hosts.take(limit, afterKey),
       view: ({ name }) => view(ledger.host(name)!),
-      cost: () => 10,
     },
   );
   return items;
@@ -133,7 +135,7 @@ export const PAGES = {
     const agents = new Map<string, string[]>();
     await findTasks(cluster, { statuses: STATUSES.filter(isOnHost) }, ({ config, host }) => {
       const key = `${config.job}/${config.key}`;
-      ensure(taskConfigs, key, () => viewOfConfig(viewed, config));
+      ensure(taskConfigs, key, () => lazily(configViewer(viewed, config)));
       ensure(agents, host!, () => []).push(key);
     });
     return { taskConfigs: Object.fromEntries(taskConfigs), agents: Object.fromEntries(agents) };

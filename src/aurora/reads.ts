@@ -17,6 +17,7 @@ import { jobConfigurationOf, taskConfigOf } from '../thermos/to-aurora.ts';
 import { checkedPart, given, type Handlers, invalid, jobNameOf } from './call.ts';
 import { isTemplate, translate } from './jobs.ts';
 import { findTasks } from './task-query.ts';
+import { lazily } from './thrift/output.ts';
 import type { MethodName, Wire } from './thrift/types.ts';
 import { groupsOf, intentOf, taskViewer, type Viewed, viewedBy, viewOfResources } from './views.ts';
 
@@ -25,29 +26,27 @@ const UNLIMITED = { cpu: 1e12, ram: 2 ** 40, disk: 2 ** 40, gpu: 0 };
 
 /** The jobs of a role, or of all, as far as `view` gives something for them. */
 export async function listJobs<V>(
-  { tables, indexes }: Cluster,
+  cluster: Cluster,
   role: string | undefined,
   view: (job: Job, entry: JobEntry) => V | undefined,
 ): Promise<V[]> {
+  const { tables, indexes } = cluster;
   const isWanted = (job: Job): boolean => !role || job.config.spec.role === role;
   const { items } = await pageOf(
+    cluster,
     { limit: Infinity },
     {
       take: (limit, afterKey) => tables.jobs.take(limit, afterKey),
       view: (job) => (isWanted(job) ? view(job, indexes.entryOf(job.config)) : undefined),
-      cost: (job) => (isWanted(job) ? 100 + job.instances / 10 : 1),
     },
   );
   return items;
 }
 
 /** Aurora has no job apart from its tasks or its template, and counts instances by their tasks. */
-function viewOfJob(
-  { settings, shows }: Viewed,
-  job: Job,
-  tasks: number,
-): Wire<'JobConfiguration'> | undefined {
-  if (!isTemplate(job) && tasks === 0) return undefined;
+const exists = (job: Job, tasks: number): boolean => isTemplate(job) || tasks > 0;
+
+function viewOfJob({ settings, shows }: Viewed, job: Job, tasks: number): Wire<'JobConfiguration'> {
   const whole = jobConfigurationOf(specOf(job), settings.tiers);
   const view = shows(job.config.spec.role)
     ? whole
@@ -67,7 +66,8 @@ function summaryOf(
   { tasks }: JobEntry,
 ): Wire<'JobSummary'> | undefined {
   const { cluster } = context;
-  const view = viewOfJob(viewedBy(context), job, tasks.size);
+  const count = tasks.size;
+  if (!exists(job, count)) return undefined;
   const stats = {
     activeTaskCount: 0,
     finishedTaskCount: 0,
@@ -75,14 +75,19 @@ function summaryOf(
     pendingTaskCount: 0,
   };
   for (const key of tasks) stats[statOf(cluster.tables.tasks.get(key)!.status)]++;
-  return view && { job: view, stats, nextCronRunMs: job.nextTickMs };
+  const viewed = viewedBy(context);
+  return lazily(() => ({
+    job: viewOfJob(viewed, job, count),
+    stats,
+    nextCronRunMs: job.nextTickMs,
+  }));
 }
 
 export const READS: Handlers<Exclude<MethodName<'ReadOnlyScheduler'>, `getJobUpdate${string}`>> = {
   async getRoleSummary({ cluster }) {
     const roles = new Map<string, { role: string; jobCount: number; cronJobCount: number }>();
     const counted = await listJobs(cluster, undefined, (job, { tasks }) =>
-      tasks.size > 0 || isTemplate(job) ? { job, hasTasks: tasks.size > 0 } : undefined,
+      exists(job, tasks.size) ? { job, hasTasks: tasks.size > 0 } : undefined,
     );
     for (const { job, hasTasks } of counted) {
       const { role } = job.config.spec;
@@ -101,9 +106,11 @@ export const READS: Handlers<Exclude<MethodName<'ReadOnlyScheduler'>, `getJobUpd
   },
 
   async getJobs(context, { ownerRole }) {
-    const configs = await listJobs(context.cluster, ownerRole, (job, { tasks, ended }) =>
-      viewOfJob(viewedBy(context), job, tasks.size - ended.size),
-    );
+    const viewed = viewedBy(context);
+    const configs = await listJobs(context.cluster, ownerRole, (job, { tasks, ended }) => {
+      const active = tasks.size - ended.size;
+      return exists(job, active) ? lazily(() => viewOfJob(viewed, job, active)) : undefined;
+    });
     return { result: { getJobsResult: { configs } } };
   },
 

@@ -1,6 +1,5 @@
 /** One call over HTTP: POST /api in Thrift, or POST /apibeta/METHOD in plain JSON. */
 import { pipeline, Readable } from 'node:stream';
-import { setImmediate } from 'node:timers/promises';
 import { createGzip } from 'node:zlib';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Refusal } from '../model/errors.ts';
@@ -94,7 +93,7 @@ function send(reply: FastifyReply, out: Output): FastifyReply {
   async function* paced(): AsyncIterable<Buffer> {
     for (const chunk of out.chunks()) {
       yield chunk;
-      await setImmediate();
+      await new Promise<void>((resolve) => reply.request.inTurn(resolve));
     }
   }
   const stream = Readable.from(paced(), { objectMode: false });

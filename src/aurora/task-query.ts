@@ -1,5 +1,5 @@
 /** Finds the tasks that a TaskQuery matches. An empty set, like an absent one, matches all. */
-import { setImmediate } from 'node:timers/promises';
+import { pacer } from '../model/pacer.ts';
 import { isOnHost } from '../model/status.ts';
 import type { Task } from '../model/task.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
@@ -9,7 +9,8 @@ import type { Wire } from './thrift/types.ts';
 type Query = Wire<'TaskQuery'>;
 
 /** The cluster's, or a staged backup's. */
-export type TaskSource = Pick<Cluster, 'tables' | 'indexes'> & Partial<Pick<Cluster, 'ledger'>>;
+export type TaskSource = Pick<Cluster, 'tables' | 'indexes' | 'clock'> &
+  Partial<Pick<Cluster, 'ledger'>>;
 
 const MAX_TASKS = 250_000;
 const ROWS_PER_SLICE = 2000;
@@ -80,19 +81,19 @@ export async function findTasks<V>(
   const matches = matcherOf(query);
   const { limit = 0 } = query;
   let { offset = 0 } = query;
-  let seen = 0;
+  const pace = pacer(source.clock);
   const found: V[] = [];
   for (const some of candidatesOf(source, query)) {
-    for (const task of some) {
-      if (!matches(task) || offset-- > 0) continue;
+    for (const { key } of some) {
+      const paused = pace();
+      if (paused) await paused;
+      const task = source.tables.tasks.get(key);
+      if (!task || !matches(task) || offset-- > 0) continue;
       if (found.push(view(task)) === limit) return found;
+      if (found.length > MAX_TASKS) {
+        invalid(`More than ${MAX_TASKS} tasks match; narrow the query, or use offset and limit.`);
+      }
     }
-    if (found.length > MAX_TASKS) {
-      invalid(`More than ${MAX_TASKS} tasks match; narrow the query, or use offset and limit.`);
-    }
-    if ((seen += some.length) < ROWS_PER_SLICE) continue;
-    seen = 0;
-    await setImmediate();
   }
   return found;
 }

@@ -1,6 +1,9 @@
 /** The methods that start, steer and read updates. */
+import { heapSizeOf } from '../model/heap-size.ts';
 import { type JobSpec, jobKeyOf, roleOf } from '../model/job.ts';
+import { mapPaced } from '../model/pacer.ts';
 import { type Ranges, union } from '../model/ranges.ts';
+import { MIB } from '../model/units.ts';
 import { isActive, type Update } from '../model/update.ts';
 import type { Context } from '../operations/context.ts';
 import { putJob } from '../operations/jobs.ts';
@@ -11,6 +14,7 @@ import type { Cluster } from '../scheduler/cluster.ts';
 import { type Answer, failure, given, type Handlers, invalid, jobNameOf, ownJob } from './call.ts';
 import { activeUpdate, checkMessage, isTemplate, makeWayFor, translate } from './jobs.ts';
 import { among } from './task-query.ts';
+import { lazily } from './thrift/output.ts';
 import type { Arguments, MethodName, Wire } from './thrift/types.ts';
 import { detailsOf, diffOf, modifiedAtMs, summaryOf, userOf } from './update-views.ts';
 import { viewedBy } from './views.ts';
@@ -18,6 +22,14 @@ import { viewedBy } from './views.ts';
 const MAX_METADATA_LENGTH = 16_384;
 /** Each holds whole configurations. */
 const MAX_DETAILS = 1000;
+const MAX_DETAILS_BYTES = 32 * MIB;
+
+function configBytesOf(updates: readonly Update[]): number {
+  const configs = new Set(
+    updates.flatMap(({ from, to }) => [...from, ...to].map(({ config }) => config)),
+  );
+  return [...configs].reduce((sum, { spec }) => sum + heapSizeOf(spec), 0);
+}
 
 interface Request {
   readonly spec: JobSpec;
@@ -57,7 +69,7 @@ async function findUpdates(cluster: Cluster, query: Wire<'JobUpdateQuery'>): Pro
   const every = async (): Promise<Update[]> => {
     const take = (count: number, afterKey: number): Update[] =>
       cluster.tables.updates.take(count, afterKey);
-    return (await pageOf({ limit: Infinity }, { take, view: (update) => update })).items;
+    return (await pageOf(cluster, { limit: Infinity }, { take, view: (update) => update })).items;
   };
   const ofJob = job === undefined ? undefined : (cluster.indexes.jobs.get(job)?.updates ?? []);
   const candidates = key ? [updateAt(cluster, key) ?? []].flat() : (ofJob ?? (await every()));
@@ -94,7 +106,8 @@ function answerIfUpdating(context: Context, name: string): Answer | undefined {
 export const UPDATES: Handlers<Extract<MethodName, `${string}JobUpdate${string}`>> = {
   async getJobUpdateSummaries(context, { jobUpdateQuery }) {
     const updates = await findUpdates(context.cluster, given(jobUpdateQuery, 'jobUpdateQuery'));
-    const updateSummaries = updates.map((update) => summaryOf(viewedBy(context), update));
+    const viewed = viewedBy(context);
+    const updateSummaries = updates.map((update) => lazily(() => summaryOf(viewed, update)));
     return { result: { getJobUpdateSummariesResult: { updateSummaries } } };
   },
 
@@ -104,7 +117,14 @@ export const UPDATES: Handlers<Extract<MethodName, `${string}JobUpdate${string}`
     if (!query && updates.length === 0) invalid(`Update ${key?.id} not found for this job.`);
     if (updates.length > MAX_DETAILS)
       invalid(`More than ${MAX_DETAILS} updates match; set a limit.`);
-    const detailsList = updates.map((update) => detailsOf(viewedBy(context), update));
+    if (updates.length > 1 && configBytesOf(updates) > MAX_DETAILS_BYTES)
+      invalid('The updates that match are too large to send together; set a lower limit.');
+    const { clock, tables } = context.cluster;
+    const detailsList = await mapPaced(
+      clock,
+      updates,
+      (update) => tables.updates.get(update.key) && detailsOf(viewedBy(context), update),
+    );
     return {
       result: { getJobUpdateDetailsResult: query ? { detailsList } : { details: detailsList[0] } },
     };

@@ -15,6 +15,7 @@ import { withoutContent } from '../thermos/hidden.ts';
 import { assignedPortsOf } from '../thermos/ports.ts';
 import { taskConfigIn } from '../thermos/to-aurora.ts';
 import type { TaskConfig } from '../thermos/types.ts';
+import { lazily } from './thrift/output.ts';
 import type { Wire } from './thrift/types.ts';
 
 /** The rows, and whose content the caller may see. */
@@ -28,9 +29,19 @@ export function viewedBy(context: Context): Viewed {
   return { indexes, settings, shows: contentShownTo(context) };
 }
 
-export function viewOfConfig({ indexes, settings, shows }: Viewed, config: Config): TaskConfig {
-  const view = taskConfigIn(indexes.entryOf(config), config, settings.tiers);
-  return shows(config.spec.role) ? view : withoutContent(view);
+export const viewOfConfig = (viewed: Viewed, config: Config): TaskConfig =>
+  configViewer(viewed, config)();
+
+/** The result can be called even once the job has gone. */
+export function configViewer(
+  { indexes, settings, shows }: Viewed,
+  config: Config,
+): () => TaskConfig {
+  const entry = indexes.entryOf(config);
+  return () => {
+    const view = taskConfigIn(entry, config, settings.tiers);
+    return shows(config.spec.role) ? view : withoutContent(view);
+  };
 }
 
 export function viewOfMessage(
@@ -46,14 +57,16 @@ export function taskViewer(
   viewed: Viewed,
   payloads: 'with' | 'without',
 ): (task: Task) => Wire<'ScheduledTask'> {
-  const configs = new Map<Config, TaskConfig>();
+  const viewers = new Map<Config, () => TaskConfig>();
+  let latest: { readonly config: Config; readonly view: TaskConfig } | undefined;
   const viewOf = (config: Config): TaskConfig => {
-    const view = viewOfConfig(viewed, config);
+    if (latest?.config !== config) latest = { config, view: viewers.get(config)!() };
+    const { view } = latest;
     if (payloads === 'with' || !view.executorConfig) return view;
     return { ...view, executorConfig: { name: view.executorConfig.name } };
   };
-  return (task) => {
-    const config = ensure(configs, task.config, () => viewOf(task.config));
+  const viewOfTask = (task: Task): Wire<'ScheduledTask'> => {
+    const config = viewOf(task.config);
     return {
       assignedTask: {
         taskId: task.id,
@@ -75,10 +88,20 @@ export function taskViewer(
       ancestorId: task.lineage.ancestor,
     };
   };
+  return (task) => {
+    ensure(viewers, task.config, (config) => configViewer(viewed, config));
+    return lazily(() => viewOfTask(task));
+  };
 }
 
 export function intentOf(tasks: readonly Task[]): Intent {
-  return tasks.map(({ instance, config }) => ({ first: instance, last: instance, config }));
+  const spans: { first: number; last: number; config: Config }[] = [];
+  for (const { instance, config } of tasks) {
+    const span = spans.at(-1);
+    if (span?.last === instance - 1 && span.config === config) span.last = instance;
+    else spans.push({ first: instance, last: instance, config });
+  }
+  return spans;
 }
 
 /** These instances of an intent, grouped by configuration. */

@@ -76,7 +76,14 @@ export function lastOf(ranges: Ranges, count: number): Ranges {
 }
 
 export function rangesOf(numbers: readonly number[]): Ranges {
-  return union(numbers.map((n) => ({ first: n, last: n })));
+  // They mostly come in runs, so few are left to be sorted.
+  const runs: { first: number; last: number }[] = [];
+  for (const n of numbers) {
+    const run = runs.at(-1);
+    if (run?.last === n - 1) run.last = n;
+    else runs.push({ first: n, last: n });
+  }
+  return union(runs);
 }
 
 /** `0-2,5`. */

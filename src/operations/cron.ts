@@ -30,7 +30,7 @@ function viewOfCronJob({ indexes }: Cluster, job: Job): CronJobView {
 
 export function listCronJobs({ cluster }: Context, query: PageRequest): Promise<CronPage> {
   return read(cluster, async () => {
-    const { items, next } = await pageOf(query, {
+    const { items, next } = await pageOf(cluster, query, {
       take: (limit, afterKey) => cluster.tables.jobs.take(limit, afterKey),
       view: (job) => (job.config.spec.kind === 'cron' ? viewOfCronJob(cluster, job) : undefined),
     });

@@ -16,7 +16,7 @@ import { viewOfHost } from './views.ts';
 
 export function listHosts({ cluster }: Context, query: PageRequest): Promise<HostPage> {
   return read(cluster, async () => {
-    const { items, next } = await pageOf(query, {
+    const { items, next } = await pageOf(cluster, query, {
       take: (limit, afterKey) => cluster.tables.hosts.take(limit, afterKey),
       view: (host) => viewOfHost(findHost(cluster, host.name)),
     });

@@ -2,8 +2,9 @@ import { type Mistake, refusalOfMistakes, Refusal } from '../model/errors.ts';
 import { type Job, specOf } from '../model/intent.ts';
 import { writeJob } from '../model/job-schema.ts';
 import { type JobInput, jobKeyOf, type JobSpec, roleOf } from '../model/job.ts';
-import { pacer } from '../model/pacer.ts';
+import { mapPaced, pacer } from '../model/pacer.ts';
 import { formatRanges, type Ranges } from '../model/ranges.ts';
+import type { Task } from '../model/task.ts';
 import type { Update } from '../model/update.ts';
 import type {
   Applied,
@@ -25,6 +26,7 @@ import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { authorizeComparison, authorizeContent } from './access/grants.ts';
+import { checkBatchSize } from './batches.ts';
 import { act, type Context, findJob, once, read, write } from './context.ts';
 import { type Pin, type Pinned, withPins } from './images.ts';
 import { pageOf, type PageRequest } from './paging.ts';
@@ -43,18 +45,24 @@ export interface WriteOptions {
   readonly asUpdate?: { readonly message?: string; readonly metadata?: Update['metadata'] };
 }
 
-function viewOfApplied({ ledger }: Cluster, applied: changes.Applied): Applied {
-  const { job, result, update, superseded } = applied;
-  const never = whyNever(ledger, job.config);
-  const warnings = never ? [`It can never fit on today's hosts: ${never}.`] : [];
+function viewOfApplied({ job, result, update, superseded }: changes.Applied): Applied {
   return {
     job: job.name,
     version: job.version,
     result,
     update: update?.key,
     superseded: superseded?.key,
-    warnings,
+    warnings: [],
   };
+}
+
+/** It may take a pass over the hosts, so it is no part of the transaction. */
+function withWarnings({ indexes, ledger }: Cluster, applied: Applied): Applied {
+  const job = indexes.job(applied.job);
+  const never = job && whyNever(ledger, job.config);
+  return never
+    ? { ...applied, warnings: [`It can never fit on today's hosts: ${never}.`] }
+    : applied;
 }
 
 const detailOfApplied = ({ result, version }: Applied): string => `${result}, version ${version}`;
@@ -63,15 +71,20 @@ function mistakesIn(context: Context, spec: JobSpec): Mistake[] {
   return [...changes.mistakesIn(context.cluster, spec), ...missingSecrets(context, spec)];
 }
 
+/** Each may cost a search for the name that was meant. */
+const MAX_MISTAKES_FOUND = 100;
+
 export function checkAll(context: Context, specs: readonly JobSpec[]): void {
   const seen = new Set<string>();
-  const mistakes = specs.flatMap((spec, i): Mistake[] => {
+  const mistakes: Mistake[] = [];
+  for (const [i, spec] of specs.entries()) {
     const found = mistakesIn(context, spec);
     const key = jobKeyOf(spec);
     if (seen.has(key)) found.push({ path: ['name'], message: `${key} is given twice; rename one` });
     seen.add(key);
-    return found.map(({ path, message }) => ({ path: ['jobs', i, ...path], message }));
-  });
+    mistakes.push(...found.map(({ path, message }) => ({ path: ['jobs', i, ...path], message })));
+    if (mistakes.length >= MAX_MISTAKES_FOUND) break;
+  }
   if (mistakes.length > 0) throw refusalOfMistakes(mistakes);
 }
 
@@ -117,17 +130,22 @@ function putPinned(
   return { ...applied, warnings: [...applied.warnings, ...warnings] };
 }
 
-export function putJob(context: Context, spec: JobSpec, options: WriteOptions): Promise<Applied> {
-  return withPins(context, [spec], (pin) => {
+export async function putJob(
+  context: Context,
+  spec: JobSpec,
+  options: WriteOptions,
+): Promise<Applied> {
+  const applied = await withPins(context, [spec], (pin) => {
     const put = (): Applied => {
       checkJob(context, spec);
       return putPinned(context, pin(spec), options);
     };
     return write(context, deedOnJob('job.put', jobKeyOf(spec)), put, detailOfApplied);
   });
+  return withWarnings(context.cluster, applied);
 }
 
-export function revert(
+export async function revert(
   context: Context,
   name: string,
   version: number,
@@ -141,7 +159,8 @@ export function revert(
     checkJob(context, specOf(findDefinition(cluster, job, version)));
     return changes.revertJob(cluster, job, version, expectedVersion !== undefined);
   };
-  return write(context, deed, () => applyIfExpected(cluster, name, expectedVersion, apply));
+  const change = (): Applied => applyIfExpected(cluster, name, expectedVersion, apply);
+  return withWarnings(cluster, await write(context, deed, change));
 }
 
 function applyIfExpected(
@@ -160,11 +179,11 @@ function applyIfExpected(
     }
   };
   if (expectedVersion !== undefined && !isRepeat()) checkVersion(cluster, name, expectedVersion);
-  return viewOfApplied(cluster, apply());
+  return viewOfApplied(apply());
 }
 
 /** All of them or none. */
-export function putJobs(
+export async function putJobs(
   context: Context,
   specs: readonly JobSpec[],
   only?: Ranges,
@@ -173,13 +192,16 @@ export function putJobs(
     const apply = (): Applied => putPinned(context, pinned, { only });
     return act(context, deedOnJob('job.put', jobKeyOf(pinned.spec)), apply, detailOfApplied);
   };
-  return withPins(context, specs, (pin) =>
+  const { cluster } = context;
+  const applied = await withPins(context, specs, (pin) =>
     once(context, () => {
       for (const { role } of specs) authorize(context.caller, { role });
       checkAll(context, specs);
+      checkBatchSize(cluster, specs, only);
       return specs.map((spec) => put(pin(spec)));
     }),
   );
+  return mapPaced(cluster.clock, applied, (each) => withWarnings(cluster, each));
 }
 
 export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges): Promise<Plan> {
@@ -187,6 +209,7 @@ export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges)
   const planWith = (pin: Pin): Plan => {
     for (const spec of specs) authorizeComparison(context, jobKeyOf(spec));
     checkAll(context, specs);
+    checkBatchSize(cluster, specs, only);
     const roles = [...new Set(specs.map((spec) => spec.role))];
     const quotas = (): Plan['quotas'] => roles.map((role) => viewOfQuota(cluster, role));
     const pinned = specs.map(pin);
@@ -291,10 +314,9 @@ export function listJobs(
   const wanted = (job: Job): boolean =>
     query.role === undefined || job.config.spec.role === query.role;
   return read(cluster, async () => {
-    const { items, next } = await pageOf(query, {
+    const { items, next } = await pageOf(cluster, query, {
       take: (limit, afterKey) => cluster.tables.jobs.take(limit, afterKey),
       view: (job) => (wanted(job) ? viewOfJob(cluster, job) : undefined),
-      cost: (job) => (wanted(job) ? 5 + job.instances / 10 : 1),
     });
     return { jobs: items, next };
   });
@@ -306,25 +328,27 @@ export function listInstances(
   query: PageRequest & { state?: InstanceState },
 ): Promise<InstancePage> {
   const { cluster } = context;
-  return read(cluster, () => {
+  return read(cluster, async () => {
     const job = findJob(cluster, name);
-    const page: InstancePage = { instances: [], next: null };
     const first = Number(query.cursor ?? 0);
     const entry = cluster.indexes.entryOf(job.config);
+    const chosen: { instance: number; state: InstanceState; task?: Task; outgoing?: Task }[] = [];
+    let next: string | null = null;
     visitInstances(job, entry, (instance, state, task) => {
       if (instance < first || (query.state && query.state !== state)) return;
-      if (page.instances.length === query.limit) {
-        page.next ??= String(instance);
-        return;
-      }
-      const outgoing = entry.outgoing?.get(instance);
-      page.instances.push({
+      if (chosen.length === query.limit) next ??= String(instance);
+      else chosen.push({ instance, state, task, outgoing: entry.outgoing?.get(instance) });
+    });
+    const instances = await mapPaced(
+      cluster.clock,
+      chosen,
+      ({ instance, state, task, outgoing }) => ({
         instance,
         state,
         task: task ? viewOfTask(context, task) : null,
         outgoing: outgoing && outgoing !== task ? viewOfTask(context, outgoing) : undefined,
-      });
-    });
-    return page;
+      }),
+    );
+    return { instances, next };
   });
 }

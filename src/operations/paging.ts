@@ -1,34 +1,33 @@
 /** Lists that are read a page at a time. */
-import { setImmediate } from 'node:timers/promises';
+import type { Clock } from '../model/clock.ts';
+import { pacer } from '../model/pacer.ts';
 
 export interface PageRequest {
   readonly limit: number;
   readonly cursor?: string;
 }
 
-/** Rows that a listing looks at before it lets other work run. */
-const ROWS_PER_SLICE = 10_000;
+const ROWS_AT_ONCE = 500;
 
 export interface Pageable<R, V> {
   /** Rows in key order, or else all in reverse. `afterKey` is 0 at the start. */
   take(limit: number, afterKey: number): R[];
   /** Undefined leaves the row out. */
   view(row: R): V | undefined;
-  /** In rows, where viewing one takes long. */
-  cost?(row: R): number;
 }
 
-/** One page of a listing. It resumes by key, so it may be cut into slices and the table may change. */
+/** One page of a listing. It resumes by key after each pause, so every row that it views is current. */
 export async function pageOf<R extends { readonly key: number }, V>(
+  { clock }: { readonly clock: Clock },
   { limit, cursor }: PageRequest,
   listing: Pageable<R, V>,
 ): Promise<{ items: V[]; next: string | null }> {
   const items: V[] = [];
+  const pace = pacer(clock);
   let afterKey = Number(cursor ?? 0);
   for (;;) {
-    const rows = listing.take(ROWS_PER_SLICE / 5, afterKey);
+    const rows = listing.take(ROWS_AT_ONCE, afterKey);
     if (rows.length === 0) return { items, next: null };
-    let spent = 0;
     for (const row of rows) {
       const item = listing.view(row);
       if (item !== undefined) {
@@ -36,9 +35,10 @@ export async function pageOf<R extends { readonly key: number }, V>(
         items.push(item);
       }
       afterKey = row.key;
-      spent += listing.cost?.(row) ?? 1;
-      if (spent > ROWS_PER_SLICE) break;
+      const paused = pace();
+      if (!paused) continue;
+      await paused;
+      break;
     }
-    await setImmediate();
   }
 }

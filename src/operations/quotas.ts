@@ -1,4 +1,5 @@
 /** Reading and setting the quotas of roles. */
+import { mapPaced } from '../model/pacer.ts';
 import type { Resources } from '../model/resources.ts';
 import type { QuotaPage, QuotaView } from '../protocol/rest.ts';
 import { setQuota } from '../scheduler/quota/quota.ts';
@@ -11,13 +12,15 @@ export function listQuotas(
   { cluster }: Context,
   { limit, cursor }: PageRequest,
 ): Promise<QuotaPage> {
-  return read(cluster, () => {
+  return read(cluster, async () => {
     const roles = [
       ...new Set([...cluster.indexes.quotas.keys(), ...cluster.accounts.roles()]),
     ].sort();
     const start = Number(cursor ?? 0);
     return {
-      quotas: roles.slice(start, start + limit).map((role) => viewOfQuota(cluster, role)),
+      quotas: await mapPaced(cluster.clock, roles.slice(start, start + limit), (role) =>
+        viewOfQuota(cluster, role),
+      ),
       next: start + limit < roles.length ? String(start + limit) : null,
     };
   });

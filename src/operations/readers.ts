@@ -2,10 +2,10 @@
 import type { Clock } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { Shares } from '../model/shares.ts';
+import { Turns } from '../model/turns.ts';
 
 /** All readers together get this much of each round of the event loop, beside the scheduler's slice. */
 const SLICE_MS = 2;
-const MAX_TURNS_PER_ROUND = 200;
 
 export interface ReaderSettings {
   readonly maxReaders: number;
@@ -21,13 +21,13 @@ export interface Reader {
 export class Readers {
   readonly #clock: Clock;
   readonly #settings: ReaderSettings;
-  readonly #turns: (() => void)[] = [];
+  readonly #turns: Turns;
   readonly #open: Shares;
-  #isPlanned = false;
 
   constructor(clock: Clock, settings: ReaderSettings) {
     this.#clock = clock;
     this.#settings = settings;
+    this.#turns = new Turns(clock, SLICE_MS);
     this.#open = new Shares(settings.maxReaders);
   }
 
@@ -52,14 +52,13 @@ export class Readers {
   /** Does about a millisecond of work for a reader, once those before it have had theirs. */
   inTurn<T>(work: () => T): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.#turns.push(() => {
+      this.#turns.later(() => {
         try {
           resolve(work());
         } catch (error) {
           reject(error);
         }
       });
-      if (!this.#isPlanned) this.#planRound();
     });
   }
 
@@ -86,23 +85,6 @@ export class Readers {
       bell.waiting.add(wake);
       gone.addEventListener('abort', wake);
     });
-  }
-
-  /**
-   * Each turn is a callback of its own. What a reader does with the result, such as writing it to a
-   * socket, then runs before the next turn, and so counts against the slice.
-   */
-  #planRound(): void {
-    this.#isPlanned = this.#turns.length > 0;
-    let left = Math.min(this.#turns.length, MAX_TURNS_PER_ROUND);
-    let endAt: number | undefined;
-    const serve = (): void => {
-      const now = this.#clock.elapsed();
-      endAt ??= now + SLICE_MS;
-      if (now < endAt) this.#turns.shift()?.();
-      if (--left === 0) this.#planRound();
-    };
-    for (let i = left; i > 0; i--) this.#clock.soon(serve);
   }
 }
 

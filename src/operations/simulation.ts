@@ -20,6 +20,7 @@ import { checkAll } from './jobs.ts';
 
 /** A millisecond or two of the server's time. */
 const ROWS_PER_PIECE = 500;
+const PIECE_LENGTH = 2 ** 20;
 
 /** What the scheduler decides by, in the order of loading. The others hold secrets and hashes. */
 export const SIMULATED_TABLES = [
@@ -150,10 +151,20 @@ function piecesOf<R extends Row>(
   const all = table.all();
   return (function* () {
     for (let i = 0; i < all.length; i += ROWS_PER_PIECE) {
-      const some = prepare(all.slice(i, i + ROWS_PER_PIECE));
-      const rows = { keys: some.map(({ key }) => key), data: some.map((row) => table.encode(row)) };
+      let rows = { keys: [] as number[], data: [] as string[] };
+      let length = 0;
+      for (const row of prepare(all.slice(i, i + ROWS_PER_PIECE))) {
+        if (length > PIECE_LENGTH) {
+          yield { table: table.name, rows };
+          [rows, length] = [{ keys: [], data: [] }, 0];
+        }
+        const data = table.encode(row);
+        rows.keys.push(row.key);
+        rows.data.push(data);
+        length += data.length;
+      }
       // No rows would mean the end of the table.
-      if (some.length > 0) yield { table: table.name, rows };
+      if (length > 0) yield { table: table.name, rows };
     }
   })();
 }

@@ -57,7 +57,7 @@ export function listTasks(context: Context, query: TaskQuery): Promise<TaskPage>
   return read(cluster, async () => {
     const view = (task: Task): TaskView | undefined =>
       matches(task) ? viewOfTask(context, task) : undefined;
-    const { items, next } = await pageOf(query, { take, view });
+    const { items, next } = await pageOf(cluster, query, { take, view });
     return { tasks: items, next };
   });
 }

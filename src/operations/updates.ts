@@ -3,6 +3,7 @@ import { timeOf } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { writeDefinition } from '../model/intent.ts';
 import { type JobInput, roleOf } from '../model/job.ts';
+import { mapPaced } from '../model/pacer.ts';
 import { policyFields } from '../model/policy.ts';
 import { countOf, formatRanges } from '../model/ranges.ts';
 import { isActive, type Update } from '../model/update.ts';
@@ -89,7 +90,7 @@ export function listUpdates(
   const view = (update: Update): UpdateSummary | undefined =>
     active === undefined || active === isActive(update) ? summaryOfUpdate(update) : undefined;
   return read(cluster, async () => {
-    const { items, next } = await pageOf(query, { take, view });
+    const { items, next } = await pageOf(cluster, query, { take, view });
     return { updates: items, next };
   });
 }
@@ -132,7 +133,10 @@ export function actOnUpdate(
     return viewOfUpdate(
       context,
       act(context, deed, () => {
-        const after = ACTIONS[action](cluster, update, message);
+        const change = (): Update => ACTIONS[action](cluster, update, message);
+        const after = message
+          ? cluster.memory.admit(roleOf(update.job), 'the message', change)
+          : change();
         return after.status === update.status ? after : signed(context, after);
       }),
     );
@@ -140,15 +144,16 @@ export function actOnUpdate(
 }
 
 export function listVersions({ cluster }: Context, name: string): Promise<VersionList> {
-  return read(cluster, () => {
+  return read(cluster, async () => {
     const job = findJob(cluster, name);
     const all = [...cluster.indexes.entryOf(job.config).versions, job];
-    const versions = all.map((each, i) => ({
+    const written = await mapPaced(cluster.clock, all, writeDefinition);
+    const versions = await mapPaced(cluster.clock, all, (each, i) => ({
       version: each.since.version,
       time: timeOf(each.since.atMs),
       cause: each.since.cause,
       current: each === job,
-      diff: i === 0 ? [] : diff(writeDefinition(all[i - 1]!), writeDefinition(each), []),
+      diff: i === 0 ? [] : diff(written[i - 1], written[i], []),
     }));
     return { versions: versions.reverse() };
   });

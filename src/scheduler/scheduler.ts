@@ -121,6 +121,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     straySweep(cluster),
     reconciliation.step,
     pruning(cluster),
+    accounts.step,
   ]);
 
   function andWake<Args extends unknown[], T>(act: (...args: Args) => T): (...args: Args) => T {

@@ -32,6 +32,7 @@ import { createLog } from './log.ts';
 import { restorerOf } from './restorer.ts';
 import type { SecretsSettings } from './secrets-key.ts';
 import { openElection, workerFile } from './storage.ts';
+import { systemClock } from './system-clock.ts';
 import { type ActiveTerm, startTerm, type TermParts } from './term.ts';
 import { keepRenewing, prepareTls, type TlsSettings } from './tls.ts';
 
@@ -129,6 +130,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       consoleDirectory: fileURLToPath(new URL('console', import.meta.url)),
       open: { reads: config.openReads, metrics: config.metrics.open },
       limits: config.limits,
+      clock: systemClock,
       log,
     });
     const recovery = new Recovery(

@@ -18,14 +18,15 @@ const LINKED_PORTS = ['http', 'health'];
 
 type Wording = Pick<JobConfiguration, 'owner'> & { readonly taskConfig: TaskConfig };
 
-/** Listings ask once for each task, and many tasks share a specification. */
-const wordings = new WeakMap<TaskSpec, { aurora: string | undefined; wording: Wording }>();
+/** Listings ask again and again. A wording is twice the size of its job, so it may be collected. */
+const wordings = new WeakMap<TaskSpec, { aurora: string | undefined; wording: WeakRef<Wording> }>();
 
 function wordingOf(spec: TaskSpec, { aurora }: Policy): Wording {
   const known = wordings.get(spec);
-  if (known && known.aurora === aurora) return known.wording;
+  const kept = known?.aurora === aurora ? known?.wording.deref() : undefined;
+  if (kept) return kept;
   const wording = originalOf(spec, aurora) ?? { taskConfig: describeTask(spec) };
-  wordings.set(spec, { aurora, wording });
+  wordings.set(spec, { aurora, wording: new WeakRef(wording) });
   return wording;
 }
 

@@ -1,4 +1,12 @@
 const ITEMS_PER_CHUNK = 100;
+const BYTES_PER_CHUNK = 256 * 1024;
+
+/** An item of a list that is made only as it is written, so that a long reply holds few at a time. */
+export function lazily<T extends object>(make: () => T): T {
+  return make as T;
+}
+
+export const made = <T>(item: T): T => (typeof item === 'function' ? (item as () => T)() : item);
 
 type Later = () => Iterable<Buffer>;
 
@@ -39,12 +47,20 @@ export class Output {
   }
 
   each<T>(items: readonly T[], write: (out: Output, item: T, index: number) => void): void {
-    if (items.length <= ITEMS_PER_CHUNK) return items.forEach((item, i) => write(this, item, i));
+    /** Gives the index of the first item that is left. */
+    const fill = (out: Output, start: number): number => {
+      const end = Math.min(items.length, start + ITEMS_PER_CHUNK);
+      let i = start;
+      for (; i < end && out.#length < BYTES_PER_CHUNK && !out.isLong; i++)
+        write(out, made(items[i]!), i);
+      return i;
+    };
+    const written = fill(this, 0);
+    if (written === items.length) return;
     this.#pieces.push(this.#take(), function* () {
-      for (let start = 0; start < items.length; start += ITEMS_PER_CHUNK) {
+      for (let start = written; start < items.length; ) {
         const out = new Output();
-        const some = items.slice(start, start + ITEMS_PER_CHUNK);
-        some.forEach((item, i) => write(out, item, start + i));
+        start = fill(out, start);
         yield* out.chunks();
       }
     });

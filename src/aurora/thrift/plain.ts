@@ -9,7 +9,7 @@ import {
   parseJson,
   wrongType,
 } from './message.ts';
-import type { Output } from './output.ts';
+import { made, type Output } from './output.ts';
 import type { Struct, StructType, Type } from './types.ts';
 
 const MAX_QUOTED = 64;
@@ -73,9 +73,9 @@ export function writePlain(out: Output, value: unknown): void {
   } else if (isObject(value)) {
     out.text('{');
     const entries = Object.entries(value).filter(([, member]) => member !== undefined);
-    entries.forEach(([key, member], i) => {
-      out.text(`${i > 0 ? ',' : ''}${JSON.stringify(key)}:`);
-      writePlain(out, member);
+    out.each(entries, (to, [key, member], i) => {
+      to.text(`${i > 0 ? ',' : ''}${JSON.stringify(key)}:`);
+      writePlain(to, made(member));
     });
     out.text('}');
   } else out.text(JSON.stringify(value));

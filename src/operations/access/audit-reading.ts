@@ -21,7 +21,7 @@ export function listAudit({ cluster, caller }: Context, query: AuditQuery): Prom
     audit.takeLast(limit, beforeKey || Infinity).filter(({ key }) => key > after);
   return read(cluster, async () => {
     authorize(caller, 'admin');
-    const { items, next } = await pageOf(query, { take, view });
+    const { items, next } = await pageOf(cluster, query, { take, view });
     return { entries: items, next };
   });
 }

@@ -122,7 +122,7 @@ export function listGrants(
     holder === (query.holder ?? holder) && role === (query.role ?? role);
   return read(cluster, async () => {
     authorize(caller, 'admin');
-    const { items, next } = await pageOf(query, {
+    const { items, next } = await pageOf(cluster, query, {
       take: (limit, afterKey) => cluster.tables.grants.take(limit, afterKey),
       view: (grant) => (isWanted(grant) ? viewOfGrant(grant) : undefined),
     });

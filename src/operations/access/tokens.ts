@@ -73,7 +73,7 @@ export function listTokens(context: Context, query: PageRequest): Promise<TokenP
   const { cluster, caller } = context;
   return read(cluster, async () => {
     authorize(caller, 'admin');
-    const { items, next } = await pageOf(query, {
+    const { items, next } = await pageOf(cluster, query, {
       take: (limit, afterKey) => cluster.tables.tokens.take(limit, afterKey),
       view: (token) => viewOfToken(context, token),
     });

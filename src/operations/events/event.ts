@@ -34,6 +34,8 @@ export interface Teller<R, Event extends ClusterEvent = ClusterEvent> {
 export interface Source<R, Event extends ClusterEvent = ClusterEvent> extends Teller<R, Event> {
   /** Called for every change, so it must be quick. Undefined if the change is no event. */
   typeOf(before: R | undefined, after: R | undefined): Event['type'] | undefined;
+  /** The part of a row that the log keeps, where the whole could be large and outlive its job. */
+  kept?(row: R): R;
 }
 
 export const idOf = (epoch: number, sequence: number): string => `${epoch}-${sequence}`;

@@ -114,7 +114,9 @@ export class Events {
   #record<R extends Row>(table: Table<R>, source: Source<R>): void {
     table.watch('durable', (before, after) => {
       const type = source.typeOf(before, after);
-      if (type) this.log.add(type, source, (after ?? before)!, before);
+      if (!type) return;
+      const kept = (row: R): R => source.kept?.(row) ?? row;
+      this.log.add(type, source, kept((after ?? before)!), before && kept(before));
     });
   }
 

@@ -4,7 +4,7 @@ import type { Host } from '../../model/host.ts';
 import type { Job } from '../../model/intent.ts';
 import { roleOf } from '../../model/job.ts';
 import { isEnded, type Status } from '../../model/status.ts';
-import { isHealthy, type Task } from '../../model/task.ts';
+import { type Config, isHealthy, type Task } from '../../model/task.ts';
 import type { Update } from '../../model/update.ts';
 import type { UpdateSummary } from '../../protocol/changes.ts';
 import { type EventOf, TASK_STATES, typeFor } from '../../protocol/events.ts';
@@ -21,7 +21,21 @@ const TYPE_OF_STATUS = new Map<Status, EventOf<'task'>['type']>(
 const isTransition = (task: Task, before: Task | undefined): boolean =>
   task.status !== before?.status;
 
+const outlines = new WeakMap<Config, Config>();
+
+/** All that an event reads of a configuration. */
+function outlineOf(config: Config): Config {
+  let outline = outlines.get(config);
+  if (!outline) {
+    const { role, kind, ports } = config.spec;
+    outline = { ...config, spec: { role, kind, ports } as Config['spec'] };
+    outlines.set(config, outline);
+  }
+  return outline;
+}
+
 export const tasks: Source<Task, EventOf<'task'>> = {
+  kept: (task) => ({ ...task, config: outlineOf(task.config) }),
   typeOf(before, after) {
     // Pruning an ended task is housekeeping.
     if (!after) return before && !isEnded(before.status) ? 'task.deleted' : undefined;
@@ -48,6 +62,8 @@ export const tasks: Source<Task, EventOf<'task'>> = {
 };
 
 export const jobs: Source<Job, EventOf<'job'>> = {
+  kept: ({ name, config, version, instances }) =>
+    ({ name, config: outlineOf(config), version, instances }) as Job,
   typeOf(before, after) {
     if (!before) return 'job.created';
     if (!after) return 'job.deleted';

@@ -59,7 +59,7 @@ export function listSecrets(
     role === (query.role ?? role) && may(caller, { role });
   return read(cluster, async () => {
     authorize(caller, query.role === undefined ? 'some-role' : { role: query.role });
-    const { items, next } = await pageOf(query, {
+    const { items, next } = await pageOf(cluster, query, {
       take: (limit, afterKey) => cluster.tables.secrets.take(limit, afterKey),
       view: (secret) => (wanted(secret) ? viewOfSecret(secret) : undefined),
     });

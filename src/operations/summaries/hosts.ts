@@ -1,6 +1,7 @@
 /** All hosts at a glance: their capacity and its use, and a map by rack. */
 import { valuesOf } from '../../model/constraints.ts';
 import { ensure, tally } from '../../model/maps.ts';
+import { mapPaced } from '../../model/pacer.ts';
 import {
   dominantShare,
   NO_RESOURCES,
@@ -21,7 +22,7 @@ import {
 } from '../../protocol/summaries.ts';
 import type { HostEntry } from '../../scheduler/placement/host-entry.ts';
 import { type Context, read } from '../context.ts';
-import { byOrder, naturalOrder, viewEach, walkHosts } from './walk.ts';
+import { byOrder, naturalOrder, walkHosts } from './walk.ts';
 
 const CONDITION_OF_MODE = {
   NONE: 'up',
@@ -127,7 +128,7 @@ export function getRackMap({ cluster }: Context, resource?: ResourceName): Promi
       .slice(0, MAX_RACKS);
     const hosts = shown.reduce((sum, { marks }) => sum + marks.length, 0);
     const hostsPerCell = Math.max(1, Math.ceil(hosts / MAX_CELLS));
-    const racks = await viewEach(cluster, shown, ({ rack = null, marks }) => ({
+    const racks = await mapPaced(cluster.clock, shown, ({ rack = null, marks }) => ({
       rack,
       hosts: marks.length,
       use: percentOf(marks),

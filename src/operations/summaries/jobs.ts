@@ -2,6 +2,7 @@
 import { timeIfAny, timeOf } from '../../model/clock.ts';
 import { constraintsSchema } from '../../model/constraints.ts';
 import { extentOf } from '../../model/intent.ts';
+import { mapPaced } from '../../model/pacer.ts';
 import { processesOf } from '../../model/processes.ts';
 import { isEnded } from '../../model/status.ts';
 import { eventsOf, type Task } from '../../model/task.ts';
@@ -23,7 +24,7 @@ import { historyOf } from '../../store/indexes.ts';
 import { type Context, findJob, read } from '../context.ts';
 import { findTask } from '../tasks.ts';
 import { viewOfAmounts } from '../views.ts';
-import { naturalOrder, Shortlist, viewEach, walk } from './walk.ts';
+import { naturalOrder, Shortlist, walk } from './walk.ts';
 
 const isWaiting = (task: Task | undefined): task is Task =>
   task?.status === 'PENDING' || task?.status === 'THROTTLED';
@@ -39,7 +40,7 @@ export function getPendingWork({ cluster }: Context, limit: number): Promise<Pen
       longest.offer(timeOf(event.atMs) + naturalOrder(job.name), { key, tasks: waiting.length });
     });
     const { items, total } = longest.page;
-    const jobs = await viewEach(cluster, items, ({ key, tasks }) => {
+    const jobs = await mapPaced(cluster.clock, items, ({ key, tasks }) => {
       const task = tables.tasks.get(key);
       if (!isWaiting(task)) return undefined;
       const reason =

@@ -1,5 +1,6 @@
 /** Searches that count their matches and give them in a person's order, a page at a time. */
 import type { Job } from '../../model/intent.ts';
+import { mapPaced } from '../../model/pacer.ts';
 import { isActive, type Update } from '../../model/update.ts';
 import type { JobStatus } from '../../protocol/rest.ts';
 import type * as bodies from '../../protocol/summaries.ts';
@@ -9,7 +10,7 @@ import { type Context, read } from '../context.ts';
 import { summaryOfUpdate } from '../updates.ts';
 import { viewOfHost, viewOfJob } from '../views.ts';
 import { conditionOf, rackOf } from './hosts.ts';
-import { naturalOrder, Shortlist, viewEach, walk, walkHosts } from './walk.ts';
+import { naturalOrder, Shortlist, walk, walkHosts } from './walk.ts';
 
 /** The text is made only if there are words to look for. */
 function matcherOf(q = ''): (text: () => string) => boolean {
@@ -44,7 +45,7 @@ export function searchJobs(
       if (matches) found.offer(naturalOrder(job.name), job.name);
     });
     const { items, ...paging } = found.page;
-    const jobs = await viewEach(cluster, items, (name) => {
+    const jobs = await mapPaced(cluster.clock, items, (name) => {
       const job = indexes.job(name);
       return job && viewOfJob(cluster, job);
     });

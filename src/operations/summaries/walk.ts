@@ -1,28 +1,25 @@
 /** Looking at every row of a table without holding up the scheduler. */
-import { pacer } from '../../model/pacer.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { HostEntry } from '../../scheduler/placement/host-entry.ts';
 import type { Row, Table } from '../../store/table.ts';
+import { pageOf } from '../paging.ts';
 
-const ROWS_AT_ONCE = 256;
-
-/** It resumes by key after each pause, so every row that `visit` gets is current. */
+/** Every row that `visit` gets is current. */
 export async function walk<R extends Row>(
-  { clock }: Cluster,
+  cluster: Cluster,
   table: Table<R>,
   visit: (row: R) => void,
 ): Promise<void> {
-  const pace = pacer(clock);
-  for (let afterKey = 0, rows: R[]; (rows = table.take(ROWS_AT_ONCE, afterKey)).length > 0; ) {
-    for (const row of rows) {
-      visit(row);
-      afterKey = row.key;
-      const pause = pace();
-      if (!pause) continue;
-      await pause;
-      break;
-    }
-  }
+  await pageOf(
+    cluster,
+    { limit: Infinity },
+    {
+      take: (limit, afterKey) => table.take(limit, afterKey),
+      view(row) {
+        visit(row);
+      },
+    },
+  );
 }
 
 export function walkHosts(cluster: Cluster, visit: (entry: HostEntry) => void): Promise<void> {
@@ -63,21 +60,4 @@ export class Shortlist<T> {
     const next = this.#best.length > shown.length ? shown.at(-1)!.order : null;
     return { items: shown.map(({ item }) => item), total: this.#total, next };
   }
-}
-
-/** Pauses as a walk does. Undefined leaves out an item, such as one that has gone meanwhile. */
-export async function viewEach<T, V>(
-  { clock }: Cluster,
-  items: readonly T[],
-  view: (item: T) => V | undefined,
-): Promise<V[]> {
-  const views: V[] = [];
-  const pace = pacer(clock);
-  for (const item of items) {
-    const seen = view(item);
-    if (seen !== undefined) views.push(seen);
-    const pause = pace();
-    if (pause) await pause;
-  }
-  return views;
 }

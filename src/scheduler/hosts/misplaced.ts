@@ -4,9 +4,10 @@
  */
 import { valuesOf } from '../../model/constraints.ts';
 import type { Job } from '../../model/intent.ts';
+import { ensure } from '../../model/maps.ts';
 import { formatAmount, WHOLE_GPU } from '../../model/resources.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
-import type { Task } from '../../model/task.ts';
+import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { viewOfVeto } from '../explain/words.ts';
 import type { HostEntry } from '../placement/host-entry.ts';
@@ -52,7 +53,17 @@ function shortages({ usage, capacity, withheld }: HostEntry, need: Room): string
 }
 
 export function misplacedTasks(cluster: Cluster, job: Job): Task[] {
-  const isMisplaced = (task: Task | undefined): task is Task =>
-    task?.host !== undefined && unmetRules(cluster, task).length > 0;
+  // A job may have a million tasks. Those of one configuration on one host differ only in their GPUs.
+  const verdicts = new Map<Config, Map<string, boolean>>();
+  const isMisplaced = (task: Task | undefined): task is Task => {
+    if (task?.host === undefined || isStopping(task.status)) return false;
+    const judge = (): boolean => unmetRules(cluster, task).length > 0;
+    if (task.gpus.length > 0) return judge();
+    return ensure(
+      ensure(verdicts, task.config, () => new Map<string, boolean>()),
+      task.host,
+      judge,
+    );
+  };
   return cluster.indexes.entryOf(job.config).current.filter(isMisplaced);
 }

@@ -7,6 +7,7 @@ import { batchSizesOf } from '../../model/update.ts';
 import { activeUpdateOf, type Indexes, type JobEntry } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
 import type { Ledger } from '../placement/ledger.ts';
+import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import {
   addCharges,
   type Charge,
@@ -17,6 +18,10 @@ import {
   quotaClass,
   type Size,
 } from './charge.ts';
+
+/** A request works out its role's stale jobs in one piece, so more than this are done beforehand. */
+const MAX_STALE = 1000;
+const JOBS_PER_STEP = 100;
 
 interface Account {
   total: Charge;
@@ -32,12 +37,15 @@ export class Accounts {
   readonly #indexes: Indexes;
   readonly #ledger: Ledger;
   readonly #roles = new Map<string, Account>();
+  /** Roles with too many stale jobs. */
+  readonly #behind = new Set<string>();
 
   constructor(tables: Tables, indexes: Indexes, ledger: Ledger) {
     this.#indexes = indexes;
     this.#ledger = ledger;
     const touch = ({ job, spec }: Config): void => {
-      ensure(this.#roles, spec.role, newAccount).stale.add(job);
+      const { stale } = ensure(this.#roles, spec.role, newAccount);
+      if (stale.add(job).size > MAX_STALE) this.#behind.add(spec.role);
     };
     // An undo marks the job stale again, so nothing read during a failed transaction is kept.
     tables.jobs.index((before, after) => {
@@ -62,6 +70,18 @@ export class Accounts {
     this.#settle(role, this.#roles.get(role)?.stale ?? []);
     return this.#roles.get(role)?.total ?? NO_CHARGE;
   }
+
+  readonly step: Activity = () => {
+    const [role] = this.#behind;
+    if (role === undefined) return NEVER;
+    const some: string[] = [];
+    for (const name of this.#roles.get(role)?.stale ?? []) {
+      if (some.push(name) === JOBS_PER_STEP) break;
+    }
+    this.#settle(role, some);
+    if ((this.#roles.get(role)?.stale.size ?? 0) <= MAX_STALE) this.#behind.delete(role);
+    return NOW;
+  };
 
   sizeOf(config: Config): Size {
     const { tier, dedicated } = this.#ledger.demandOf(config);

@@ -1,0 +1,117 @@
+/** The worst request for each route, while /health is polled. docs/performance.md has the method. */
+import http from 'node:http';
+import { type BenchCluster, withCluster } from '../cluster.ts';
+import { AURORA_CASES } from '../hostile/aurora-cases.ts';
+import { type Cases, type Request, withoutCases } from '../hostile/cases.ts';
+import { FLOODS, REST_CASES } from '../hostile/rest-cases.ts';
+import { buildSite, type Site, untilIdle } from '../hostile/site.ts';
+import { check, type Figures } from '../measure.ts';
+import { procFile, range, sleep } from '../peers/common.mjs';
+
+export const CASES: Cases = { ...REST_CASES, ...AURORA_CASES, ...FLOODS };
+
+const MAX_WAIT_MS = 250;
+const HEAP_MIB = 3072;
+const MAX_RESIDENT_MIB = 4096;
+const POLL_MS = 5;
+/** An answer can be longer than anyone would read, so it is hung up on after this. */
+const MAX_ANSWER_BYTES = 64 * 2 ** 20;
+const ENDLESS_MS = 1000;
+
+/** The longest that /health took, and the most CPU that the server's main thread used during one. */
+interface Waits {
+  waitMs: number;
+  busyMs: number;
+}
+
+async function whilePolling(cluster: BenchCluster, work: () => Promise<void>): Promise<Waits> {
+  const busyMs = (): number =>
+    Number(procFile(cluster.pidOf('server'), 'schedstat').split(' ')[0]) / 1e6;
+  const worst = { waitMs: 0, busyMs: 0 };
+  const working = work();
+  const ended = working.then(() => true);
+  do {
+    const [fromMs, busyBeforeMs] = [performance.now(), busyMs()];
+    await cluster.api.get('/health');
+    worst.waitMs = Math.max(worst.waitMs, performance.now() - fromMs);
+    worst.busyMs = Math.max(worst.busyMs, busyMs() - busyBeforeMs);
+    check(cluster.peakMiB <= MAX_RESIDENT_MIB, `the server took over ${MAX_RESIDENT_MIB} MiB`);
+  } while (!(await Promise.race([ended, sleep(POLL_MS)])));
+  return worst;
+}
+
+/** Gives what sends it once, so that its body is encoded before any clock starts. */
+function prepare({ cluster, tokens }: Site, route: string, request: Request): () => Promise<void> {
+  const { body, as = 'hostile', statuses = [200] } = request;
+  const line = request.path?.includes(' ') ? request.path : route;
+  const [method, url = ''] = line.split(' ');
+  const path = line === route ? (request.path ?? url) : url;
+  const bytes = Buffer.from(typeof body === 'string' ? body : (JSON.stringify(body) ?? ''));
+  const headers = { authorization: `Bearer ${tokens[as]}`, 'content-type': 'application/json' };
+  return async () => {
+    const answer = await new Promise<http.IncomingMessage>((resolve, reject) =>
+      http
+        .request(cluster.url + path, { method, headers, agent: false }, resolve)
+        .on('error', reject)
+        .end(bytes),
+    );
+    if (request.isEndless) setTimeout(() => answer.destroy(), ENDLESS_MS);
+    let [start, length] = ['', 0];
+    answer.on('data', (chunk: Buffer) => {
+      start ||= chunk.toString('utf8', 0, 300);
+      if ((length += chunk.length) > MAX_ANSWER_BYTES) answer.destroy();
+    });
+    await new Promise((resolve) => answer.on('close', resolve));
+    check(
+      statuses.includes(answer.statusCode!) && !start.includes('The call failed'),
+      `${route} answered ${answer.statusCode} to ${bytes.toString('utf8', 0, 100)}: ${start}`,
+    );
+  };
+}
+
+const shown = ({ waitMs, busyMs }: Waits): string =>
+  `${waitMs.toFixed(0).padStart(6)} ms ${busyMs.toFixed(0).padStart(6)} ms of CPU`;
+
+/** `BENCH_HOSTS=1000` is a quicker trial, and `BENCH_ROUTES=PATTERN` sends only some of the cases. */
+export async function hostile(): Promise<Figures> {
+  const missing = await withoutCases(CASES);
+  if (missing.length > 0) throw new Error(`bench/hostile/ has no case for ${missing.join(', ')}`);
+  const chosen = new RegExp(process.env.BENCH_ROUTES ?? '');
+  return withCluster(async (cluster) => {
+    cluster.nodeFlags.push(`--max-old-space-size=${HEAP_MIB}`);
+    await cluster.startServer();
+    const site = await buildSite(cluster, Number(process.env.BENCH_HOSTS ?? 10_000));
+    const longest = { judged: 0, exempt: 0 };
+    const slow: string[] = [];
+    for (const [route, requestsOf] of Object.entries(CASES).filter(([name]) => chosen.test(name))) {
+      let worst: Waits = { waitMs: 0, busyMs: 0 };
+      for (const [i, request] of (await requestsOf(site)).entries()) {
+        const send = prepare(site, route, request);
+        const waits = await whilePolling(cluster, async () => {
+          await Promise.all(range(request.copies ?? 10).map(send));
+          // What a change sets going counts too.
+          await untilIdle(cluster);
+        });
+        const kind = request.isExempt ? 'exempt' : 'judged';
+        longest[kind] = Math.max(longest[kind], waits.waitMs);
+        if (waits.waitMs > MAX_WAIT_MS || request.isExempt) {
+          console.log(
+            `  ${shown(waits)}  ${route}, request ${i}: ${request.isExempt ? 'not judged' : 'TOO SLOW'}`,
+          );
+          if (!request.isExempt) slow.push(route);
+        } else if (waits.waitMs > worst.waitMs) worst = waits;
+      }
+      if (worst.waitMs > 0) console.log(`  ${shown(worst)}  ${route}`);
+    }
+    if (slow.length > 0) {
+      throw new Error(
+        `/health waited over ${MAX_WAIT_MS} ms during ${[...new Set(slow)].join(', ')}`,
+      );
+    }
+    return {
+      'longest wait of /health (ms)': longest.judged,
+      'the same during plan and why (ms)': longest.exempt,
+      peakRssMiB: cluster.peakMiB,
+    };
+  });
+}
