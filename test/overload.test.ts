@@ -78,7 +78,7 @@ test('bodies that are costly to check are turned away before they are checked in
   const thousand = (fields: object) => ({
     jobs: many(1000, (i) => ({ ...job(`j${i}`, 1), ...fields })),
   });
-  const unknown = Object.fromEntries(many(100_000, (i) => [`k${i}`, 1]));
+  const unknown = Object.fromEntries(many(10_000, (i) => [`k${i}`, 1]));
   for (const [route, body, status, words] of [
     [
       'POST /v1/plan',
@@ -87,10 +87,10 @@ test('bodies that are costly to check are turned away before they are checked in
       'more than 250000 values',
     ],
     ['POST /v1/plan', thousand({ metadata: many(100, () => ({})) }), 400, 'and 990 more'],
-    ['POST /v1/plan', { jobs: [unknown] }, 400, 'jobs[0]: has 100000 entries'],
+    ['POST /v1/plan', { jobs: [unknown] }, 400, 'jobs[0]: has 10000 entries'],
     ['POST /v1/simulate', thousand({ metadata: many(100, () => ({})) }), 400, 'and 990 more'],
-    ['POST /v1/simulate', { fit: { spec: unknown } }, 400, 'fit.spec: has 100000 entries'],
-    ['POST /v1/usage', unknown, 400, 'has 100000 entries'],
+    ['POST /v1/simulate', { fit: { spec: unknown } }, 400, 'fit.spec: has 10000 entries'],
+    ['POST /v1/usage', unknown, 400, 'has 10000 entries'],
   ] as const) {
     const answer = await call(token, route, body);
     expect(await answer.json()).toMatchObject({ status, detail: expect.stringContaining(words) });

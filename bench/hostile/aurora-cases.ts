@@ -176,7 +176,7 @@ export const AURORA_CASES: Cases = {
     junk().map((body) => ({ path: '/apibeta/getJobs', body, statuses: [400], copies: 2 })),
   'POST /api': () => [
     ...junk().map((body) => ({ body, statuses: [400], copies: 2 })),
-    { body: [1, 'getJobs', 1, 1, keyed(MANY, () => 1)] },
+    { body: [1, 'getJobs', 1, 1, keyed(100, () => keyed(2000, () => 1))] },
     { body: [1, 'getTasksStatus', 1, 1, { 1: { rec: { 13: { i32: 250_000 } } } }], copies: 3 },
   ],
   ...casesOf(CALLS, 'hostile'),

@@ -1,12 +1,14 @@
 /** The worst request for each route, while /health is polled. docs/performance.md has the method. */
+import { readFileSync, writeFileSync } from 'node:fs';
 import http from 'node:http';
+import { join } from 'node:path';
 import { type BenchCluster, withCluster } from '../cluster.ts';
 import { AURORA_CASES } from '../hostile/aurora-cases.ts';
 import { type Cases, type Request, withoutCases } from '../hostile/cases.ts';
 import { FLOODS, REST_CASES } from '../hostile/rest-cases.ts';
 import { buildSite, type Site, untilIdle } from '../hostile/site.ts';
 import { check, type Figures } from '../measure.ts';
-import { procFile, range, sleep } from '../peers/common.mjs';
+import { range, sleep } from '../peers/common.mjs';
 
 export const CASES: Cases = { ...REST_CASES, ...AURORA_CASES, ...FLOODS };
 
@@ -18,30 +20,34 @@ const POLL_MS = 5;
 const MAX_ANSWER_BYTES = 64 * 2 ** 20;
 const ENDLESS_MS = 1000;
 
-/** The longest that /health took, and the most CPU that the server's main thread used during one. */
+/** The longest that /health took, and the CPU time of the longest round of the server's event loop. */
 interface Waits {
   waitMs: number;
   busyMs: number;
 }
 
+const roundsFile = ({ dir }: BenchCluster): string => join(dir, 'rounds');
+
 async function whilePolling(cluster: BenchCluster, work: () => Promise<void>): Promise<Waits> {
-  const busyMs = (): number =>
-    Number(procFile(cluster.pidOf('server'), 'schedstat').split(' ')[0]) / 1e6;
-  const worst = { waitMs: 0, busyMs: 0 };
-  const working = work();
-  const ended = working.then(() => true);
+  writeFileSync(roundsFile(cluster), '');
+  let waitMs = 0;
+  const ended = work().then(() => true);
   do {
-    const [fromMs, busyBeforeMs] = [performance.now(), busyMs()];
+    const fromMs = performance.now();
     await cluster.api.get('/health');
-    worst.waitMs = Math.max(worst.waitMs, performance.now() - fromMs);
-    worst.busyMs = Math.max(worst.busyMs, busyMs() - busyBeforeMs);
+    waitMs = Math.max(waitMs, performance.now() - fromMs);
     check(cluster.peakMiB <= MAX_RESIDENT_MIB, `the server took over ${MAX_RESIDENT_MIB} MiB`);
   } while (!(await Promise.race([ended, sleep(POLL_MS)])));
-  return worst;
+  const rounds = readFileSync(roundsFile(cluster), 'utf8').split('\n').map(Number);
+  return { waitMs, busyMs: Math.max(...rounds) };
 }
 
-/** Gives what sends it once, so that its body is encoded before any clock starts. */
-function prepare({ cluster, tokens }: Site, route: string, request: Request): () => Promise<void> {
+/** Gives what sends it once, so that its body is encoded before any clock starts. That says if its answer was wrong. */
+function prepare(
+  { cluster, tokens }: Site,
+  route: string,
+  request: Request,
+): () => Promise<string | undefined> {
   const { body, as = 'hostile', statuses = [200] } = request;
   const line = request.path?.includes(' ') ? request.path : route;
   const [method, url = ''] = line.split(' ');
@@ -62,10 +68,9 @@ function prepare({ cluster, tokens }: Site, route: string, request: Request): ()
       if ((length += chunk.length) > MAX_ANSWER_BYTES) answer.destroy();
     });
     await new Promise((resolve) => answer.on('close', resolve));
-    check(
-      statuses.includes(answer.statusCode!) && !start.includes('The call failed'),
-      `${route} answered ${answer.statusCode} to ${bytes.toString('utf8', 0, 100)}: ${start}`,
-    );
+    if (statuses.includes(answer.statusCode!) && !start.includes('The call failed'))
+      return undefined;
+    return `${answer.statusCode} to ${bytes.toString('utf8', 0, 100)}: ${start}`;
   };
 }
 
@@ -78,17 +83,21 @@ export async function hostile(): Promise<Figures> {
   if (missing.length > 0) throw new Error(`bench/hostile/ has no case for ${missing.join(', ')}`);
   const chosen = new RegExp(process.env.BENCH_ROUTES ?? '');
   return withCluster(async (cluster) => {
-    cluster.nodeFlags.push(`--max-old-space-size=${HEAP_MIB}`);
+    const probe = new URL('../hostile/round-probe.mjs', import.meta.url);
+    probe.searchParams.set('file', roundsFile(cluster));
+    cluster.nodeFlags.push(`--max-old-space-size=${HEAP_MIB}`, `--import=${probe.href}`);
     await cluster.startServer();
     const site = await buildSite(cluster, Number(process.env.BENCH_HOSTS ?? 10_000));
     const longest = { judged: 0, exempt: 0 };
-    const slow: string[] = [];
+    const failed = new Set<string>();
     for (const [route, requestsOf] of Object.entries(CASES).filter(([name]) => chosen.test(name))) {
       let worst: Waits = { waitMs: 0, busyMs: 0 };
       for (const [i, request] of (await requestsOf(site)).entries()) {
         const send = prepare(site, route, request);
         const waits = await whilePolling(cluster, async () => {
-          await Promise.all(range(request.copies ?? 10).map(send));
+          const wrong = (await Promise.all(range(request.copies ?? 10).map(send))).find(Boolean);
+          if (wrong) console.log(`  ${route}, request ${i}: WRONG ANSWER ${wrong}`);
+          if (wrong) failed.add(route);
           // What a change sets going counts too.
           await untilIdle(cluster);
         });
@@ -98,14 +107,18 @@ export async function hostile(): Promise<Figures> {
           console.log(
             `  ${shown(waits)}  ${route}, request ${i}: ${request.isExempt ? 'not judged' : 'TOO SLOW'}`,
           );
-          if (!request.isExempt) slow.push(route);
-        } else if (waits.waitMs > worst.waitMs) worst = waits;
+          if (!request.isExempt) failed.add(route);
+        } else
+          worst = {
+            waitMs: Math.max(worst.waitMs, waits.waitMs),
+            busyMs: Math.max(worst.busyMs, waits.busyMs),
+          };
       }
       if (worst.waitMs > 0) console.log(`  ${shown(worst)}  ${route}`);
     }
-    if (slow.length > 0) {
+    if (failed.size > 0) {
       throw new Error(
-        `/health waited over ${MAX_WAIT_MS} ms during ${[...new Set(slow)].join(', ')}`,
+        `/health waited over ${MAX_WAIT_MS} ms, or the answer was wrong, for ${[...failed].join(', ')}`,
       );
     }
     return {

@@ -3,8 +3,11 @@ const isObject = (value: unknown): value is Record<string, unknown> =>
 
 /** Whether two JSON values mean the same. The order of keys does not matter. */
 export function sameJson(a: unknown, b: unknown): boolean {
-  if (!isObject(a) || !isObject(b)) return a === b;
-  if (Array.isArray(a) !== Array.isArray(b)) return false;
+  if (a === b || !isObject(a) || !isObject(b)) return a === b;
+  if (Array.isArray(a) || Array.isArray(b)) {
+    const areAlike = Array.isArray(a) && Array.isArray(b) && a.length === b.length;
+    return areAlike && a.every((item, i) => sameJson(item, b[i]));
+  }
   return [...Object.keys(a), ...Object.keys(b).filter((key) => !Object.hasOwn(a, key))].every(
     (key) => sameJson(own(a, key), own(b, key)),
   );

@@ -61,7 +61,10 @@ function withWarnings({ indexes, ledger }: Cluster, applied: Applied): Applied {
   const job = indexes.job(applied.job);
   const never = job && whyNever(ledger, job.config);
   return never
-    ? { ...applied, warnings: [`It can never fit on today's hosts: ${never}.`] }
+    ? {
+        ...applied,
+        warnings: [...applied.warnings, `It can never fit on today's hosts: ${never}.`],
+      }
     : applied;
 }
 
