@@ -216,7 +216,7 @@ export const configSchema = fields({
   simulations: fields({
     maxRunning: count(1)
       .default(DEFAULT_SIMULATION_LIMITS.maxRunning)
-      .describe('What-if simulations at once. Eight more may wait.'),
+      .describe('What-if simulations at once. Sixteen more may wait.'),
     timeLimit: period
       .refine((ms) => ms <= DAY, 'must be 1d or less')
       .default(DEFAULT_SIMULATION_LIMITS.timeLimitMs)

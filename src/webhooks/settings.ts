@@ -60,7 +60,9 @@ const webhook = fields(
     queueSize: count
       .max(MAX_QUEUE_SIZE, `must be ${MAX_QUEUE_SIZE} or less`)
       .default(10_000)
-      .describe('Beyond this many waiting events, a gap replaces the older half. At most 100,000.'),
+      .describe(
+        'Beyond this many waiting events, a gap replaces half, taken first from the busiest role. At most 100,000.',
+      ),
   },
   {
     targetURL: 'url',
