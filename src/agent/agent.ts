@@ -5,6 +5,7 @@ import { formatAmount, RESOURCE_NAMES, type Resources } from '../model/resources
 import { runningContainers } from '../runner/containers/containers.ts';
 import { removeTree } from '../runner/files.ts';
 import { measureDisksNow } from '../runner/limits.ts';
+import { DEFAULT_SECRETS_DIR, isInMemory } from '../runner/secrets.ts';
 import { SYSTEM_PATH } from '../runner/tools.ts';
 import { collectForEver } from './collector.ts';
 import { carryOut } from './commands.ts';
@@ -27,6 +28,7 @@ import { Journal } from './journal.ts';
 import { Link, type LinkedHost } from './link.ts';
 import { followDiskOffer } from './offer.ts';
 import { type AgentOptions, readToken } from './options.ts';
+import { findOrphans, type Orphan, stopOrphans } from './orphans.ts';
 import { Outbox } from './outbox.ts';
 import { detectRuntime } from './runtime.ts';
 import { checksFor } from './self-tests.ts';
@@ -60,6 +62,9 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   const complaints = new Complaints(say);
   const outbox = new Outbox();
   const { runtime, notes, features, cache, images } = await detectRuntime(options, dir);
+  const orphans = await findOrphans(dir, journal);
+  // Before dialling, since the server replaces them as soon as the host's old self is removed.
+  await stopOrphans(orphans.filter(ranHere), runtime, say);
   let link: Link | undefined;
   const disk =
     options.disk ??
@@ -112,6 +117,11 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
         if (membership.epoch !== host.membership?.epoch) {
           saveIdentity(dir, { ...identity, name, membership });
         }
+        // The welcome shows that the name is this agent's, and with it all that ran under the name.
+        const inherited = orphans
+          .splice(0)
+          .filter(({ origin }) => origin?.cluster === membership.cluster && origin.host === name);
+        tasks.serve(membership.cluster, stopOrphans(inherited, runtime, say));
         complaints.troubleIsOver();
         for (const note of unsaid.splice(0)) say(note);
         say(
@@ -143,6 +153,8 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   };
 }
 
+const ranHere = ({ origin }: Orphan): boolean => origin === undefined;
+
 /** The server knows the tasks by their host's name, so it holds even if the machine is renamed. */
 function nameOf(identity: Identity, options: AgentOptions, dir: DataDir): string {
   const name = options.name ?? identity.name ?? defaultName();
@@ -169,7 +181,8 @@ function listed(resources: Resources, tasks: number): string {
 /** `boreal agent reset`. Returns how many tasks it stopped: nobody would know of them afterwards. */
 export async function resetAgent(dataDir: string, say: Say): Promise<number> {
   const dir = layoutOf(dataDir);
-  if (!existsSync(dir.identity) && !existsSync(dir.journal)) {
+  const hasData = existsSync(dir.identity) || existsSync(dir.journal);
+  if (!hasData && !(await findOrphans(dir, new Journal(dir.journal))).some(ranHere)) {
     const mend = 'give the --data-dir that the agent ran with';
     throw new Refusal('not-found', `${dir.root} holds no agent's data; ${mend}.`);
   }
@@ -177,6 +190,9 @@ export async function resetAgent(dataDir: string, say: Say): Promise<number> {
     lock(dir);
     return new Journal(dir.journal);
   });
+  const orphans = (await findOrphans(dir, journal)).filter(ranHere);
+  const secretsParent = isInMemory(DEFAULT_SECRETS_DIR) ? DEFAULT_SECRETS_DIR : undefined;
+  await stopOrphans(orphans, { secretsParent }, () => {});
   const tasks = new HostTasks({
     hostName: defaultName(),
     tasksDir: dir.tasks,
@@ -185,7 +201,7 @@ export async function resetAgent(dataDir: string, say: Say): Promise<number> {
     outbox: new Outbox(),
     complaints: new Complaints(say),
   });
-  const stopped = tasks.live.size;
+  const stopped = tasks.live.size + orphans.length;
   await tasks.stopAll();
   await removeTree(dir.tasks);
   await removeTree(dir.cache);

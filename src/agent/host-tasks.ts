@@ -52,6 +52,8 @@ export class HostTasks implements Tasks, Collectable {
   readonly #lastDelivery = new Map<string, number>();
   /** Ended and acknowledged, oldest first. */
   readonly #forgettable = new Set<string>();
+  #cluster: string | undefined;
+  #mayStart: Promise<unknown> = Promise.resolve();
 
   /** Carries on from where the journal ends. */
   constructor(parts: HostTasksParts) {
@@ -65,6 +67,12 @@ export class HostTasks implements Tasks, Collectable {
     for (const { taskId } of ended.sort((a, b) => endOf(a) - endOf(b) || 0)) {
       this.#forgettable.add(taskId);
     }
+  }
+
+  /** Tasks from now on are this cluster's, and none starts before `orphansGone`. */
+  serve(cluster: string, orphansGone: Promise<void>): void {
+    this.#cluster = cluster;
+    this.#mayStart = Promise.all([this.#mayStart, orphansGone]);
   }
 
   held(): HeldTask[] {
@@ -92,8 +100,10 @@ export class HostTasks implements Tasks, Collectable {
     const footprint = { resources: spec.resources, revocable, ports, gpus };
     const checkpoint = {};
     const host = this.#parts.hostName;
-    const assignment = { taskId, instance, host, spec, ports, gpus, revocable, uid };
+    const cluster = this.#cluster;
+    const assignment = { taskId, instance, host, cluster, spec, ports, gpus, revocable, uid };
     this.#track(taskId, checkpoint, async (runner) => {
+      await this.#mayStart;
       const report = await runner.start(assignment, secrets);
       return this.#parts.review?.(report, spec) ?? report;
     });

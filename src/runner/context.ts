@@ -16,6 +16,8 @@ export interface Assignment {
   readonly taskId: string;
   readonly instance: number;
   readonly host: string;
+  /** The id of the cluster, under an agent. */
+  readonly cluster?: string;
   readonly spec: TaskSpec;
   /** One for each name in the spec's `ports`. */
   readonly ports: readonly number[];
@@ -79,6 +81,18 @@ export interface Runtime {
   readonly extensions: readonly Extension[];
 }
 
+/** Holds an `Origin` as JSON, in the shell that watches a command. */
+export const ORIGIN_VARIABLE = 'BOREAL_ORIGIN';
+
+/** Tells whose task it is, even once its files are gone. */
+export interface Origin {
+  readonly cluster: string | undefined;
+  readonly host: string;
+  readonly root: string;
+}
+
+export const cgroupNameOf = (root: string): string => `boreal-${shortHash(root)}`;
+
 export async function createContext(
   task: Assignment,
   files: TaskFiles,
@@ -86,8 +100,8 @@ export async function createContext(
 ): Promise<TaskContext> {
   const user = users && (await accountFor(task.spec.role, task.uid, users));
   const hasUserFiles = user?.unlisted && users?.canMount && task.spec.image === undefined;
-  const cgroup = cgroups && cgroupFor(cgroups, `boreal-${shortHash(files.root)}`);
-  const secretsDir = task.spec.secrets && newSecretsDir(secretsParent);
+  const cgroup = cgroups && cgroupFor(cgroups, cgroupNameOf(files.root));
+  const secretsDir = task.spec.secrets && newSecretsDir(secretsParent, files.root);
   const context = {
     task,
     files,
@@ -168,11 +182,12 @@ export function invocationOf(
   command: TaskCommand,
   extensions: readonly Extension[],
 ): Invocation {
-  for (const extension of extensions) {
-    const invocation = extension.invoke?.(context, command);
-    if (invocation) return invocation;
-  }
-  return onHost(context, command.argv);
+  let invocation: Invocation | undefined;
+  for (const extension of extensions) invocation ??= extension.invoke?.(context, command);
+  const { argv, env } = invocation ?? onHost(context, command.argv);
+  const { task, files } = context;
+  const origin: Origin = { cluster: task.cluster, host: task.host, root: files.root };
+  return { argv, env: { ...env, [ORIGIN_VARIABLE]: JSON.stringify(origin) } };
 }
 
 /**
@@ -184,7 +199,7 @@ export function onHost(context: TaskContext, argv: readonly string[]): Invocatio
   const env = Object.fromEntries(pairs.map((pair, i) => [`BOREAL_${i}`, pair.join('=')]));
   const carriers = Object.keys(env);
   const values = carriers.map((name) => `"$${name}"`);
-  const unpack = `export ${values.join(' ')}; unset ${carriers.join(' ')}; exec "$@"`;
+  const unpack = `export ${values.join(' ')}; unset ${ORIGIN_VARIABLE} ${carriers.join(' ')}; exec "$@"`;
   const become = context.user ? becoming(context.user) : [];
   const { hasUserFiles, hidesProcesses, files } = context;
   const enter = withOwnMounts({ userFiles: hasUserFiles ? files.root : undefined, hidesProcesses });

@@ -17,6 +17,7 @@ import {
 import { join } from 'node:path';
 import type { TaskSpec } from '../model/job.ts';
 import type { SecretValues } from '../model/secrets.ts';
+import { shortHash } from './files.ts';
 import type { Account } from './users.ts';
 
 export const DEFAULT_SECRETS_DIR = '/dev/shm';
@@ -38,9 +39,12 @@ const variablesIn = (dir: string): string => join(dir, 'variables.json');
 /** The part that the task is shown. */
 export const secretFilesIn = (dir: string): string => join(dir, 'files');
 
+/** Lets a task's secrets be found by its directory, once that is gone. */
+export const secretsPrefixOf = (root: string): string => `boreal-secrets-${shortHash(root)}`;
+
 /** Others may write in `parent`, so the name cannot be guessed. */
-export function newSecretsDir(parent: string): string {
-  return join(parent, `boreal-secrets-${randomBytes(12).toString('hex')}`);
+export function newSecretsDir(parent: string, root: string): string {
+  return join(parent, secretsPrefixOf(root) + randomBytes(12).toString('hex'));
 }
 
 /** What a task prints may hold its secrets, and a status is stored and shown. So none quotes it. */
