@@ -1,4 +1,5 @@
 /** Any job as Aurora's clients see it: in the words they gave it in, or else described anew. */
+import { withoutDigest } from '../model/containers.ts';
 import { sameJson } from '../model/equal.ts';
 import { Refusal } from '../model/errors.ts';
 import { type JobSpec, partsOf, type TaskSpec } from '../model/job.ts';
@@ -43,7 +44,10 @@ function originalOf(spec: TaskSpec, aurora: string | undefined): Wording | undef
       instanceCount: 1,
       cronSchedule: spec.kind === 'cron' ? '@daily' : undefined,
     });
-    return sameJson(partsOf(meant).task, spec) ? { owner, taskConfig } : undefined;
+    // The digest is Boreal's addition, unless the original gave it.
+    const isPinned = spec.image !== undefined && withoutDigest(spec.image) === meant.image;
+    const { task } = partsOf(isPinned ? { ...meant, image: spec.image } : meant);
+    return sameJson(task, spec) ? { owner, taskConfig } : undefined;
   } catch (error) {
     if (error instanceof Refusal || error instanceof SyntaxError) return undefined;
     throw error;
