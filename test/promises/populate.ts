@@ -17,6 +17,8 @@ const RUNNING = { state: 'TASK_RUNNING' };
 /** What a host says of a task, by its command. One that is `deaf` runs, and ignores its kill. */
 const SAID = {
   unready: { ...RUNNING, ready: false, message: 'GET /ready gave status 503.' },
+  pinned: { ...RUNNING, imageDigest: `sha256:${'1'.repeat(64)}` },
+  unstarted: { state: 'TASK_FAILED', reason: 'REASON_FALSE_START' },
   hang: { state: 'TASK_STARTING' },
   finish: { state: 'TASK_FINISHED', exitCode: 0 },
   fail: {
@@ -36,6 +38,8 @@ function join(server: Server, name: string, cpu: number) {
     resources: { cpu: cpu * 1000, ram: 65_536, disk: 1_048_576, gpu: 2000 },
     revocableCpu: 2000,
     ports: { first: 20_000, last: 20_099 },
+    places: 500,
+    fault: name === 'spare' ? 'its disk is full' : undefined,
     notes: ['Tasks run as nobody.'],
     features: ['containers', 'volume:rw:/srv/data'],
   };
@@ -132,6 +136,8 @@ export async function populate(server: Server): Promise<void> {
   const sla = { coordinator: COORDINATOR, statusKey: 'ok' };
   await run(jobOf('unready', 'unready', { ...checked, sla, tier: 'revocable' }), 'RUNNING');
   await run(jobOf('flapping', 'fail'), 'FAILED', 'THROTTLED');
+  await run(jobOf('pinned', 'pinned', { image: 'example.test/web:2' }), 'RUNNING');
+  await run(jobOf('unstarted', 'unstarted'), 'LOST', 'THROTTLED');
   await run(jobOf('huge', 'serve', { resources: { cpu: 1000 } }), 'PENDING');
   await client.stop(await run(jobOf('logs', 'serve', { kind: 'system' }), 'RUNNING'));
   await client.deleteJob(await run(jobOf('leaving', 'deaf'), 'RUNNING'));

@@ -26,7 +26,7 @@ export async function puppet(server: Server, hello, react: (message) => object[]
     const updates = react(message);
     if (updates.length > 0) send({ type: 'statuses', updates });
   });
-  const beat = setInterval(() => send({ type: 'heartbeat' }), 5000);
+  const beat = setInterval(() => send({ type: 'heartbeat', fault: hello.host.fault }), 5000);
   socket.once('close', () => clearInterval(beat));
   send(hello);
   await once(socket, 'message');
