@@ -352,7 +352,7 @@ export const logQuery = fields({
   follow: z.stringbool().default(false),
   cursor: z
     .string()
-    .regex(/^(\d{1,12}\.\d{1,15}(-|$)){0,100}$/, 'give one from an earlier answer, or an empty one')
+    .regex(/^(\d{1,12}\.\d{1,15}(-|$)){0,257}$/, 'give one from an earlier answer, or an empty one')
     .optional()
     .describe('Makes the answer lines of JSON, each with a cursor to resume from. Empty at first.'),
 });
