@@ -15,6 +15,7 @@ import {
   startKubelet,
 } from './support/kubelet.ts';
 import { afterTheseTests } from './support/lifetime.ts';
+import { STOPS } from './support/stopping.ts';
 
 const AWKWARD = `$(BOREAL_JOB) $$(HOME) $HOME "double" 'single' \\ \`id\` é\nnext`;
 /** In a way that lets a trap run. */
@@ -143,6 +144,19 @@ describe.concurrent('on a real kubelet', () => {
       status: 'FAILED',
       message: 'Its health check failed: a fever',
     });
+  });
+
+  const stops = STOPS.filter(([name]) => /tee|waits|trap/.test(name));
+  test.for(stops)('%s gets to finish', async ([name, command, after]) => {
+    const job = await submit(name.replaceAll(' ', '-'), { command, stop: { grace: '10m' } });
+    const { id } = await reaches(job, /RUNNING/);
+    let log = '';
+    for await (const chunk of cluster.client.logs(id, { follow: true })) {
+      log += Buffer.from(chunk).toString();
+      if (log === 'up\n') await cluster.client.stop(job);
+    }
+    // Its stderr is in the same log, and there a shell reports a command that was signalled.
+    expect(log.replaceAll('Terminated\n', '')).toBe(`up\n${after}`);
   });
 
   test('a task that ignores SIGTERM gets its grace, and then SIGKILL', async () => {

@@ -24,6 +24,7 @@ import { type Assignment, inShell, portOf, variablesOf } from '../../runner/cont
 import { layoutOf } from './layout.ts';
 import * as marks from './marks.ts';
 import type { KubernetesSettings } from './settings.ts';
+import { STOP_HOOK } from './stop-hook.ts';
 
 /** The library declares classes, but these are plain data. */
 type Container = Pick<V1Container, keyof V1Container>;
@@ -103,12 +104,14 @@ export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1
       restartPolicy: 'Never',
       initContainers: first.map((process) => ({
         ...containerOf(process, !process.ephemeral),
-        restartPolicy: process.ephemeral ? 'Always' : undefined,
+        // Kubernetes allows a hook on a sidecar, and on no other init container.
+        ...(process.ephemeral && { restartPolicy: 'Always', lifecycle: lifecycleOf(process) }),
       })),
       containers: together.map((process, i) => ({
         ...containerOf(process, i === 0),
+        lifecycle: lifecycleOf(process),
         // On each, so that they go on when one process has finished.
-        ...probesOf(task, settings),
+        ...probesOf(task),
         ports: i === 0 ? portsOf(task) : undefined,
       })),
       resources: sideBySide ? sharedLimit(whole) : undefined,
@@ -172,6 +175,13 @@ function containerNameOf(spec: TaskSpec, { name }: ProcessSpec): string {
 function commandOf(text: string, task: Assignment): string[] {
   const enter = task.spec.image ? ENTER_WORKING_DIRECTORY : '';
   return inShell(enter + text, task).map(literal);
+}
+
+/** An image that is run by its entrypoint may have no shell. */
+function lifecycleOf({ command }: ProcessSpec): V1Container['lifecycle'] {
+  return command === ''
+    ? undefined
+    : { preStop: { exec: { command: ['/bin/sh', '-c', STOP_HOOK] } } };
 }
 
 function variablesFor(task: Assignment, secret: string, settings: KubernetesSettings): V1EnvVar[] {
@@ -268,10 +278,10 @@ function portsOf({ ports }: Assignment): V1Container['ports'] {
   );
 }
 
-function probesOf(task: Assignment, settings: KubernetesSettings): Partial<V1Container> {
+function probesOf(task: Assignment): Partial<V1Container> {
   const { healthCheck: health, readinessCheck: readiness } = task.spec;
   const probeOf = (check: Check): Probe => ({
-    ...actionOf(check, task, settings),
+    ...actionOf(check, task),
     periodSeconds: seconds(check.interval),
     timeoutSeconds: seconds(check.timeout),
     successThreshold: check.successes,
@@ -292,9 +302,10 @@ function probesOf(task: Assignment, settings: KubernetesSettings): Partial<V1Con
   };
 }
 
-function actionOf(check: Check, task: Assignment, { hostNetwork }: KubernetesSettings): Probe {
+function actionOf(check: Check, task: Assignment): Probe {
   if (check.port === undefined) return { exec: { command: commandOf(check.command!, task) } };
-  const target = { port: portOf(task, check.port), host: hostNetwork ? '127.0.0.1' : undefined };
+  // With no host, the kubelet asks at the pod's address, which is where traffic arrives.
+  const target = { port: portOf(task, check.port) };
   return check.path ? { httpGet: { ...target, path: check.path } } : { tcpSocket: target };
 }
 

@@ -1,0 +1,53 @@
+/**
+ * The `preStop` hook of a container that runs a command. The kubelet signals only the container's
+ * first process, and the rest are killed when that ends, so a program beneath `sh -c` would never
+ * hear of the stop. This keeps the order of runner/terminate.ts, with nothing but a shell and `sleep`.
+ *
+ * - The pod shares its process ids, so the first process is the lowest in this mount namespace.
+ * - `visit` sorts a process and those beneath it into `now` (the topmost handlers, and the command
+ *   that a shell with a trap waits for), `readers` of their output, and the `rest`.
+ * - In the masks of /proc/PID/status, 2 is SIGINT and 16384 is SIGTERM.
+ * - If the kubelet's own signal will do, the hook ends at once. Otherwise it ends with the container,
+ *   so that no process gets a second signal.
+ */
+export const STOP_HOOK = `exec 2>/dev/null
+field() { value=; while read -r name value && [ "$name" != "$2:" ]; do :; done </proc/$1/status; }
+has() { field $1 $2; [ $((0x0\${value#????????????} & $3)) != 0 ]; }
+await() {
+  for pid; do
+    while field $pid State && [ "\${value#Z}" = "$value" ]; do sleep 0.1 || sleep 1; done
+  done
+}
+runsCommand() {
+  [ /proc/$1/exe -ef /bin/sh ] || [ /proc/$1/exe -ef /bin/bash ] || return
+  read -r value </proc/$1/wchan; [ "\${value#*sigsuspend}" = "$value" ]
+}
+visit() {
+  for writer in $handlers $readers; do
+    [ /proc/$1/fd/0 -ef /proc/$writer/fd/1 ] && readers="$readers $1" && return
+  done
+  children=; read -r children </proc/$1/task/$1/children
+  set -- $1 "$handlers" "$parents" "$rest" plain
+  if has $1 SigCgt 16384; then
+    set -- "$1" "$2" "$3" "$4" handler
+    all=$children children=
+    runsCommand $1 && for child in $all; do has $child SigIgn 2 || children="$children $child"; done
+  fi
+  rest="$rest $1"
+  [ "$children" ] && parents="$parents $1"
+  for child in $children; do visit $child; done
+  if [ $5 = handler ] && [ "$handlers" = "$2" ]; then
+    handlers="$handlers $1" now="$now\${rest#"$4"}" parents=$3 rest=$4
+  fi
+}
+first= now= handlers= readers= parents= rest=
+for dir in /proc/[0-9]*; do
+  pid=\${dir#/proc/}
+  [ $dir/ns/mnt -ef /proc/self/ns/mnt ] && [ $pid -le \${first:-$pid} ] && first=$pid
+done
+visit $first
+[ "$now" ] && [ "$now" != " $first" ] || exit 0
+kill -STOP $parents; kill -TERM $now
+await $handlers $readers
+kill -TERM $rest; kill -CONT $parents
+await $first`;
