@@ -14,7 +14,7 @@ import { type SealingKey, seal, sealingKey, unseal } from './secrets/sealing.ts'
 
 export const RECEIPT_MS = DAY;
 /** A receipt counts once for each KiB that it has begun. */
-const MAX_RECEIPTS = 50_000;
+export const MAX_RECEIPTS = 50_000;
 const EXPIRED_PER_WRITE = 100;
 
 /**

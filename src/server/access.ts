@@ -2,17 +2,18 @@
 import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import type { Log } from '../model/log.ts';
-import { AuditLog } from '../operations/access/audit.ts';
+import { AuditLog, DEFAULT_AUDIT_KEEP } from '../operations/access/audit.ts';
 import { admitFileTokens, type FileToken } from '../operations/access/file-tokens.ts';
 import { Grants } from '../operations/access/grants.ts';
 import { hashSecret } from '../operations/access/hashing.ts';
 import { Keyring } from '../operations/access/keyring.ts';
 import { auditRestore } from '../operations/backups.ts';
 import type { Guards } from '../operations/context.ts';
-import { Receipts } from '../operations/receipts.ts';
+import { MAX_RECEIPTS, Receipts } from '../operations/receipts.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import type { ServerConfig } from './config.ts';
 import { type TokenFile, tokenFile } from './data-dir.ts';
+import { fittedToHeap } from './heap.ts';
 import { keyIdsIn, openVault, type SecretsSettings } from './secrets-key.ts';
 
 /** What a server keeps outside the database. */
@@ -40,14 +41,14 @@ export function readKeys(dataDir: string, secrets: SecretsSettings = {}): Keys {
 /** Call it whenever a scheduler has loaded. */
 export function startGuards(cluster: Cluster, keys: Keys, config: ServerConfig, log: Log): Guards {
   const keyring = new Keyring(cluster.tables.tokens, cluster.clock);
-  const audit = new AuditLog(cluster, config.audit.keep);
+  const audit = new AuditLog(cluster, config.audit.keep ?? fittedToHeap(DEFAULT_AUDIT_KEEP));
   auditRestore(cluster, audit);
   const vault = openVault(cluster, audit, keys.dataDir, keys.secrets);
   const guards = {
     keyring,
     grants: new Grants(cluster.tables.grants),
     audit,
-    receipts: new Receipts(cluster),
+    receipts: new Receipts(cluster, fittedToHeap(MAX_RECEIPTS)),
     vault,
   };
   admitTokens({ cluster, ...guards }, keys.fileTokens, log);

@@ -18,7 +18,7 @@ import { DEFAULT_EVENT_SETTINGS } from '../operations/events/events.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../scheduler/settings.ts';
 import { DEFAULT_SIMULATION_LIMITS, type SimulationLimits } from '../simulator/processes.ts';
 import { webhookList, withSecrets } from '../webhooks/settings.ts';
-import { memoryForJobs } from './heap.ts';
+import { fittedToHeap, memoryForJobs } from './heap.ts';
 import { addressSchema } from './listen.ts';
 import type { OutletSettings } from './outlets.ts';
 
@@ -166,8 +166,10 @@ export const configSchema = fields({
   }).prefault({}),
   events: fields({
     keep: count(1)
-      .default(DEFAULT_EVENT_SETTINGS.keep)
-      .describe('Events of each type that are kept in memory.'),
+      .optional()
+      .describe(
+        `Events of each type that are kept in memory (default: ${DEFAULT_EVENT_SETTINGS.keep}, or fewer with a heap under 2GiB).`,
+      ),
     maxReaders: count(0)
       .default(DEFAULT_EVENT_SETTINGS.maxReaders)
       .describe('Open event streams and endpoint watches.'),
@@ -191,7 +193,11 @@ export const configSchema = fields({
       .describe('For each admin token.'),
   }).prefault({}),
   audit: fields({
-    keep: count(1).default(DEFAULT_AUDIT_KEEP).describe('Entries of the audit log.'),
+    keep: count(1)
+      .optional()
+      .describe(
+        `Entries of the audit log (default: ${DEFAULT_AUDIT_KEEP}, or fewer with a heap under 2GiB).`,
+      ),
   }).prefault({}),
   database: fields({
     lease: lease
@@ -350,7 +356,7 @@ export function outletSettingsOf(config: ServerConfig, file = '.'): OutletSettin
   const { events, webhooks, dns, zookeeper } = config;
   return {
     events: {
-      keep: events.keep,
+      keep: events.keep ?? fittedToHeap(DEFAULT_EVENT_SETTINGS.keep),
       maxReaders: events.maxReaders,
       heartbeatMs: events.heartbeat,
     },

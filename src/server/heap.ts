@@ -11,3 +11,10 @@ export function memoryForJobs(): number {
   const heapBytes = getHeapStatistics().heap_size_limit;
   return Math.floor(PART_FOR_JOBS * Math.max(heapBytes - BASE_BYTES, heapBytes / 4));
 }
+
+const ROOMY_HEAP_BYTES = 2048 * MIB;
+
+/** The default length of a log that is kept in memory: `most`, or less in proportion on a small heap. */
+export function fittedToHeap(most: number): number {
+  return Math.ceil(most * Math.min(1, getHeapStatistics().heap_size_limit / ROOMY_HEAP_BYTES));
+}
