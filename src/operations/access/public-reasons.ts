@@ -22,11 +22,13 @@ const PHRASES = [
   /Action performed on partitioned task, marking as LOST/,
   // Why it was started or stopped.
   /Rescheduled(?:, penalized for \d+ ms for flapping)?/,
-  `Held back for ${DURATION}, because the task before it ended soon after it started`,
+  `Held back for ${DURATION}, because the task before it (?:could not start|ended soon after it started)`,
   `Preempting in favor of ${NAME}(?: \\(below the job's SLA: there was no other room\\))?`,
   /Draining machine for maintenance|Its deadline has passed|Not needed: the drain was called off/,
   `Started to take over from ${NAME}, which is draining`,
   /(?:Stopped|Restarted) by request(?: \(restart \d+\))?|Killed by cronScheduler/,
+  /Found on its host after a restore|It may have run before the restore/,
+  `Ticks until ${NAME} may have fired before the restore`,
   /Replaced by version \d+ of the job/,
   /(?:Killed|Started) for job (?:update|restart) \d+|Its host no longer suits the job/,
   // Updates and cron runs.
@@ -39,7 +41,7 @@ const PHRASES = [
   `instance \\d+ ended soon after it started, so it waits ${DURATION}\\b|Its last task`,
   `its new task on ${NAME} is (?:not ready|[A-Z]+(?:, and is not healthy yet)?)`,
   /its new task (?:has no host|ended soon after it started, and waits to try again)/,
-  /its coordinator (?:has not answered yet|said no|answered with status \d+|could not be asked)/,
+  /its coordinator (?:is no longer allowed|has not answered yet|said no|answered with status \d+|could not be asked)/,
 ].map((phrase) => (typeof phrase === 'string' ? phrase : phrase.source));
 
 const KNOWN_START = new RegExp(`^(?:(?:${PHRASES.join('|')})[.:!]? ?)*`);

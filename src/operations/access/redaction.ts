@@ -17,13 +17,13 @@ const PUBLIC = words(`
   status previous state counts host address from to outcome
   time since until due started changed ended nextRun nextRuns nextUp
   reason reasons pendingReason verdict summary nearestHost vetoes obstacles funnel
-  waiting inFlight passed failed result added replaced removed unplaced
+  waiting inFlight passed failed result added replaced removed kept unplaced unmet warnings
 `);
 
 /** These hold ids, ranges or further objects, whose own fields are judged in turn. */
 const NESTED = words(`
   task tasks instances outgoing replacedBy preemptedBy events update steps failures versions
-  groups waitingOn lastRun runs cells standing sla placements preempts
+  groups waitingOn lastRun runs cells standing sla placements preempts misplaced
 `);
 
 /** Sentences, of which Boreal's own words pass. */
