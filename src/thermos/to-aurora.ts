@@ -94,7 +94,8 @@ export function jobConfigurationOf(job: JobSpec, tiers: Tiers): JobConfiguration
     key: taskConfig.job,
     owner: wordingOf(task, policy).owner ?? taskConfig.owner,
     ...(policy.schedule !== undefined && { cronSchedule: policy.schedule }),
-    cronCollisionPolicy: policy.onCollision === 'cancel-new' ? 'CANCEL_NEW' : 'KILL_EXISTING',
+    // Aurora has no `wait`. Like CANCEL_NEW, it lets a run finish.
+    cronCollisionPolicy: policy.schedule === undefined || policy.onCollision === 'kill-existing' ? 'KILL_EXISTING' : 'CANCEL_NEW',
     taskConfig,
     instanceCount: instances,
   };

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { HOUR, MINUTE } from '../../src/model/clock.ts';
 import { specOf } from '../../src/model/intent.ts';
 import { isLongRunning } from '../../src/model/job.ts';
-import type { Config } from '../../src/model/task.ts';
+import type { Config, Task } from '../../src/model/task.ts';
 import { gaitOf, isActive } from '../../src/model/update.ts';
 import { applyJob, deleteJob, stopJob } from '../../src/scheduler/jobs/changes.ts';
 import { drainHost, setMode } from '../../src/scheduler/maintenance/modes.ts';
@@ -23,6 +23,7 @@ export function calm(simulation: Simulation, note: (line: string) => void): void
     simulation.write((cluster) => applyJob(cluster, { ...specOf(job), schedule: '@yearly' }));
   }
   checkUpdatesEnd(simulation);
+  checkTimeLimitsArrive(simulation);
 
   note('stop bad releases');
   for (const { name, config, intent, deleting } of tables.jobs.all()) {
@@ -51,7 +52,16 @@ export function calm(simulation: Simulation, note: (line: string) => void): void
 }
 
 const neverSettles = ({ spec }: Config): boolean =>
-  isLongRunning(spec) && (spec.command !== 'serve' || spec.env.START_MS === 'Infinity');
+  isLongRunning(spec)
+    ? spec.command !== 'serve' || spec.env.START_MS === 'Infinity'
+    : spec.command === 'serve';
+
+/** Whatever was lost or late, each host comes to know the present limit of each of its tasks. */
+function checkTimeLimitsArrive(simulation: Simulation): void {
+  const isKnown = ({ id, host, config }: Task): boolean =>
+    simulation.host(host).processes.get(id)?.timeLimitMs === config.spec.timeLimit;
+  simulation.until(() => simulation.tasks(undefined, 'RUNNING').every(isKnown), HOUR);
+}
 
 function endFaults(simulation: Simulation): void {
   Object.assign(simulation.faults, { loseMessage: 0, delayMessage: 0, failCommit: 0 });

@@ -54,7 +54,7 @@ export class Referee {
       for (const { id, config, instance } of tasks()) {
         if (config.job !== job?.name) continue;
         const isOver = job.config.spec.kind === 'batch' || config.spec.kind === 'batch';
-        const isChanged = isOver && job.unapplied.length > 0;
+        const isChanged = isOver && (job.unapplied.length > 0 || job.amending !== undefined);
         if (isChanged || !wantedConfig(job, instance)) this.#givenUp.add(id);
       }
     });

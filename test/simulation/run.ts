@@ -16,10 +16,12 @@ import { drainHost, setMode } from '../../src/scheduler/maintenance/modes.ts';
 import type { HostEntry } from '../../src/scheduler/placement/host-entry.ts';
 import { limitOf, setQuota } from '../../src/scheduler/quota/quota.ts';
 import * as updates from '../../src/scheduler/updates/control.ts';
+import { activeUpdateOf } from '../../src/store/indexes.ts';
 import { calm } from './calm.ts';
 import { type Simulation, simulate, specOf } from './cluster.ts';
 import { exitWith, type PretendHost } from './host.ts';
 import { checkMemoryIsDisk } from './liveness.ts';
+import { keepingFinished } from './progress.ts';
 import { Dice } from './random.ts';
 import { chargeOf } from './recount.ts';
 import { watchSafety } from './safety.ts';
@@ -81,11 +83,14 @@ class Run {
   #onJobs(): Action[] {
     const dice = this.#dice;
     const some = (job: Job): Ranges => this.#someOf(job);
+    const stop = (c: Cluster, job: Job, instances?: Ranges): void =>
+      keepingFinished(c, job, () => jobs.stopJob(c, job, instances));
     return [
       [12, () => this.#apply()],
       [3, () => this.#change('scale', (c, job) => jobs.scaleJob(c, job, dice.between(1, 8)))],
-      [1, () => this.#change('stop', jobs.stopJob)],
-      [1, () => this.#change('stop some of', (c, job) => jobs.stopJob(c, job, some(job)))],
+      [8, () => this.#amend()],
+      [1, () => this.#change('stop', stop)],
+      [1, () => this.#change('stop some of', (c, job) => stop(c, job, some(job)))],
       [2, () => this.#change('restart', jobs.restartJob)],
       [2, () => this.#change('restart some of', (c, job) => jobs.restartJob(c, job, some(job)))],
       [
@@ -105,8 +110,11 @@ class Run {
       const update: Update | undefined = this.#dice.pick(active);
       if (update) this.#request(`${what} ${update.job}`, (cluster) => how(cluster, update));
     };
+    const isUpdating = ({ config }: Job): boolean =>
+      activeUpdateOf(this.#simulation.state.indexes.entryOf(config)) !== undefined;
     return [
       [10, () => this.#release()],
+      [3, () => this.#release(isUpdating)],
       [1, act('pause', updates.pauseUpdate)],
       [3, act('resume', updates.resumeUpdate)],
       [2, act('pulse', updates.pulseUpdate)],
@@ -186,17 +194,29 @@ class Run {
     this.#request(`apply ${JSON.stringify(input)}`, (c) => jobs.applyJob(c, specOf(input)));
   }
 
-  #release(): void {
-    const all = this.#simulation.state.tables.jobs.all();
+  #amend(): void {
+    const job: Job | undefined = this.#dice.pick(this.#simulation.state.tables.jobs.all());
+    if (!job) return this.#apply();
+    const input = workload.randomAmendment(this.#dice, writeJob(specOfJob(job)));
+    this.#request(`amend ${JSON.stringify(input)}`, (cluster) =>
+      keepingFinished(cluster, job, () => jobs.applyJob(cluster, specOf(input))),
+    );
+  }
+
+  /** An `exclusive` one is refused during an update, and any other takes over. */
+  #release(among: (job: Job) => boolean = () => true): void {
+    const all = this.#simulation.state.tables.jobs.all().filter(among);
+    const exclusive = this.#dice.chance(0.4);
     const job: Job | undefined = this.#dice.pick(
       all.filter(({ config }) => isLongRunning(config.spec)),
     );
     if (!job) return this.#apply();
     const input = workload.randomRelease(this.#dice, writeJob(specOfJob(job)));
     const only = this.#dice.chance(0.2) ? this.#someOf(job) : undefined;
-    this.#request(`release ${JSON.stringify({ only, ...input })}`, (cluster) =>
-      jobs.applyJob(cluster, specOf(input), { only }),
-    );
+    this.#request(`release ${JSON.stringify({ only, exclusive, ...input })}`, (cluster) => {
+      const { superseded } = jobs.applyJob(cluster, specOf(input), { only, exclusive });
+      assert(!(exclusive && superseded), 'an exclusive change took over');
+    });
   }
 
   #someOf({ instances }: Job): Ranges {

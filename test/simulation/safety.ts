@@ -22,9 +22,11 @@ import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
 import type { Command } from './host.ts';
+import { watchProgress } from './progress.ts';
 import { firstCopiesOf, footprintOf, leftOn, recount, straysOn } from './recount.ts';
 import { watchIds } from './ids.ts';
-import { watchTicks } from './ticks.ts';
+import { Rollbacks } from './rollbacks.ts';
+import { watchCollisions, watchTicks } from './ticks.ts';
 
 interface StoredTask {
   readonly id: string;
@@ -45,6 +47,7 @@ export function watchSafety(simulation: Simulation): () => void {
   simulation.onCommand = (host, command) => checkCommand(simulation, host, command);
   const blame = (error: unknown): number => broken.push(error);
   const referee = new Referee(simulation);
+  const rollbacks = new Rollbacks();
   watchTicks(simulation, blame);
   const followIds = watchIds(blame);
 
@@ -69,6 +72,9 @@ export function watchSafety(simulation: Simulation): () => void {
     if (state !== watched) {
       watched = state;
       referee.watch(blame);
+      rollbacks.watch(state, blame);
+      watchProgress(state, blame);
+      watchCollisions(state, blame);
       followIds(state);
       for (const name of TABLE_NAMES) state.tables[name].index(() => changes++);
     }

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { MINUTE } from '../../src/model/clock.ts';
 import type { CronRun } from '../../src/model/cron-run.ts';
+import type { Cluster } from '../../src/scheduler/cluster.ts';
 import type { Simulation } from './cluster.ts';
 
 export function watchTicks(simulation: Simulation, blame: (error: unknown) => void): void {
@@ -34,4 +35,23 @@ export function watchTicks(simulation: Simulation, blame: (error: unknown) => vo
       }
     }
   };
+}
+
+/** Call for each server. Only `kill-existing` stops a run for the next, and `wait` always keeps one to follow it. */
+export function watchCollisions(
+  { tables, indexes }: Cluster,
+  blame: (error: unknown) => void,
+): void {
+  tables.jobs.watch('applied', (before, after) => {
+    if (!before || after?.config.spec.kind !== 'cron' || after.version !== before.version) return;
+    const isStopped = before.intent.length > 0 && after.intent.length === 0 && !after.deleting;
+    if (isStopped && after.policy.onCollision !== 'kill-existing')
+      blame(new Error(`a run of ${after.name} is stopped for the next`));
+  });
+  tables.runs.watch('applied', (before, after) => {
+    if (before || after?.state !== 'skipped') return;
+    const { job, runs } = indexes.entryOf(after);
+    if (job!.policy.onCollision !== 'cancel-new' && !runs.some(({ state }) => state === 'waiting'))
+      blame(new Error(`run ${after.key} of ${after.job} is skipped, and none waits`));
+  });
 }

@@ -91,14 +91,7 @@ export function randomJob(dice: Dice, isCrowded: boolean): JobInput {
     priority: dice.pick([0, 0, 1, 2]),
     resources: randomResources(dice, isCrowded),
     ports: dice.pick([[], [], ['http'], ['http', 'admin']]),
-    constraints: dice.pick<JobInput['constraints']>([
-      {},
-      {},
-      {},
-      { host: 'limit:1' },
-      { rack: 'limit:2' },
-      { rack: 'a,b' },
-    ]),
+    constraints: randomConstraints(dice),
     env: {
       START_MS: String(dice.pick([0, 0, 3000])),
       STOP_MS: String(dice.pick([0, 0, 2000, 9000, 400_000])),
@@ -113,11 +106,13 @@ export function randomJob(dice: Dice, isCrowded: boolean): JobInput {
   if (kind === 'service' || kind === 'system') return { ...job, update: randomUpdate(dice, job) };
   return {
     ...job,
-    command: `sleep ${dice.pick([0, 5, 200])}; exit ${dice.pick([0, 0, 3])}`,
+    command: dice.chance(0.15)
+      ? 'serve'
+      : `sleep ${dice.pick([0, 5, 200])}; exit ${dice.pick([0, 0, 3])}`,
     maxFailures: dice.between(1, 3),
     ...(kind === 'cron' && {
       schedule: dice.pick(['* * * * *', '*/2 * * * *', '*/7 * * * *']),
-      onCollision: dice.pick(['kill-existing', 'cancel-new'] as const),
+      onCollision: dice.pick([undefined, undefined, 'kill-existing', 'cancel-new'] as const),
       onMissed: dice.pick(['run-once', 'skip'] as const),
     }),
   };
@@ -139,6 +134,40 @@ export function randomRelease(dice: Dice, job: JobInput): JobInput {
   const env = { ...job.env, START_MS: '0', RELEASE: String(dice.between(1, 99)), ...changed.env };
   const sla = randomSla(dice, job.kind === 'system' ? 4 : next.instances!);
   return { ...next, env, sla, update: randomUpdate(dice, job) };
+}
+
+/** The job with a change that leaves its tasks what they run. */
+export function randomAmendment(dice: Dice, job: JobInput): JobInput {
+  const ends = job.kind === 'batch' || job.kind === 'cron';
+  const timeLimit = dice.pick([undefined, '1h', '2h']);
+  const update = job.update && { ...job.update, surge: false };
+  const changed = dice.pick<Partial<JobInput>>([
+    { priority: dice.between(0, 3) },
+    { tier: dice.pick(TIERS) },
+    { constraints: randomConstraints(dice) },
+    { metadata: [{ key: 'build', value: String(dice.between(1, 99)) }] },
+    {
+      atMostOne: undefined,
+      partition: { reschedule: dice.chance(0.8), delay: dice.pick(['0s', '90s']) },
+    },
+    { atMostOne: true, partition: undefined, update },
+    ...(job.kind === 'system' ? [] : [{ sticky: job.sticky ? undefined : true, update }]),
+    ...(ends
+      ? [{ maxFailures: dice.between(1, 4) }, { resources: randomResources(dice, true) }]
+      : []),
+  ]);
+  return { ...job, ...changed, ...(ends && dice.chance(0.5) && { timeLimit }) };
+}
+
+function randomConstraints(dice: Dice): JobInput['constraints'] {
+  return dice.pick<JobInput['constraints']>([
+    {},
+    {},
+    {},
+    { host: 'limit:1' },
+    { rack: 'limit:2' },
+    { rack: 'a,b' },
+  ]);
 }
 
 function randomResources(dice: Dice, isCrowded: boolean): JobInput['resources'] {
