@@ -151,6 +151,20 @@ test('killed again and again in mid-launch, it runs each task once or says that 
   expect(seen).toEqual(new Set(['TASK_DROPPED', 'TASK_FINISHED ran']));
 });
 
+test('stop-tasks gives each task its grace, and the next agent reports the end', async () => {
+  const rig = await standIn();
+  const agent = await rig.agent();
+  rig.launch('t', `trap 'sleep 0.3; echo saved; exit' TERM; echo $$; sleep 600 & wait`);
+  await rig.pidsOf('t');
+  await agent.kill('SIGTERM');
+  const stop = rig.cli('stop-tasks', '--data-dir', rig.dataDir);
+
+  expect(await stop.exited).toBe(0);
+  expect(rig.stdoutOf('t')).toMatch(/\nsaved\n$/);
+  await rig.agent();
+  expect((await rig.ending('t')).state).toBe('TASK_KILLED');
+});
+
 test('reset stops the tasks and makes a new host, but not under a running agent', async () => {
   const rig = await standIn();
   const agent = await rig.agent();

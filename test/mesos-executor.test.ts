@@ -16,6 +16,7 @@ import {
   encodeLaunch,
   shutdownGraceMs,
 } from '../src/protocol/mesos-executor.ts';
+import { freePort } from './agent-harness.ts';
 import { eventually, isAlive } from './support/cluster.ts';
 import type { AgentOptions } from './support/mesos/agent.ts';
 import { subscribe } from './support/mesos/bare-framework.ts';
@@ -113,6 +114,19 @@ describe.skipIf(process.platform !== 'linux')('on Linux, which the stand-in need
     expect(await run.container.ended).toBe(0);
     expect(run.reports().at(-1)).toMatchObject({ state: 'TASK_KILLED', exitCode: 5 });
     expect(existsSync(secretsDir!)).toBe(false);
+  });
+
+  test('checks go to the address that is listed', async () => {
+    const port = await freePort();
+    const healthCheck = { port: 'http', interval: '50ms', timeout: '1m', grace: '10m' };
+    const run = await launch(
+      { command: UNTIL_GO, ports: ['http'], healthCheck },
+      { launch: { ports: [port], address: '127.0.0.2' } },
+    );
+    await run.read('pid');
+    const server = createServer().listen(port, '127.0.0.2');
+    onTestFinished(() => void server.close());
+    await run.reported({ state: 'TASK_RUNNING' });
   });
 
   test('a task outlives restarts of the agent, and no status is lost in them', async () => {

@@ -2,6 +2,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import { Refusal } from '../model/errors.ts';
 import { formatAmount, RESOURCE_NAMES, type Resources } from '../model/resources.ts';
+import type { HostAddress } from '../runner/address.ts';
 import { runningContainers } from '../runner/containers/containers.ts';
 import { removeTree } from '../runner/files.ts';
 import { measureDisksNow } from '../runner/limits.ts';
@@ -78,10 +79,11 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
     link?.faultChanged();
   });
   await health.watch();
+  let address: HostAddress | undefined;
   const tasks = new HostTasks({
     hostName: name,
     tasksDir: dir.tasks,
-    runtime,
+    runtime: { ...runtime, address: () => address },
     journal,
     outbox,
     complaints,
@@ -99,20 +101,23 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
       outbox,
       membership: identity.membership,
       fault: () => health.fault,
-      describe: (localAddress) => ({
-        host: {
-          name,
-          address: options.address ?? localAddress,
-          attributes: { ...attributes, host: [name] },
-          ...offer,
-          fault: health.fault,
-          revocableCpu,
-          ports,
-          notes,
-          features,
-        },
-        tasks: tasks.held(),
-      }),
+      describe(connected) {
+        address = { listed: options.address ?? connected, connected };
+        return {
+          host: {
+            name,
+            address: address.listed,
+            attributes: { ...attributes, host: [name] },
+            ...offer,
+            fault: health.fault,
+            revocableCpu,
+            ports,
+            notes,
+            features,
+          },
+          tasks: tasks.held(),
+        };
+      },
       welcomed(membership, server): void {
         if (membership.epoch !== host.membership?.epoch) {
           saveIdentity(dir, { ...identity, name, membership });
@@ -178,22 +183,9 @@ function listed(resources: Resources, tasks: number): string {
   return [...amounts, `tasks ${tasks}`].join(', ');
 }
 
-/** `boreal agent reset`. Returns how many tasks it stopped: nobody would know of them afterwards. */
-export async function resetAgent(dataDir: string, say: Say): Promise<number> {
-  const dir = layoutOf(dataDir);
-  const hasData = existsSync(dir.identity) || existsSync(dir.journal);
-  if (!hasData && !(await findOrphans(dir, new Journal(dir.journal))).some(ranHere)) {
-    const mend = 'give the --data-dir that the agent ran with';
-    throw new Refusal('not-found', `${dir.root} holds no agent's data; ${mend}.`);
-  }
-  const journal = usingDataDir(dir, () => {
-    lock(dir);
-    return new Journal(dir.journal);
-  });
-  const orphans = (await findOrphans(dir, journal)).filter(ranHere);
-  const secretsParent = isInMemory(DEFAULT_SECRETS_DIR) ? DEFAULT_SECRETS_DIR : undefined;
-  await stopOrphans(orphans, { secretsParent }, () => {});
-  const tasks = new HostTasks({
+/** Takes up the tasks of an agent that is not running. */
+function withoutServer(dir: DataDir, journal: Journal, say: Say): HostTasks {
+  return new HostTasks({
     hostName: defaultName(),
     tasksDir: dir.tasks,
     runtime: { path: SYSTEM_PATH, extensions: [runningContainers(undefined)] },
@@ -201,6 +193,42 @@ export async function resetAgent(dataDir: string, say: Say): Promise<number> {
     outbox: new Outbox(),
     complaints: new Complaints(say),
   });
+}
+
+/** `boreal agent stop-tasks`. Returns how many there were. The server hears when the agent returns. */
+export async function stopTasks(dataDir: string, say: Say): Promise<number> {
+  const dir = layoutOf(dataDir);
+  if (!existsSync(dir.identity) && !existsSync(dir.journal)) throw noData(dir);
+  const tasks = withoutServer(dir, lockedJournal(dir), say);
+  const stopped = tasks.live.size;
+  await tasks.stopAll();
+  return stopped;
+}
+
+const noData = ({ root }: DataDir): Refusal =>
+  new Refusal(
+    'not-found',
+    `${root} holds no agent's data; give the --data-dir that the agent ran with.`,
+  );
+
+const lockedJournal = (dir: DataDir): Journal =>
+  usingDataDir(dir, () => {
+    lock(dir);
+    return new Journal(dir.journal);
+  });
+
+/** `boreal agent reset`. Returns how many tasks it stopped: nobody would know of them afterwards. */
+export async function resetAgent(dataDir: string, say: Say): Promise<number> {
+  const dir = layoutOf(dataDir);
+  const hasData = existsSync(dir.identity) || existsSync(dir.journal);
+  if (!hasData && !(await findOrphans(dir, new Journal(dir.journal))).some(ranHere)) {
+    throw noData(dir);
+  }
+  const journal = lockedJournal(dir);
+  const orphans = (await findOrphans(dir, journal)).filter(ranHere);
+  const secretsParent = isInMemory(DEFAULT_SECRETS_DIR) ? DEFAULT_SECRETS_DIR : undefined;
+  await stopOrphans(orphans, { secretsParent }, () => {});
+  const tasks = withoutServer(dir, journal, say);
   const stopped = tasks.live.size + orphans.length;
   await tasks.stopAll();
   await removeTree(dir.tasks);

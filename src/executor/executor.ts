@@ -1,5 +1,6 @@
 /** `boreal mesos-executor`: lives for as long as its one task, and until Mesos knows how that ended. */
 import { once } from 'node:events';
+import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { SECOND } from '../model/clock.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
@@ -47,6 +48,7 @@ export async function runExecutor(flags: object, say: (line: string) => void): P
     const starting = (made: TaskRunner): void => void (runner = made);
     const setting = {
       sandbox: environment.sandbox,
+      connected: urlToHttpOptions(new URL(environment.url)).hostname ?? '',
       flags,
       stopped: stop.signal,
       starting,

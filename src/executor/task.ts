@@ -16,6 +16,8 @@ import type { TaskInfo } from './agent-api.ts';
 
 export interface Setting {
   readonly sandbox: string;
+  /** The address of the Mesos agent. */
+  readonly connected: string;
   /** As typed. They are checked only now, so that a mistake reaches the task's status. */
   readonly flags: object;
   readonly stopped: AbortSignal;
@@ -26,15 +28,16 @@ export interface Setting {
 /** Resolves with the last status once every process is gone. Rejects only before it starts any. */
 export async function runTask(
   { task_id, data }: TaskInfo,
-  { sandbox, flags, stopped, starting, progress }: Setting,
+  { sandbox, connected, flags, stopped, starting, progress }: Setting,
 ): Promise<Report> {
-  const { secrets, ...launch } = decodeLaunch(data);
+  const { secrets, address: listed = connected, ...launch } = decodeLaunch(data);
   const { image, resources } = launch.spec;
   if (image !== undefined) throw new Error('Boreal cannot run images on Mesos');
   if (launch.spec.secrets?.length && !isInMemory(DEFAULT_SECRETS_DIR)) {
     throw new Error(`its secrets need a tmpfs at ${DEFAULT_SECRETS_DIR}; mount one there`);
   }
-  const runtime = await runtimeIn(sandbox, flags);
+  const address = { listed, connected };
+  const runtime = { ...(await runtimeIn(sandbox, flags)), address: () => address };
   // A task dies with its executor's container, so nobody would ever read a checkpoint.
   const owner = { save: (): void => {}, progress };
   const runner = new TaskRunner(filesIn(join(sandbox, 'task')), runtime, {}, owner);

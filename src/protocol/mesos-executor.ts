@@ -33,6 +33,8 @@ export function shutdownGraceMs(spec: TaskSpec): number {
 export interface ExecutorLaunch extends Pick<Launch, 'instance' | 'ports' | 'revocable'> {
   /** The host's name in Boreal. */
   readonly host: string;
+  /** The address that discovery gives for it. */
+  readonly address?: string;
   readonly spec: TaskSpec;
   /** The role's own user id. */
   readonly uid?: number;

@@ -4,6 +4,7 @@ import { portVariable } from '../model/job-fields.ts';
 import { jobKeyOf, type TaskSpec } from '../model/job.ts';
 import { processesOf, TEMPLATE } from '../model/processes.ts';
 import type { StatusUpdate } from '../model/status.ts';
+import type { HostAddress } from './address.ts';
 import { type Cgroup, type CgroupHost, cgroupFor } from './cgroups.ts';
 import { processDir, shortHash, type TaskFiles } from './files.ts';
 import { newSecretsDir, secretVariables } from './secrets.ts';
@@ -37,6 +38,8 @@ export interface TaskContext {
   readonly hasUserFiles?: boolean;
   readonly hidesProcesses?: boolean;
   readonly path: string;
+  /** Absent if an agent that checked on loopback launched it. The task may count on that. */
+  readonly address?: HostAddress;
   readonly cgroup?: Cgroup;
   readonly capsCpu?: boolean;
   /** Only for a task that has secrets. */
@@ -75,6 +78,8 @@ export interface Runtime {
   /** Absent if every task runs as the agent's user. */
   readonly users?: UserPolicy;
   readonly path: string;
+  /** As it is now. An agent knows it only once it has connected. */
+  readonly address?: () => HostAddress | undefined;
   readonly cgroups?: CgroupHost;
   /** A directory in memory, for secrets. Without one they lie beside the sandbox. */
   readonly secretsParent?: string;
@@ -96,7 +101,7 @@ export const cgroupNameOf = (root: string): string => `boreal-${shortHash(root)}
 export async function createContext(
   task: Assignment,
   files: TaskFiles,
-  { users, path, cgroups, secretsParent = files.root }: Runtime,
+  { users, path, address, cgroups, secretsParent = files.root }: Runtime,
 ): Promise<TaskContext> {
   const user = users && (await accountFor(task.spec.role, task.uid, users));
   const hasUserFiles = user?.unlisted && users?.canMount && task.spec.image === undefined;
@@ -109,6 +114,7 @@ export async function createContext(
     hasUserFiles,
     hidesProcesses: user && users?.canHideProcesses,
     path,
+    address: address?.(),
     cgroup,
     capsCpu: cgroups?.capsCpu,
     secretsDir,

@@ -5,13 +5,14 @@ import { isLongRunning } from '../model/job.ts';
 import { finalizeMs } from '../model/processes.ts';
 import { memoryLimitOf } from '../model/resources.ts';
 import { REASON_DISK, REASON_MEMORY } from '../model/status.ts';
+import { arrivalAddress } from './address.ts';
 import type { Checkpoint, Ending, Checkpointer } from './checkpoint.ts';
-import { type Extension, portOf, type TaskContext } from './context.ts';
+import { portOf, type Runtime, type TaskContext } from './context.ts';
 import { overLimit, overTime, type Report } from './endings.ts';
 import { type Condition, type Patient, remarksOn, watchHealth, watchReadiness } from './health.ts';
 import { Limits, type Usage } from './limits.ts';
 import { type OneOff, type OneOffRequest, startOneOff } from './one-off.ts';
-import { ask } from './probes.ts';
+import { ask, hereOrOnLoopback } from './probes.ts';
 import { ProcessSet } from './process-set.ts';
 import { keepUserFilesMounted } from './user-files.ts';
 import { endingAfter, reportOf } from './verdicts.ts';
@@ -19,7 +20,7 @@ import { pause, within } from './waiting.ts';
 
 export class LiveTask {
   readonly context: TaskContext;
-  readonly #extensions: readonly Extension[];
+  readonly #runtime: Runtime;
   readonly #checkpointer: Checkpointer;
   readonly #processes: ProcessSet;
   readonly #limits: Limits;
@@ -32,21 +33,26 @@ export class LiveTask {
   /** Aborts once the time limit no longer applies. */
   #timing = new AbortController();
 
-  constructor(context: TaskContext, extensions: readonly Extension[], checkpointer: Checkpointer) {
+  constructor(context: TaskContext, runtime: Runtime, checkpointer: Checkpointer) {
     this.context = context;
-    this.#extensions = extensions;
+    this.#runtime = runtime;
     this.#checkpointer = checkpointer;
     setMaxListeners(0, this.#ending.signal);
     this.#ending.signal.addEventListener('abort', () => this.#timing.abort());
-    this.#processes = new ProcessSet(context, extensions, this.#checkpoint.processes ?? [], {
-      save: (processes) => checkpointer.save({ processes }),
-      started: () => this.#beginChecks(),
-      runEnded: () => {
-        if (!this.#limits.killedForMemory()) return;
-        const limit = memoryLimitOf(context.task.spec.resources);
-        this.#end({ report: overLimit('memory', limit), abrupt: true });
+    this.#processes = new ProcessSet(
+      context,
+      runtime.extensions,
+      this.#checkpoint.processes ?? [],
+      {
+        save: (processes) => checkpointer.save({ processes }),
+        started: () => this.#beginChecks(),
+        runEnded: () => {
+          if (!this.#limits.killedForMemory()) return;
+          const limit = memoryLimitOf(context.task.spec.resources);
+          this.#end({ report: overLimit('memory', limit), abrupt: true });
+        },
       },
-    });
+    );
     this.#limits = new Limits(context, () => this.#processes.members());
   }
 
@@ -92,7 +98,10 @@ export class LiveTask {
     request.signal.throwIfAborted();
     const kill = new AbortController();
     const abort = (): void => kill.abort();
-    const oneOff = startOneOff(this.context, this.#extensions, { ...request, signal: kill.signal });
+    const oneOff = startOneOff(this.context, this.#runtime.extensions, {
+      ...request,
+      signal: kill.signal,
+    });
     request.signal.addEventListener('abort', abort);
     const forget = (): void => {
       request.signal.removeEventListener('abort', abort);
@@ -149,6 +158,7 @@ export class LiveTask {
       sandbox: files.sandbox,
       sinceMs,
       condition,
+      address: () => this.#address(),
       runOneOff: (request) => this.runOneOff(request),
       changed: (change) => this.#observe(change),
     };
@@ -165,6 +175,11 @@ export class LiveTask {
     do await pause(sinceMs + limitMs - Date.now(), signal);
     while (!signal.aborted && Date.now() < sinceMs + limitMs);
     if (!signal.aborted && !this.#processes.isSettled()) this.#end({ report: overTime(limitMs) });
+  }
+
+  async #address(): Promise<string> {
+    const { address } = this.context;
+    return address ? arrivalAddress(this.#runtime.address?.() ?? address) : 'localhost';
   }
 
   #observe(change: Condition): void {
@@ -197,8 +212,11 @@ export class LiveTask {
     for (const { port, path, wait } of http) {
       if (!this.#processes.isRunning || Date.now() >= lastMs) return;
       try {
+        const address = await this.#address();
         const timeout = AbortSignal.timeout(STOP_REQUEST_TIMEOUT_MS);
-        (await ask('POST', portOf(task, port), path, timeout)).destroy();
+        const post = (host: string) =>
+          ask('POST', { host, port: portOf(task, port) }, path, timeout);
+        (await hereOrOnLoopback(address, post)).destroy();
       } catch {
         continue;
       }

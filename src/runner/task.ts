@@ -102,7 +102,7 @@ export class TaskRunner {
   }
 
   async #run(context: TaskContext): Promise<Report> {
-    this.#live = new LiveTask(context, this.#runtime.extensions, this.#checkpointer);
+    this.#live = new LiveTask(context, this.#runtime, this.#checkpointer);
     const report = await this.#live.run();
     await this.#release(context);
     return report;

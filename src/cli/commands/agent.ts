@@ -101,6 +101,20 @@ export function addAgentCommand(program: Command): void {
     await runUntilTold(await startAgent(dataDir, parseFlags({ server, ...flags }), note));
   });
 
+  const stop = agent
+    .command('stop-tasks')
+    .description("stop the host's tasks, each with its own grace, as before a shutdown")
+    .option('--data-dir <dir>', "the stopped agent's data directory")
+    .option('--json', AS_JSON);
+
+  stop.action(async ({ json, ...own }) => {
+    const dataDir = own.dataDir ?? agent.opts().dataDir;
+    if (!dataDir) return stop.error(NO_DATA_DIR);
+    const { stopTasks } = await import('../../agent/agent.ts');
+    const stoppedTasks = await stopTasks(dataDir, note);
+    console.log(json ? JSON.stringify({ stoppedTasks }) : `Tasks stopped: ${stoppedTasks}.`);
+  });
+
   const reset = agent
     .command('reset')
     .description("leave the cluster: stop the host's tasks, delete their files and its identity")

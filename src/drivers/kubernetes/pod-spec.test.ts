@@ -80,6 +80,14 @@ test('processes keep their order, and together ask for the room of one task', ()
   expect(spec.resources.limits).toEqual({ cpu: '2000m', memory: '1024Mi' });
 });
 
+test("on the node's network too, a probe goes to the pod's address", () => {
+  const [{ readinessProbe }] = podSpec(
+    { readinessCheck: { port: 'http' } },
+    { hostNetwork: true },
+  ).containers;
+  expect(readinessProbe.tcpSocket).toEqual({ port: 20_000 });
+});
+
 test("a command's dollars are escaped, and its templates filled", () => {
   const fields = { image: undefined, command: 'echo $(id) $$ {{PORT_HTTP}}', templates: true };
   expect(podSpec(fields, { defaultImage: 'base' }).containers).toMatchObject([

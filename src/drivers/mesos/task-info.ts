@@ -62,7 +62,16 @@ export function taskInfoOf(
     resources: shelf.take(stockOf(spec.resources, revocable, ports)),
     labels: { labels: [{ key: 'org.apache.aurora.tier', value: spec.tier }, ...metadata] },
     discovery: isLongRunning(spec) ? discoveryOf(task) : undefined,
-    data: encodeLaunch({ host: agent.name, instance, ports, revocable, uid, spec, secrets }),
+    data: encodeLaunch({
+      host: agent.name,
+      address: agent.identity?.address,
+      instance,
+      ports,
+      revocable,
+      uid,
+      spec,
+      secrets,
+    }),
     executor: {
       type: 'CUSTOM',
       executor_id: { value: executorIdOf(id) },
