@@ -289,10 +289,11 @@ describe.concurrent('on a real kubelet', () => {
     expect(await logOf(await ended('bare', {}))).toBe('from the image\n');
   });
 
-  test('an image that cannot be pulled says so', async () => {
+  test('an image whose registry is down says so, and costs no attempt', async () => {
     // Nothing listens there, in the node's own network.
     expect(await ended('unpulled', { image: '127.0.0.1:1/absent:1' })).toMatchObject({
-      status: 'FAILED',
+      status: 'LOST',
+      failures: 0,
       message: expect.stringMatching(/image 127.0.0.1:1\/absent:1 cannot be pulled.*refused/),
     });
   });

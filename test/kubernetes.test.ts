@@ -109,6 +109,42 @@ describe.skipIf(!HAS_KUBERNETES && !process.env.CI)(
         spec: { nodeName, containers: [{ name: 'main', image: 'other:1', ...container }] },
       });
 
+    test("a job keeps to its first pod's image, until it is put again with the tag moved", async () => {
+      const [node] = await addNodes({});
+      const [first, second] = ['1', '2'].map((digit) => `sha256:${digit.repeat(64)}`);
+      const written = jobIn(node, { image: 'app:latest', update: { watch: '0s' } });
+      kubelet.digests.set('app:latest', first);
+      const { job } = await client.putJob(written);
+      await reaches(job, 'RUNNING');
+      expect(await client.putJob(written)).toMatchObject({ result: 'unchanged', warnings: [] });
+
+      kubelet.digests.set('app:latest', second);
+      await client.scale(job, 2);
+      const [, added] = await reaches(job, 'RUNNING', 'RUNNING');
+      expect((await podOf(added.id)).spec.containers).toMatchObject([
+        { image: `app:latest@${first}`, imagePullPolicy: 'IfNotPresent' },
+      ]);
+      expect(await client.putJob({ ...written, instances: 2 })).toMatchObject({
+        result: 'changed',
+      });
+      const tasks = await reaches(job, 'KILLED', 'KILLED', 'RUNNING', 'RUNNING');
+      expect((await podOf(tasks[2].id)).spec.containers[0].image).toBe(`app:latest@${second}`);
+      await eventually(async () =>
+        expect(JSON.stringify(await api.pods('boreal-tasks'))).not.toContain('image-lookup'),
+      );
+    });
+
+    test('a node under disk pressure is unhealthy, and its tasks can wait for it', async () => {
+      const taints = [{ key: 'node.kubernetes.io/disk-pressure', effect: 'NoSchedule' }];
+      const [node] = await addNodes({ spec: { taints } });
+      expect((await client.host(node)).fault).toBe('its disk is nearly full');
+      const job = await submit(node);
+      await reaches(job, 'PENDING');
+      expect((await client.why(job)).groups[0].verdict).toBe('not-now');
+      await api.send('PATCH', `/api/v1/nodes/${node}`, { spec: { taints: [] } });
+      await reaches(job, 'RUNNING');
+    });
+
     test('a job runs with its variables, secrets, ports and checks, and is found at its node', async () => {
       const [node] = await addNodes({
         allocatable: { 'nvidia.com/gpu': '2' },

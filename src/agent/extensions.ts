@@ -1,7 +1,7 @@
 /** Sets a host up to fetch artifacts and, where it can, to run images. */
 import { constants, existsSync, readFileSync, statfsSync, type Stats, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { CONTAINERS, volumeFeatures } from '../model/containers.ts';
+import { CONTAINERS, IMAGE_LOOKUP, volumeFeatures } from '../model/containers.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { MIB } from '../model/units.ts';
 import { liesOutsideJob } from '../runner/causes.ts';
@@ -48,7 +48,7 @@ export async function detectExtensions(
   const host = lack ? undefined : { images, volumes: options.allowVolume };
   return {
     extensions: [fetchingArtifacts(cache), runningContainers(host)],
-    features: host ? [CONTAINERS, ...volumeFeatures(host.volumes)] : [],
+    features: host ? [CONTAINERS, IMAGE_LOOKUP, ...volumeFeatures(host.volumes)] : [],
     cache,
     images: host?.images,
   };

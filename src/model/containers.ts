@@ -65,6 +65,8 @@ export type VolumeAccess = Pick<Volume, 'hostPath' | 'mode'>;
 
 /** The feature of a host that can run images. */
 export const CONTAINERS = 'containers';
+/** The feature of a host that can say which digest a tag stands for. */
+export const IMAGE_LOOKUP = 'image-lookup';
 
 /** The feature of a host that allows this. The mode comes first, as a path may end in anything. */
 export function volumeFeature({ hostPath, mode }: VolumeAccess): string {

@@ -5,7 +5,7 @@
 import { setImmediate } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { SECOND } from '../model/clock.ts';
-import { parseImage, pinnedTo } from '../model/containers.ts';
+import { IMAGE_LOOKUP, parseImage, pinnedTo } from '../model/containers.ts';
 import { messageOf } from '../model/errors.ts';
 import { jobKeyOf, type JobSpec } from '../model/job.ts';
 import { ensure } from '../model/maps.ts';
@@ -14,6 +14,7 @@ import { type ImageLookup, imageLookup } from '../protocol/agent.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { digestIn, keepingDigest, noteDigest } from '../scheduler/jobs/digests.ts';
 import { toDemand } from '../scheduler/placement/demand.ts';
+import type { HostEntry } from '../scheduler/placement/host-entry.ts';
 import { may } from './access/caller.ts';
 import type { Context } from './context.ts';
 import { answerIn } from './inspection.ts';
@@ -91,7 +92,7 @@ async function askHosts(
   const request = { kind: 'image', image: spec.image, taskId: witness?.id } as const;
   const tenant = `${caller.name}, for images,`;
   let failure: string | undefined;
-  let silence = 'no host that could run it is connected';
+  let silence = 'no connected host can do that';
   for (const host of hostsFor(cluster, spec, witness)) {
     try {
       const stream = await access.open(host, { ...request, tenant }, deadline);
@@ -111,15 +112,19 @@ async function askHosts(
 /** Those that run the job come first: they are known to reach its registry. */
 function hostsFor(cluster: Cluster, spec: Tagged, witness: Task | undefined): string[] {
   const { ledger, settings, driver, random } = cluster;
-  const names = new Set(witness?.host ? [witness.host] : []);
-  for (const { host, link } of ledger.presenceOf(jobKeyOf(spec))?.onHost.keys() ?? []) {
+  const names = new Set<string>();
+  const consider = ({ host, link }: HostEntry): void => {
+    if (link === 'up' && host.features?.includes(IMAGE_LOOKUP)) names.add(host.name);
+  };
+  if (witness) consider(ledger.host(witness.host!)!);
+  for (const entry of ledger.presenceOf(jobKeyOf(spec))?.onHost.keys() ?? []) {
     if (names.size === HOSTS_ASKED - 1) break;
-    if (link === 'up') names.add(host.name);
+    consider(entry);
   }
   const seats = ledger.eligible(toDemand(spec, settings.tiers, driver.overhead));
   const first = Math.floor(random() * seats.length);
   for (let i = 0; i < seats.length && names.size < HOSTS_ASKED; i++) {
-    names.add(ledger.atSeat(seats[(first + i) % seats.length]!).host.name);
+    consider(ledger.atSeat(seats[(first + i) % seats.length]!));
   }
   return [...names];
 }

@@ -193,7 +193,11 @@ test('input that would take minutes to translate is refused', () => {
     name: 'host',
     constraint: { value: { negated: true, values: [`h${i}`] } },
   });
-  expect(() => specOf({}, { constraints: many(4000, shun) })).toThrow(
-    'more than 200 constraints',
-  );
+  expect(() => specOf({}, { constraints: many(4000, shun) })).toThrow('more than 200 constraints');
+});
+
+test('the words come back as given when Boreal has pinned the image', () => {
+  const container = { docker: { image: 'nginx:1' } };
+  const pinned = { ...specOf({}, { container }), image: `nginx:1@sha256:${'1'.repeat(64)}` };
+  expect(shown(pinned).taskConfig.container).toMatchObject(container);
 });

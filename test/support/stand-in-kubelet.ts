@@ -114,6 +114,8 @@ function endedStatus(pod: Json, exit: Exit) {
 export class StandInKubelet {
   /** A pod for which this holds stays as it is, until the test moves it or calls `resync`. */
   holds: (pod: Json) => boolean = () => false;
+  /** What the registry has under each tag. A pod of any other image is given no image id. */
+  readonly digests = new Map<string, string>();
   /** The pods that were started, by name and in order. */
   readonly started: string[] = [];
   readonly #api: ApiServer;
@@ -252,7 +254,12 @@ export class StandInKubelet {
       } else if (!containers) {
         await this.#report(pod, waitingStatus(pod, { reason: 'ContainerCreating' }));
       } else if (containers[0].state.waiting?.reason === 'ContainerCreating') {
-        await this.#report(pod, runningStatus(pod, true));
+        const status = runningStatus(pod, true);
+        for (const each of status.containerStatuses) {
+          const digest = this.digests.get(each.image);
+          if (digest) each.imageID = `docker.io/library/${each.image.split(':')[0]}@${digest}`;
+        }
+        await this.#report(pod, status);
         this.started.push(name);
       }
     } catch (error) {

@@ -9,9 +9,11 @@ import { jsonLine, type ProcessList } from '../../protocol/inspection.ts';
 import { takeStream } from '../../protocol/stream-shares.ts';
 import { type Api, hasStatus } from './api.ts';
 import { execIn } from './exec.ts';
+import { lookUpImage } from './image-lookup.ts';
 import { logsOf } from './logs.ts';
 import { podNameOf } from './marks.ts';
 import type { PodCalls } from './pod-calls.ts';
+import type { Owner } from './pod-spec.ts';
 import { containerStatusesOf, hasEnded, processNamesOf, timeOf } from './pod-status.ts';
 
 const MAX_STREAMS = 500;
@@ -19,22 +21,22 @@ const MAX_STREAMS = 500;
 export class Inspector {
   readonly #api: Api;
   readonly #calls: PodCalls;
-  readonly #cluster: string;
+  readonly #owner: Owner;
   readonly #streams = new Shares(MAX_STREAMS);
 
-  constructor(api: Api, calls: PodCalls, cluster: string) {
+  constructor(api: Api, calls: PodCalls, owner: Owner) {
     this.#api = api;
     this.#calls = calls;
-    this.#cluster = cluster;
+    this.#owner = owner;
   }
 
-  async open(request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
+  async open(host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
     const release = takeStream(this.#streams, request, 'the server');
     const over = new AbortController();
     setMaxListeners(0, over.signal);
     over.signal.addEventListener('abort', release);
     try {
-      const stream = await this.#open(request, over.signal);
+      const stream = await this.#open(host, request, over.signal);
       // A reader that wants the error listens too; one that has already gone must not crash the server.
       stream.on('error', () => {}).once('close', () => over.abort());
       if (!patience?.aborted) return stream;
@@ -48,14 +50,16 @@ export class Inspector {
     }
   }
 
-  async #open(request: StreamRequest, signal: AbortSignal): Promise<Duplex> {
+  async #open(host: string, request: StreamRequest, signal: AbortSignal): Promise<Duplex> {
     if (request.kind === 'usage') return answer({ usage: [] });
-    if (request.kind === 'image') throw new Refusal('conflict', 'Kubernetes looks no tag up.');
+    if (request.kind === 'image') {
+      return answer(await lookUpImage(this.#api, this.#owner, host, request.image));
+    }
     if (request.kind === 'listing' || request.kind === 'file') {
       const mend = 'use "boreal exec" with ls or cat';
       throw new Refusal('conflict', `Kubernetes gives no access to a task's files; ${mend}.`);
     }
-    const name = podNameOf(this.#cluster, request.taskId);
+    const name = podNameOf(this.#owner.cluster, request.taskId);
     const find = (): Promise<V1Pod | undefined> => this.#calls.find(name);
     const pod = await find();
     if (request.kind === 'processes') return answer(processesIn(pod));

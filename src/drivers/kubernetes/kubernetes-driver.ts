@@ -39,6 +39,7 @@ interface Parts {
 /** Runs each task as a pod that is bound to the node that the scheduler chose. */
 class KubernetesDriver implements ClusterDriver {
   readonly overhead = NO_RESOURCES;
+  readonly looksUpByPulling = true;
   readonly #term: DriverTerm;
   readonly #settings: KubernetesSettings;
   readonly #api: Api;
@@ -94,7 +95,7 @@ class KubernetesDriver implements ClusterDriver {
         }
       },
     });
-    this.#parts = { pods, nodes, link, inspector: new Inspector(api, calls, cluster) };
+    this.#parts = { pods, nodes, link, inspector: new Inspector(api, calls, owner) };
   }
 
   stop(): void {
@@ -130,8 +131,8 @@ class KubernetesDriver implements ClusterDriver {
     this.#parts?.pods.resume();
   }
 
-  async open(_host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
-    if (this.#parts) return this.#parts.inspector.open(request, patience);
+  async open(host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
+    if (this.#parts) return this.#parts.inspector.open(host, request, patience);
     throw new Refusal('unavailable', this.#mistake ?? 'This server no longer leads; try again.');
   }
 

@@ -10,6 +10,7 @@ import {
   endOf,
   hasBegun,
   hasEnded,
+  imageDigestOf,
   progressOf,
   verdictOf,
   wasDeletedWhileRunning,
@@ -67,9 +68,10 @@ export function digest(pod: V1Pod, before: OwnPod | undefined, gpuResource: stri
     hasEnded: ended,
     report: before?.hasEnded
       ? before.report
-      : ended
-        ? endOf(pod, wasStopped())
-        : progressOf(pod, before?.report),
+      : {
+          ...(ended ? endOf(pod, wasStopped()) : progressOf(pod, before?.report)),
+          imageDigest: imageDigestOf(pod),
+        },
     doom: ended || isDeleted ? undefined : (verdict ?? doomOf(pod)),
     hasVerdict: verdict !== undefined,
     hasBegun: begun,

@@ -14,7 +14,7 @@ import type {
 } from '@kubernetes/client-node';
 import type { Check } from '../../model/checks.ts';
 import { SECOND } from '../../model/clock.ts';
-import { SANDBOX_IN_CONTAINER } from '../../model/containers.ts';
+import { parseImage, SANDBOX_IN_CONTAINER } from '../../model/containers.ts';
 import { Refusal } from '../../model/errors.ts';
 import type { TaskSpec } from '../../model/job.ts';
 import { type ProcessSpec, processesOf } from '../../model/processes.ts';
@@ -52,6 +52,7 @@ const CAPABILITIES = [
   'SETUID',
   'SYS_CHROOT',
 ];
+const LOOKUP_SECONDS = 60;
 const MAX_INT32 = 2 ** 31 - 1;
 
 /** For a shell, because only the node knows whether the image has a directory of its own. */
@@ -69,6 +70,8 @@ export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1
   const volumes = volumesOf(spec, name);
   const shared = {
     image: spec.image ?? settings.defaultImage,
+    // Or Kubernetes would ask the registry for a pinned image whose tag is `latest`.
+    imagePullPolicy: parseImage(spec.image ?? '').digest && 'IfNotPresent',
     workingDir: spec.image === undefined ? SANDBOX_IN_CONTAINER : undefined,
     env: variablesFor(task, name, settings),
     volumeMounts: volumes.map(({ mount }) => mount),
@@ -124,6 +127,37 @@ export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1
       dnsPolicy: settings.hostNetwork ? 'ClusterFirstWithHostNet' : undefined,
       automountServiceAccountToken: false,
       enableServiceLinks: false,
+      imagePullSecrets: settings.imagePullSecrets.map((secret) => ({ name: secret })),
+      tolerations: tolerationsOf(settings),
+    },
+  };
+}
+
+/** A pod that pulls an image afresh and ends. It is no task's, so it has no finalizer. */
+export function lookupPodOf(name: string, host: string, image: string, { settings }: Owner): V1Pod {
+  return {
+    metadata: { name },
+    spec: {
+      nodeName: host,
+      restartPolicy: 'Never',
+      containers: [
+        {
+          name: 'main',
+          image,
+          imagePullPolicy: 'Always',
+          command: ['/bin/sh', '-c', ':'],
+          // It asks for nothing, so that a full node takes it too.
+          resources: {
+            requests: { cpu: '0', memory: '0' },
+            limits: { cpu: '100m', memory: '32Mi' },
+          },
+          securityContext: privilegesOf({ role: '' }, settings),
+        },
+      ],
+      activeDeadlineSeconds: LOOKUP_SECONDS,
+      terminationGracePeriodSeconds: 1,
+      hostNetwork: settings.hostNetwork,
+      automountServiceAccountToken: false,
       imagePullSecrets: settings.imagePullSecrets.map((secret) => ({ name: secret })),
       tolerations: tolerationsOf(settings),
     },
@@ -229,7 +263,10 @@ function volumesOf(
   ];
 }
 
-function privilegesOf({ role }: TaskSpec, settings: KubernetesSettings): V1SecurityContext {
+function privilegesOf(
+  { role }: Pick<TaskSpec, 'role'>,
+  settings: KubernetesSettings,
+): V1SecurityContext {
   const { user, allowRoot } = settings;
   const mayBeRoot = allowRoot.includes(role);
   return {

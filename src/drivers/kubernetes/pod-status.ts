@@ -2,13 +2,27 @@
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { SECOND } from '../../model/clock.ts';
+import { parseImage } from '../../model/containers.ts';
 import { MAX_STATUS_TEXT } from '../../protocol/agent.ts';
-import { couldNotStart, endingOf, overLimit, overTime, type Report } from '../../runner/endings.ts';
+import { isOutage } from '../../runner/causes.ts';
+import {
+  couldNotStart,
+  endingOf,
+  falseStart,
+  overLimit,
+  overTime,
+  type Report,
+} from '../../runner/endings.ts';
 import { PROCESSES, VERDICT } from './marks.ts';
 import { quantity } from './quantities.ts';
 
 const STDERR_LINES = 20;
-const PULL_FAULTS = ['ErrImagePull', 'ImagePullBackOff', 'ErrImageNeverPull', 'InvalidImageName'];
+export const PULL_FAULTS = [
+  'ErrImagePull',
+  'ImagePullBackOff',
+  'ErrImageNeverPull',
+  'InvalidImageName',
+];
 const START_FAULTS = ['CreateContainerConfigError', 'CreateContainerError', 'RunContainerError'];
 /** What a busy node says, and gets over by itself. */
 const PASSING_FAULT = /QPS exceeded|failed to sync \w+ cache|deadline exceeded|is reserved for/;
@@ -71,6 +85,22 @@ function essentialStatusesOf(pod: V1Pod): V1ContainerStatus[] {
   return containerStatusesOf(pod).filter(({ name }) => ours.has(name) && !isSidecar(name));
 }
 
+/**
+ * The digest of the image that the pod runs, once the node has it. An image that was loaded onto
+ * the node and not pulled has an id that no registry knows, which is no use to other nodes.
+ */
+export function imageDigestOf(pod: V1Pod): string | undefined {
+  const { repository } = parseImage(pod.spec?.containers[0]?.image ?? '');
+  const ours = new Map(processNamesOf(pod));
+  for (const { name, imageID = '' } of containerStatusesOf(pod)) {
+    const found = parseImage(imageID.replace(/^docker-pullable:\/\//, ''));
+    // A short name is given in full, as docker.io/library/nginx.
+    const isSame = `/${found.repository}`.endsWith(`/${repository.replace(/^docker\.io\//, '')}`);
+    if (ours.has(name) && isSame && found.digest) return found.digest;
+  }
+  return undefined;
+}
+
 /** For a pod that has not ended. A task that has run never goes back to starting. */
 export function progressOf(pod: V1Pod, before: Report | undefined): Report {
   const [{ startupProbe, readinessProbe } = {}] = pod.spec?.containers ?? [];
@@ -91,7 +121,8 @@ export function doomOf(pod: V1Pod): Report | undefined {
     if (START_FAULTS.includes(reason)) return bounded(couldNotStart(message));
     // A sidecar that runs again may pull again, and a registry's outage must not stop the task.
     if (PULL_FAULTS.includes(reason) && !lastState?.terminated) {
-      return bounded(couldNotStart(`its image ${image} cannot be pulled: ${message}`));
+      const cause = `its image ${image} cannot be pulled: ${message}`;
+      return bounded(isOutage(message) ? falseStart(cause) : couldNotStart(cause));
     }
   }
   const goesOn = pod.status?.containerStatuses?.some(({ state }) => state?.running);
