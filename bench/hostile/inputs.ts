@@ -17,7 +17,7 @@ export function everyOther(length: number): string {
 /** Wrong for every route, each in its own way. */
 export const junk = (): string[] => [
   JSON.stringify(keyed(MANY, () => 1)),
-  JSON.stringify(many(12, (i) => Object.fromEntries(many(19_000, (j) => [`${i}-${j}`, 1])))),
+  JSON.stringify(many(440, (i) => Object.fromEntries(many(110, (j) => [`${i}-${j}`, 1])))),
   JSON.stringify(many(1_300_000, () => ({}))),
   JSON.stringify(keyed(1900, () => keyed(100, () => 1))),
   '['.repeat(2_000_000) + ']'.repeat(2_000_000),

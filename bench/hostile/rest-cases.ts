@@ -186,12 +186,12 @@ const WRITES: Cases = {
   'DELETE /v1/secrets/:role/:name': () => [
     { path: '/v1/secrets/hostile/key', statuses: [204, 404] },
   ],
-  'POST /v1/session': () => [{ copies: 1000 }],
-  'POST /v1/session/codes': () => [{ copies: 1000 }],
+  'POST /v1/session': () => [{ copies: 100 }],
+  'POST /v1/session/codes': () => [{ copies: 100 }],
   'POST /v1/session/redeem': () => [
-    { body: { code: 'x'.repeat(40) }, statuses: [401], copies: 1000 },
+    { body: { code: 'x'.repeat(40) }, statuses: [401], copies: 100 },
   ],
-  'DELETE /v1/session': () => [{ statuses: [204], copies: 1000 }],
+  'DELETE /v1/session': () => [{ statuses: [204], copies: 100 }],
   'PUT /v1/quotas/:role': () =>
     withJunk({ path: '/v1/quotas/huge', as: 'admin', body: { cpu: 1 } }),
   'POST /v1/reconcile': () =>

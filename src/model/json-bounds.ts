@@ -1,37 +1,50 @@
 /** Bounds on JSON from outside, beyond its length. A value can take one byte to send and a hundred to hold. */
 import type { Mistake } from './errors.ts';
+import { ensure } from './maps.ts';
 
 /** No schema goes half as deep. */
 export const MAX_DEPTH = 64;
 export const MAX_VALUES = 250_000;
 /** Of one object. No schema takes more than half as many. */
 const MAX_KEYS = 2000;
-/** Up to here it is cheap to parse the object, so that the refusal can say which it is. */
-const MAX_KEYS_PARSED = 20_000;
+/** The parser spends microseconds on each key that it has not yet met after the same keys. */
+const MAX_LAYOUTS = 50_000;
 
 export const TOO_DEEP = `it nests more than ${MAX_DEPTH} deep`;
 export const TOO_MANY_VALUES = `it holds more than ${MAX_VALUES} values`;
-const TOO_MANY_KEYS = `one of its objects has more than ${MAX_KEYS} keys`;
+const TOO_MANY_KEYS = `its objects have more than ${MAX_LAYOUTS} different keys`;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COLON] =
   Array.from('"\\,[]{}:', (character) => character.charCodeAt(0));
 
+/** The keys of an object so far, as a node in a tree of all those that have been met. */
+type Layout = Map<string, Layout>;
+
 /** Why the text is too costly to parse, if it is. This takes one pass. */
 export function whyTooComplex(json: string): string | undefined {
-  let [values, keys, inString] = [0, 0, false];
-  /** How many keys each enclosing value has so far. */
-  const outer: number[] = [];
+  let [values, layouts, inString] = [0, 0, false];
+  // Where the latest string began.
+  let quoteAt = 0;
+  const empty: Layout = new Map();
+  let layout = empty;
+  const outer: Layout[] = [];
   for (let i = 0; i < json.length; i++) {
     const code = json.charCodeAt(i);
-    if (code === QUOTE) inString = !inString;
-    else if (inString) i += code === BACKSLASH ? 1 : 0;
-    else if (code === COLON && ++keys > MAX_KEYS_PARSED) return TOO_MANY_KEYS;
-    else if (code === CLOSE_LIST || code === CLOSE_OBJECT) keys = outer.pop() ?? 0;
+    if (code === QUOTE) {
+      inString = !inString;
+      if (inString) quoteAt = i;
+    } else if (inString) i += code === BACKSLASH ? 1 : 0;
+    else if (code === COLON) {
+      const key = json.slice(quoteAt, i);
+      quoteAt = i;
+      if (!layout.has(key) && ++layouts > MAX_LAYOUTS) return TOO_MANY_KEYS;
+      layout = ensure(layout, key, () => new Map());
+    } else if (code === CLOSE_LIST || code === CLOSE_OBJECT) layout = outer.pop() ?? empty;
     else if (code === COMMA || code === OPEN_LIST || code === OPEN_OBJECT) {
       if (++values > MAX_VALUES) return TOO_MANY_VALUES;
       if (code === COMMA) continue;
-      if (outer.push(keys) > MAX_DEPTH) return TOO_DEEP;
-      keys = 0;
+      if (outer.push(layout) > MAX_DEPTH) return TOO_DEEP;
+      layout = empty;
     }
   }
   return undefined;

@@ -42,7 +42,10 @@ test('the largest job is still taken, and still held to the rules across its fie
 
 test('JSON is measured before it is parsed, and what is in quotes does not count', () => {
   expect(whyTooComplex(JSON.stringify(many(130_000, () => ({}))))).toMatch(/more than 250000/);
-  expect(whyTooComplex(JSON.stringify(keyed(30_000, () => keyed(1, String))))).toMatch(/2000 keys/);
+  const objects = (key: (i: number) => string) =>
+    JSON.stringify(many(60_000, (i) => ({ [key(i)]: i })));
+  expect(whyTooComplex(objects((i) => `k${i}`))).toMatch(/50000 different keys/);
+  expect(whyTooComplex(objects(() => 'k'))).toBeUndefined();
   expect(whyTooComplex('['.repeat(65))).toMatch(/more than 64 deep/);
   expect(whyTooComplex(JSON.stringify(['\\"[,'.repeat(300_000)]))).toBeUndefined();
 });

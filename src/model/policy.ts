@@ -9,6 +9,7 @@ import { duration } from './units.ts';
 export const MAX_BATCH_SIZE = 10_000;
 const MAX_BATCH_SIZES = 100;
 export const MAX_AURORA_LENGTH = 1_000_000;
+const NOT_A_URL = 'must be an http:// or https:// URL';
 
 const sla = fields({
   count: count.optional().describe('Instances that must stay up.'),
@@ -19,8 +20,9 @@ const sla = fields({
     .optional()
     .describe('The part of the instances, rounded up, that must stay up.'),
   coordinator: z
-    .url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' })
-    .max(2000, 'is longer than 2000 characters; shorten it')
+    .string(NOT_A_URL)
+    .max(2000, { error: 'is longer than 2000 characters; shorten it', abort: true })
+    .check(z.url({ protocol: /^https?$/, error: NOT_A_URL }))
     .optional()
     .describe('A service that is asked before each task is stopped.'),
   statusKey: z

@@ -6,7 +6,7 @@ import { countValues } from './json-bounds.ts';
 /** In an input with more values than this, the search for mistakes stops early. */
 const VALUES_CHECKED_IN_FULL = 2000;
 export const MAX_MISTAKES = 1000;
-/** For the unknown fields of one object. */
+/** For the unknown fields of one object. Beyond as many objects of a list, each gets one. */
 const MAX_SUGGESTIONS = 20;
 /** Of a key or a message, either of which may repeat what was sent. */
 const MAX_TEXT = 2000;
@@ -50,13 +50,14 @@ export function fields<Shape extends z.ZodRawShape>(
   const notFields = `expected fields, such as ${known.slice(0, 4).join(', ')}`;
   return z.strictObject(shape, {
     // One line for each key, in order: mistakesOf() pairs them up again.
-    error: (issue) =>
-      issue.code === 'unrecognized_keys'
-        ? issue.keys
-            .slice(0, MAX_SUGGESTIONS)
-            .map((key) => `unknown field; ${mend(key)}`)
-            .join('\n')
-        : notFields,
+    error(issue) {
+      if (issue.code !== 'unrecognized_keys') return notFields;
+      const isFarDown = issue.path?.some(
+        (part) => typeof part === 'number' && part >= MAX_SUGGESTIONS,
+      );
+      const keys = issue.keys.slice(0, isFarDown ? 1 : MAX_SUGGESTIONS);
+      return keys.map((key) => `unknown field; ${mend(key)}`).join('\n');
+    },
   });
 }
 
@@ -83,7 +84,7 @@ function withoutEchoes(mistakes: Mistake[]): Mistake[] {
 }
 
 export function mistakesOf(error: z.ZodError): Mistake[] {
-  const mistakes = error.issues.slice(0, MAX_MISTAKES).flatMap((issue) => {
+  const each = (issue: z.core.$ZodIssue): Mistake[] => {
     const path = issue.path.map((part) =>
       typeof part === 'number' ? part : shortened(String(part)),
     );
@@ -96,7 +97,9 @@ export function mistakesOf(error: z.ZodError): Mistake[] {
       path: [...path, shortened(key)],
       message: lines[i] ?? 'unknown field',
     }));
-  });
+  };
+  const mistakes: Mistake[] = [];
+  for (const issue of error.issues) if (mistakes.push(...each(issue)) >= MAX_MISTAKES) break;
   return withoutEchoes(mistakes.slice(0, MAX_MISTAKES));
 }
 
