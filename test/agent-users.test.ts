@@ -3,9 +3,9 @@ import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { beforeEach, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { uidOf } from '../src/model/role-ids.ts';
-import { HOLD, IS_ROOT, standIn, until } from './agent-harness.ts';
+import { HOLD, IS_ROOT, sharedAgent, standIn, until } from './agent-harness.ts';
 import { eventually, startCluster } from './support/cluster.ts';
 import { directoryWith } from './support/files.ts';
 
@@ -66,20 +66,19 @@ const LOOKUPS = {
   node: `node -p 'os.userInfo().username'`,
 };
 
-test.concurrent.for(Object.entries(LOOKUPS))(
-  '%s finds the name of the role’s user, which the host does not have',
-  async ([program, command], { skip, onTestFinished }) => {
+describe.skipIf(!IS_ROOT)('a role’s user, which the host does not have,', () => {
+  const rig = sharedAgent('root', '--task-path', process.env.PATH);
+
+  test.for(Object.entries(LOOKUPS))('has a name for %s', async ([program, command], { skip }) => {
     const asNobody = { uid: 65_534, gid: 65_534, cwd: '/' };
     const isThere = spawnSync('/bin/sh', ['-c', command], asNobody).stdout.includes('nobody');
     skip(!isThere && !process.env.CI, `needs a ${program} that any user can run`);
-    const rig = await standIn('root', onTestFinished);
-    await rig.agent('--task-path', process.env.PATH);
-    rig.launch('t', command, { role: 'shop' });
-    await rig.ending('t');
-    expect(rig.stdoutOf('t')).toBe('shop\n');
+    rig.launch(program, command, { role: 'shop' });
+    await rig.ending(program);
+    expect(rig.stdoutOf(program)).toBe('shop\n');
     expect(spawnSync('getent', ['passwd', String(uidOf(1))]).status).toBe(2);
-  },
-);
+  });
+});
 
 test('a task keeps its name when the host’s users change, even while the agent is down', async () => {
   const etc = directoryWith({ passwd: PASSWD, group: 'root:x:0:\n' });

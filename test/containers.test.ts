@@ -49,7 +49,7 @@ test('an image runs with its settings, as the role allows, with the allowed volu
   ];
   const mounted = 'cat /shelf/book >/desk/copy; touch /shelf/new 2>&1; pwd; ls /usr 2>&1; :';
   // Roles are numbered in the order of their first jobs.
-  await client.putJob({ role: 'tester', name: 'first', command: 'true', instances: 0 });
+  await client.putJob({ role: 'tester', name: 'first', kind: 'batch', command: 'true' });
   const outputs = await Promise.all([
     outputOf('entry', { image, env: { B: 'mine' } }),
     outputOf('own-user', { image, role: 'admin' }),

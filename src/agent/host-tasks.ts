@@ -53,7 +53,7 @@ export class HostTasks implements Tasks, Collectable {
   /** Ended and acknowledged, oldest first. */
   readonly #forgettable = new Set<string>();
   #cluster: string | undefined;
-  #mayStart: Promise<unknown> = Promise.resolve();
+  #mayStart = Promise.resolve();
 
   /** Carries on from where the journal ends. */
   constructor(parts: HostTasksParts) {
@@ -72,7 +72,7 @@ export class HostTasks implements Tasks, Collectable {
   /** Tasks from now on are this cluster's, and none starts before `orphansGone`. */
   serve(cluster: string, orphansGone: Promise<void>): void {
     this.#cluster = cluster;
-    this.#mayStart = Promise.all([this.#mayStart, orphansGone]);
+    this.#mayStart = this.#mayStart.then(() => orphansGone);
   }
 
   held(): HeldTask[] {

@@ -18,7 +18,7 @@ import {
 } from '../runner/processes.ts';
 import { supervise } from '../runner/run.ts';
 import { secretsPrefixOf } from '../runner/secrets.ts';
-import { pollUntil } from '../runner/waiting.ts';
+import { pollUntil, untilItWorks } from '../runner/waiting.ts';
 import type { Say } from './complaints.ts';
 import type { DataDir } from './data-dir.ts';
 import type { Journal } from './journal.ts';
@@ -110,16 +110,18 @@ export async function stopOrphans(
   // A container's first process belongs to no command, and the cgroup may not be beneath today's.
   const names = new Set(orphans.map(({ root }) => cgroupNameOf(root)));
   await pollUntil(async () => {
-    const all = await listProcesses();
+    const all = await untilItWorks(listProcesses);
     const left = all.filter((each) => cgroupsOf(each).some((name) => names.has(name)));
     for (const { pid } of left) signal(pid, 'SIGKILL');
     return left.length === 0;
   });
-  if (cgroups) for (const name of names) await destroyCgroup(cgroupFor(cgroups, name));
+  if (cgroups) {
+    for (const name of names) await untilItWorks(() => destroyCgroup(cgroupFor(cgroups, name)));
+  }
 
   if (secretsParent === undefined) return;
   const prefixes = orphans.map(({ root }) => secretsPrefixOf(root));
-  for (const name of readdirSync(secretsParent)) {
+  for (const name of ifAble(() => readdirSync(secretsParent)) ?? []) {
     if (prefixes.some((prefix) => name.startsWith(prefix))) {
       await removeTree(join(secretsParent, name)).catch(() => {});
     }

@@ -12,6 +12,7 @@ import {
   REASON_FALSE_START,
   type Status,
 } from '../../src/model/status.ts';
+import { type NumberedRole, uidOf } from '../../src/model/role-ids.ts';
 import { keyInTaskId } from '../../src/model/task-id.ts';
 import type { Outcome, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
@@ -100,6 +101,11 @@ function checkCommand({ disk }: Simulation, host: string, command: Command): voi
     // With a small history a task can be placed, lost and pruned in one commit.
     const isPruned = !row && command.task.key < Math.max(...disk.tables.tasks.keys());
     assert(row?.host === host || isPruned, `${command.task.id} is launched before its commit`);
+    const { role } = command.task.config.spec;
+    const numbers = [...disk.tables.roles.keys()].filter(
+      (key) => disk.row<NumberedRole>('roles', key)?.name === role,
+    );
+    assert.deepEqual(numbers.map(uidOf), [command.uid], `the stored user ids of ${role}`);
   } else if (command.type === 'kill') {
     const status = stored(command.taskId)?.status ?? 'LOST';
     assert(isStopping(status) || isEnded(status), `${command.taskId} is killed while ${status}`);
