@@ -1,7 +1,7 @@
 /** What the server asks of every driver, beyond the scheduler's port. */
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { TaskSpec } from '../model/job.ts';
+import type { HostSpec } from '../model/job.ts';
 import type { Log } from '../model/log.ts';
 import type { SecretValues } from '../model/secrets.ts';
 import type { Enrolment } from '../operations/access/enrolment.ts';
@@ -18,7 +18,7 @@ export interface DriverTerm {
 }
 
 export interface SecretSource {
-  valuesFor(spec: TaskSpec): SecretValues;
+  valuesFor(spec: HostSpec): SecretValues;
 }
 
 /** The scheduler, once it has loaded. */

@@ -116,14 +116,16 @@ export function instancesWhere(
   to: Intent,
   passes: (from: Config, to: Config) => boolean,
 ): Ranges {
-  const configsOf = (intent: Intent): Config[] => [...new Set(intent.map((span) => span.config))];
-  return union(
-    ...configsOf(from).flatMap((a) =>
-      configsOf(to)
-        .filter((b) => a !== b && passes(a, b))
-        .map((b) => intersect(instancesOf(from, a), instancesOf(to, b))),
-    ),
-  );
+  const found: Range[] = [];
+  for (let i = 0, j = 0; i < from.length && j < to.length; ) {
+    const [a, b] = [from[i]!, to[j]!];
+    const [first, last] = [Math.max(a.first, b.first), Math.min(a.last, b.last)];
+    if (first <= last && a.config !== b.config && passes(a.config, b.config))
+      found.push({ first, last });
+    if (a.last === last) i++;
+    else j++;
+  }
+  return union(found);
 }
 
 /** The instances for which two intents want different things. */

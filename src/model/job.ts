@@ -2,7 +2,7 @@
 import type { z } from 'zod';
 import { stopRequestsMs } from './checks.ts';
 import { CONTAINERS, volumeFeature } from './containers.ts';
-import type { jobFields } from './job-fields.ts';
+import type { jobFields, schedulingFields } from './job-fields.ts';
 import { type Policy, policyFields } from './policy.ts';
 import { finalizeMs } from './processes.ts';
 
@@ -17,6 +17,9 @@ export type JobInput = z.input<typeof jobFields>;
 export type JobSpec = z.output<typeof jobFields>;
 /** The part of a job that its tasks run under. job-change.ts says what a change to it does. */
 export type TaskSpec = Omit<JobSpec, 'instances' | keyof Policy>;
+
+/** What a host may read. The rest can change while the task runs, and a host is told only of a new `timeLimit`. */
+export type HostSpec = Omit<TaskSpec, Exclude<keyof typeof schedulingFields, 'timeLimit'>>;
 
 export function partsOf(job: JobSpec): { task: TaskSpec; instances: number; policy: Policy } {
   const { instances, ...rest } = job;

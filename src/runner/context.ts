@@ -1,7 +1,7 @@
 /** What all the commands of one task share: a user, a sandbox, variables and a cgroup. */
 import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { portVariable } from '../model/job-fields.ts';
-import { jobKeyOf, type TaskSpec } from '../model/job.ts';
+import { jobKeyOf, type HostSpec } from '../model/job.ts';
 import { processesOf, TEMPLATE } from '../model/processes.ts';
 import type { StatusUpdate } from '../model/status.ts';
 import type { HostAddress } from './address.ts';
@@ -19,7 +19,7 @@ export interface Assignment {
   readonly host: string;
   /** The id of the cluster, under an agent. */
   readonly cluster?: string;
-  readonly spec: TaskSpec;
+  readonly spec: HostSpec;
   /** One for each name in the spec's `ports`. */
   readonly ports: readonly number[];
   readonly gpus: readonly number[];

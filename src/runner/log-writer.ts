@@ -4,7 +4,7 @@
  */
 import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
-import type { TaskSpec } from '../model/job.ts';
+import type { HostSpec } from '../model/job.ts';
 import { processesOf } from '../model/processes.ts';
 import { shellWord, TOOLS_ENV } from './tools.ts';
 
@@ -21,7 +21,7 @@ const HOLD_WAITS = 100;
 const DD_READS = 64;
 
 /** The task's cap is shared equally among the outputs of its processes. */
-export function segmentBytesOf(spec: TaskSpec): number {
+export function segmentBytesOf(spec: HostSpec): number {
   const mib = spec.logs?.max ?? Math.min(MAX_DEFAULT_MIB, spec.resources.disk / 4);
   return Math.ceil((mib * 2 ** 20) / (processesOf(spec).length * OUTPUTS.length * SEGMENTS));
 }

@@ -15,7 +15,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import type { TaskSpec } from '../model/job.ts';
+import type { HostSpec } from '../model/job.ts';
 import type { SecretValues } from '../model/secrets.ts';
 import { shortHash } from './files.ts';
 import type { Account } from './users.ts';
@@ -48,14 +48,14 @@ export function newSecretsDir(parent: string, root: string): string {
 }
 
 /** What a task prints may hold its secrets, and a status is stored and shown. So none quotes it. */
-export function mayQuoteOutput({ secrets }: TaskSpec): boolean {
+export function mayQuoteOutput({ secrets }: HostSpec): boolean {
   return !secrets?.length;
 }
 
 /** Its errors name a secret, and never show it. */
 export function storeSecrets(
   dir: string,
-  { role, secrets = [] }: TaskSpec,
+  { role, secrets = [] }: HostSpec,
   values: SecretValues,
   user: Account | undefined,
 ): void {

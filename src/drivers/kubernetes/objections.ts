@@ -2,7 +2,7 @@
 import { healthCheck } from '../../model/checks.ts';
 import { volumeFeature, volumeFeatures } from '../../model/containers.ts';
 import type { Mistake } from '../../model/errors.ts';
-import type { TaskSpec } from '../../model/job.ts';
+import type { HostSpec } from '../../model/job.ts';
 import { processesOf } from '../../model/processes.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import { layoutOf } from './layout.ts';
@@ -14,13 +14,13 @@ const MAX_POD_BYTES = 2 ** 20;
 
 type Objection = readonly [applies: unknown, path: Mistake['path'], message: string];
 
-export function objectionsTo(spec: TaskSpec, settings: KubernetesSettings): Mistake[] {
+export function objectionsTo(spec: HostSpec, settings: KubernetesSettings): Mistake[] {
   return [...toTask(spec, settings), ...toChecks(spec), ...toProcesses(spec)]
     .filter(([applies]) => applies)
     .map(([, path, message]) => ({ path, message }));
 }
 
-function toTask(spec: TaskSpec, { defaultImage, allowVolumes }: KubernetesSettings): Objection[] {
+function toTask(spec: HostSpec, { defaultImage, allowVolumes }: KubernetesSettings): Objection[] {
   const allowed = volumeFeatures(allowVolumes);
   return [
     [
@@ -56,7 +56,7 @@ function toTask(spec: TaskSpec, { defaultImage, allowVolumes }: KubernetesSettin
 }
 
 /** Twice the text, since escaping may double it and the API server lists each variable again. */
-function mostBytesOf(spec: TaskSpec): number {
+function mostBytesOf(spec: HostSpec): number {
   const { env, secrets, volumes, healthCheck: health, readinessCheck: readiness } = spec;
   const bytes = (...parts: unknown[]): number => 2 * Buffer.byteLength(JSON.stringify(parts));
   const processes = processesOf(spec);
@@ -65,7 +65,7 @@ function mostBytesOf(spec: TaskSpec): number {
   return bytes(processes) + processes.length * copied;
 }
 
-function toChecks({ healthCheck: health, readinessCheck: readiness }: TaskSpec): Objection[] {
+function toChecks({ healthCheck: health, readinessCheck: readiness }: HostSpec): Objection[] {
   const checks = Object.entries({ healthCheck: health, readinessCheck: readiness });
   return [
     ...checks.flatMap(([field, check]) =>
@@ -90,7 +90,7 @@ function toChecks({ healthCheck: health, readinessCheck: readiness }: TaskSpec):
   ];
 }
 
-function toProcesses(spec: TaskSpec): Objection[] {
+function toProcesses(spec: HostSpec): Objection[] {
   const { processes = [], maxFailedProcesses = 1, maxConcurrentProcesses = Infinity } = spec;
   const { first, together, tangled } = layoutOf(spec);
   const atOnce = together.length + first.filter(({ ephemeral }) => ephemeral).length;

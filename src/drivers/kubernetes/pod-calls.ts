@@ -1,7 +1,7 @@
 /** What Boreal does to its pods. Each call may be repeated, and each change names the pod's uid. */
 import type { CoreV1EventList, V1Pod } from '@kubernetes/client-node';
 import { Refusal, refusalOfMistakes } from '../../model/errors.ts';
-import type { TaskSpec } from '../../model/job.ts';
+import type { HostSpec } from '../../model/job.ts';
 import type { Assignment } from '../../runner/context.ts';
 import { couldNotStart, type Report } from '../../runner/endings.ts';
 import type { SecretSource } from '../driver.ts';
@@ -34,7 +34,7 @@ export class PodCalls {
   readonly #api: Api;
   readonly #owner: Owner;
   readonly #vault: SecretSource;
-  readonly #checked = new WeakSet<TaskSpec>();
+  readonly #checked = new WeakSet<HostSpec>();
 
   constructor(api: Api, owner: Owner, vault: SecretSource) {
     this.#api = api;
@@ -120,7 +120,7 @@ export class PodCalls {
   }
 
   /** The job was accepted under other settings, perhaps, or under another driver. */
-  #check(spec: TaskSpec): void {
+  #check(spec: HostSpec): void {
     if (this.#checked.has(spec)) return;
     const objections = objectionsTo(spec, this.#owner.settings);
     if (objections.length > 0) throw refusalOfMistakes(objections);

@@ -16,7 +16,7 @@ import type { Check } from '../../model/checks.ts';
 import { SECOND } from '../../model/clock.ts';
 import { parseImage, SANDBOX_IN_CONTAINER } from '../../model/containers.ts';
 import { Refusal } from '../../model/errors.ts';
-import type { TaskSpec } from '../../model/job.ts';
+import type { HostSpec } from '../../model/job.ts';
 import { type ProcessSpec, processesOf } from '../../model/processes.ts';
 import { memoryLimitOf, WHOLE_GPU } from '../../model/resources.ts';
 import { SECRETS_IN_CONTAINER, type SecretValues } from '../../model/secrets.ts';
@@ -200,7 +200,7 @@ function labelsOf({ spec, instance }: Assignment, cluster: string): Record<strin
 }
 
 /** A process's name may be any text, so its number keeps two alike apart. */
-function containerNameOf(spec: TaskSpec, { name }: ProcessSpec): string {
+function containerNameOf(spec: HostSpec, { name }: ProcessSpec): string {
   if (!spec.processes) return name;
   const index = processesOf(spec).findIndex((each) => each.name === name);
   return `${marks.slug(name, 50) || 'process'}-${index}`;
@@ -238,7 +238,7 @@ function variablesFor(task: Assignment, secret: string, settings: KubernetesSett
 }
 
 function volumesOf(
-  spec: TaskSpec,
+  spec: HostSpec,
   secretName: string,
 ): { volume: V1Volume; mount: V1VolumeMount }[] {
   const at = (mountPath: string, readOnly: boolean, volume: V1Volume) => ({
@@ -264,7 +264,7 @@ function volumesOf(
 }
 
 function privilegesOf(
-  { role }: Pick<TaskSpec, 'role'>,
+  { role }: Pick<HostSpec, 'role'>,
   settings: KubernetesSettings,
 ): V1SecurityContext {
   const { user, allowRoot } = settings;

@@ -1,5 +1,5 @@
 import type { Secret } from '../../model/access.ts';
-import type { TaskSpec } from '../../model/job.ts';
+import type { HostSpec } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import type { SecretValues } from '../../model/secrets.ts';
 import type { Table } from '../../store/table.ts';
@@ -47,7 +47,7 @@ export class Vault {
   }
 
   /** For a launch, and nothing else. One that is missing or damaged is left out. */
-  valuesFor({ role, secrets = [] }: TaskSpec): SecretValues {
+  valuesFor({ role, secrets = [] }: HostSpec): SecretValues {
     return [...new Set(secrets.map(({ name }) => name))].flatMap((name) => {
       const secret = this.#durable.get(pathOf({ role, name }));
       const value = secret && this.#open(secret);

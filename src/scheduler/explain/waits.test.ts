@@ -117,10 +117,11 @@ describe('plan', () => {
     });
   });
 
-  test('is refused during another update, as the change would be', async () => {
+  test('takes over from another update, as the change would, and leaves it going', async () => {
     const cluster = await running(web(1));
     roll(cluster, web(2));
-    expect(() => plan(cluster, web(3))).toThrow('is in the middle of update 1');
+    expect(plan(cluster, web(3))).toMatchObject({ superseded: 1, rollbackVersion: 1 });
+    expect(cluster.state.tables.updates.all()).toMatchObject([{ status: 'ROLLING_FORWARD' }]);
   });
 
   test('puts a system job on every host that is not drained', async () => {
