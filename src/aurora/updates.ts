@@ -11,6 +11,7 @@ import { pageOf } from '../operations/paging.ts';
 import { actOnUpdate } from '../operations/updates.ts';
 import type { UpdateAction } from '../protocol/changes.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
+import { checkRanges } from '../scheduler/jobs/bounds.ts';
 import { type Answer, failure, given, type Handlers, invalid, jobNameOf, ownJob } from './call.ts';
 import { activeUpdate, checkMessage, isTemplate, makeWayFor, translate } from './jobs.ts';
 import { among } from './task-query.ts';
@@ -48,7 +49,9 @@ function readRequest(context: Context, request: Wire<'JobUpdateRequest'> | undef
       ? { first, last }
       : invalid(`${first}-${last} is not a range of instances.`),
   );
-  return { spec, message, only: ranges.length > 0 ? union(ranges) : undefined };
+  const only = ranges.length > 0 ? union(ranges) : undefined;
+  checkRanges(jobKeyOf(spec), only);
+  return { spec, message, only };
 }
 
 function updateAt({ tables }: Cluster, key: Wire<'JobUpdateKey'>): Update | undefined {

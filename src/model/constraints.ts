@@ -54,7 +54,10 @@ export const valuesIn = (text: string): string[] =>
 function fromShortForm(text: string): Constraint {
   const limit = /^limit\s*:(.*)$/.exec(text)?.[1];
   if (limit !== undefined) return { limit: Number(limit) };
-  return text.startsWith('!') ? { notIn: valuesIn(text.slice(1)) } : { in: valuesIn(text) };
+  const all = valuesIn(text.replace(/^!/, ''));
+  // A row of commas is one mistake, and not a thousand.
+  const listed = all.includes('') ? all.slice(0, all.indexOf('') + 1) : all;
+  return text.startsWith('!') ? { notIn: listed } : { in: listed };
 }
 
 /** The form a person would write: `a,b`, `!a,b` or `limit:1` where that says it all. */

@@ -19,6 +19,7 @@ test.each([
   ['entries', { metadata: many(1000, () => keyed(50, () => 1)) }, /missing; give a key/],
   ['constraints', { constraints: keyed(1000, () => ','.repeat(999)) }, /at most 32/],
   ['values', { constraints: keyed(32, () => ({ in: many(1000, () => '') })) }, /cannot be empty/],
+  ['lists', { constraints: keyed(32, () => ','.repeat(999)) }, /cannot be empty/],
   ['names', waiting(() => many(256, () => '')), /1 to 100 characters/],
   ['waits', waiting(() => many(256, (i) => `q${i}`)), /no process is named q0/],
   ['words', { kind: 'x'.repeat(1_000_000) }, /^"xxx/],

@@ -12,6 +12,7 @@ import {
 import type { Task } from '../model/task.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { checkIsCron } from '../scheduler/cron/runs.ts';
+import { checkRanges, withinBounds } from '../scheduler/jobs/bounds.ts';
 import * as changes from '../scheduler/jobs/changes.ts';
 import { advance, hasWork, whyHeldBack } from '../scheduler/jobs/convergence.ts';
 import { nextVersion, setIntent } from '../scheduler/jobs/revisions.ts';
@@ -101,6 +102,7 @@ export function stopNow(
   why: string,
 ): Promise<void> {
   const { cluster } = context;
+  checkRanges(name, instances);
   const deed = deedOnJob('job.stop', name, instances && `instances ${formatRanges(instances)}`);
   const stop = (): void => {
     const job = findJob(cluster, name);
@@ -117,6 +119,7 @@ export function restartNow(
   why: string,
 ): Promise<void> {
   const { cluster } = context;
+  checkRanges(name, instances);
   const restart = (): void => {
     const job = findJob(cluster, name);
     refuseWhileUpdating(cluster, job);
@@ -128,7 +131,9 @@ export function restartNow(
         `Not all requested shards are active; leave out ${formatRanges(idle)}.`,
       );
     }
-    setIntent(cluster, nextVersion(cluster, job), job.intent, instances);
+    withinBounds(cluster, name, () =>
+      setIntent(cluster, nextVersion(cluster, job), job.intent, instances),
+    );
   };
   const deed = deedOnJob('job.restart', name, `instances ${formatRanges(instances)}, at once`);
   return carryOut(context, deed, restart, why);

@@ -53,6 +53,7 @@ function shortages({ usage, capacity, withheld }: HostEntry, need: Room): string
 }
 
 export function misplacedTasks(cluster: Cluster, job: Job): Task[] {
+  if (!cluster.ledger.presenceOf(job.name)) return [];
   // A job may have a million tasks. Those of one configuration on one host differ only in their GPUs.
   const verdicts = new Map<Config, Map<string, boolean>>();
   const isMisplaced = (task: Task | undefined): task is Task => {

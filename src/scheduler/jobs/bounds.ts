@@ -2,6 +2,7 @@
 import { Refusal } from '../../model/errors.ts';
 import type { Job } from '../../model/intent.ts';
 import { roleOf } from '../../model/job.ts';
+import type { Ranges } from '../../model/ranges.ts';
 import { MAX_ROLES } from '../../model/role-ids.ts';
 import type { Cluster } from '../cluster.ts';
 
@@ -13,6 +14,17 @@ const rangesIn = (job: Job | undefined): number =>
   job ? Math.max(job.intent.length, job.restarting.length) : 0;
 const versionsIn = (job: Job | undefined): number =>
   new Set(job?.intent.map(({ config }) => config)).size;
+
+const tooManyRanges = (name: string): Refusal =>
+  new Refusal(
+    'conflict',
+    `The instances of ${name} would lie in over ${MAX_RANGES} separate ranges; choose longer ones.`,
+  );
+
+/** For instances that were chosen in a list, which can hold so many that even trying them takes long. */
+export function checkRanges(name: string, instances: Ranges = []): void {
+  if (instances.length > MAX_RANGES) throw tooManyRanges(name);
+}
 
 /** Makes a change to a job, or throws, which undoes it, if the server could not keep up with the result. */
 export function withinBounds<T>(cluster: Cluster, name: string, change: () => T): T {
@@ -31,12 +43,7 @@ export function withinComplexity<T>({ indexes }: Cluster, name: string, change: 
   const before = indexes.job(name);
   const result = change();
   const after = indexes.job(name);
-  if (rangesIn(after) > Math.max(MAX_RANGES, rangesIn(before))) {
-    throw new Refusal(
-      'conflict',
-      `The instances of ${name} would lie in over ${MAX_RANGES} separate ranges; choose longer ones.`,
-    );
-  }
+  if (rangesIn(after) > Math.max(MAX_RANGES, rangesIn(before))) throw tooManyRanges(name);
   if (versionsIn(after) > Math.max(MAX_VERSIONS_IN_USE, versionsIn(before))) {
     throw new Refusal(
       'conflict',

@@ -27,7 +27,8 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
   const { kind } = job.config.spec;
   const kept = kind === 'service' || kind === 'batch' ? job.instances : 0;
   let next = 0;
-  for (let instance = 0; instance < Math.max(extentOf(job), current.length); instance++) {
+  const extent = Math.max(extentOf(job), current.length);
+  for (let instance = 0; instance < extent; instance++) {
     let lastEnded: Task | undefined;
     while (history[next]?.instance === instance) lastEnded = history[next++];
     const task = current[instance] ?? outgoing?.get(instance);
