@@ -1,23 +1,14 @@
 import { expect, test } from 'vitest';
+import { ask } from '../../test/simulation/asking.ts';
 import { outcome, releases, web } from '../../test/simulation/changing.ts';
 import { specOf } from '../../test/simulation/cluster.ts';
 import { running } from '../../test/simulation/telling.ts';
-import { AuditLog } from './access/audit.ts';
-import { THE_SERVER } from './access/caller.ts';
 import { getCronHistory } from './cron.ts';
 import { deleteHost, drain, getDrain, putMode } from './hosts.ts';
 import { putJob, revert } from './jobs.ts';
 import { actOnUpdate, listVersions } from './updates.ts';
 
 const WEB = 'www/devel/web';
-
-function ask(cluster, operation, ...args) {
-  const { state } = cluster;
-  const context = { cluster: state, caller: THE_SERVER, audit: new AuditLog(state, 100) };
-  const answer = operation(context, ...args);
-  cluster.settle();
-  return answer;
-}
 
 test.for([[drain], [getDrain], [deleteHost], [putMode, 'SCHEDULED']])(
   'an unknown host is refused (%#)',

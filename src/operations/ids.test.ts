@@ -1,26 +1,17 @@
 /** No id or version is given out twice. Restores are in test/restore.test.ts. */
 import { expect, test } from 'vitest';
+import { ask } from '../../test/simulation/asking.ts';
 import { outcome, releases, web } from '../../test/simulation/changing.ts';
 import { service, simulate, specOf } from '../../test/simulation/cluster.ts';
 import { running } from '../../test/simulation/telling.ts';
 import { MINUTE } from '../model/clock.ts';
 import { deleteJob } from '../scheduler/jobs/changes.ts';
 import { MAX_COUNTERS } from '../store/counters.ts';
-import { AuditLog } from './access/audit.ts';
-import { THE_SERVER } from './access/caller.ts';
 import { startCronRun } from './cron.ts';
 import { changeJob, putJob, revert } from './jobs.ts';
 import { actOnUpdate } from './updates.ts';
 
 const WEB = 'www/devel/web';
-
-function ask(cluster, operation, ...args) {
-  const { state } = cluster;
-  const context = { cluster: state, caller: THE_SERVER, audit: new AuditLog(state, 100) };
-  const answer = operation(context, ...args);
-  cluster.settle();
-  return answer;
-}
 
 async function deleteAndRestart(cluster, name) {
   cluster.change(name, deleteJob);
