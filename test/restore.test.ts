@@ -42,7 +42,7 @@ test('with the database lost, batch tasks that had finished are FINISHED and do 
   const finished = () =>
     eventually(async () => expect(await cluster.tasks({ status: ['FINISHED'] })).toHaveLength(3));
   await finished();
-  const lost = await client.stop('www/devel/sums');
+  const lost = await client.scale('www/devel/sums', 2);
 
   await killNow(cluster.server);
   for (const name of readdirSync(dataDir)) {
@@ -53,7 +53,7 @@ test('with the database lost, batch tasks that had finished are FINISHED and do 
   await finished();
   expect(readFileSync(starts, 'utf8')).toBe('started\n'.repeat(3));
   expect((await client.status('www/devel/sums')).version).toBe(version);
-  expect((await client.stop('www/devel/sums')).version).toBeGreaterThan(lost.version);
+  expect((await client.scale('www/devel/sums', 2)).version).toBeGreaterThan(lost.version);
 });
 
 test.for(['sqlite', 'postgres'])(
