@@ -78,7 +78,8 @@ test('statuses are repeated in order until acknowledged, across restarts too', a
   await rig.agent();
   rig.launch(['t', 'later'], 'echo ran');
   await rig.ending('later');
-  expect(rig.statesOf('t')).toEqual([]);
+  // A launch of a task that has ended is answered with that end, and with nothing before it.
+  expect(rig.statesOf('t')).toEqual(['TASK_FINISHED']);
   expect(rig.stdoutOf('t')).toBe('ran\n');
 });
 
