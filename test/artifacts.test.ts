@@ -8,7 +8,7 @@ import { gzipSync } from 'node:zlib';
 import tar from 'tar-stream';
 import { expect, onTestFinished, test } from 'vitest';
 import { ZipFile } from 'yazl';
-import { eventually } from './support/cluster.ts';
+import { eventually, printed } from './support/cluster.ts';
 import { AGENT_USERS, startWorkbench } from './support/workbench.ts';
 
 const MIB = 2 ** 20;
@@ -159,7 +159,7 @@ test('the cache drops what was used longest ago, and a stop ends a download', as
 });
 
 test('a busy server is tried again when it asks, and one that is down costs no attempt', async () => {
-  const { client, ended, tasks } = await startWorkbench();
+  const { ended, file, start, tasks } = await startWorkbench();
   const { offer } = await startFileServer();
   const askedAtMs = [];
   const busy = offer('/busy', 'x', (response) => {
@@ -174,10 +174,10 @@ test('a busy server is tried again when it asks, and one that is down costs no a
   let status = 500;
   const artifacts = [offer('/down', 'x', (response) => response.writeHead(status).end('x'))];
   const down = { role: 'tester', name: 'down', kind: 'batch', artifacts, command: ':' };
-  const { job } = await client.putJob(down);
-  await eventually(async () => expect((await tasks({ job }))[0].status).toBe('LOST'));
+  const run = start('run', file(down));
+  await printed(run, /Could not start: cannot fetch .*HTTP 500/);
   status = 200;
-  await eventually(async () =>
-    expect((await tasks({ job })).at(-1)).toMatchObject({ status: 'FINISHED', failures: 0 }),
-  );
+  expect((await run.ended).code).toBe(0);
+  const all = await tasks({ job: 'tester/devel/down' });
+  expect([all[0].status, all.at(-1).failures]).toEqual(['LOST', 0]);
 });

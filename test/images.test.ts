@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { DatabaseSync } from '@photostructure/sqlite';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
-import { eventually, startCluster } from './support/cluster.ts';
+import { eventually, killNow, startCluster } from './support/cluster.ts';
 import { CAN_RUN_IMAGES, NEEDS, startRegistry } from './support/registry.ts';
 
 beforeEach(({ skip }) => skip(!CAN_RUN_IMAGES && !process.env.CI, NEEDS));
@@ -22,7 +24,7 @@ async function startWithRegistry({ withAgent = true } = {}) {
   onTestFinished(() => server.close().closeAllConnections());
   const address = `127.0.0.1:${server.address().port}`;
   const agentArgs = ['--insecure-registry', address];
-  const cluster = await startCluster({ agentArgs: withAgent && agentArgs });
+  const cluster = await startCluster({ agentArgs: withAgent && agentArgs, database: 'sqlite' });
 
   const image = `${address}/busybox:latest`;
   const job = {
@@ -89,6 +91,26 @@ test('a job that no host could pin keeps to the image of its first task', async 
   await runs('second');
   await client.revert(key, 1);
   await runs('first');
+});
+
+test('a task from before there were pins gives its job the digest that it runs', async () => {
+  const cluster = await startWithRegistry({ withAgent: false });
+  const { client, job, push, runs } = cluster;
+  await push('first');
+  const { job: key } = await client.putJob(job);
+  const agent = await cluster.startAgent('h1', ...cluster.agentArgs);
+  await runs('first');
+  await Promise.all([killNow(agent), killNow(cluster.server)]);
+  const database = new DatabaseSync(join(cluster.dataDir, 'boreal.db'));
+  database.exec(`UPDATE jobs SET data = json_remove(data, '$.digests')`);
+  const stored = () => database.prepare('SELECT data FROM jobs').get().data;
+  onTestFinished(() => database.close());
+  expect(stored()).not.toContain('sha256:');
+
+  await cluster.startServer();
+  await cluster.startAgent('h1', ...cluster.agentArgs);
+  await eventually(() => expect(stored()).toContain('sha256:'));
+  expect(await cluster.tasks({ job: key })).toMatchObject([{ status: 'RUNNING' }]);
 });
 
 test('a busy registry is tried again, and one that is down costs no attempt', async () => {

@@ -24,6 +24,7 @@ import { watchFreeSpace } from './disk.ts';
 import { Health } from './health.ts';
 import { defaultName, defaultPorts, detectResources } from './host.ts';
 import { HostTasks } from './host-tasks.ts';
+import { identifyAdopted } from './image-lookup.ts';
 import { sourceFor } from './inspection.ts';
 import { Journal } from './journal.ts';
 import { Link, type LinkedHost } from './link.ts';
@@ -91,6 +92,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   });
   const retention = { keepMs: options.keepEnded, minFreeMib: options.minFreeDisk };
   void collectForEver(tasks, cache, dir.root, retention);
+  if (images) void identifyAdopted(images, tasks);
   void watchFreeSpace(dir.root, () => void measureDisksNow());
   // Held back until the first welcome, so that an agent that is refused says only why.
   const unsaid = [...notes];

@@ -186,6 +186,13 @@ export class HostTasks implements Tasks, Collectable {
     if (record) this.#note({ ...record, collected: true });
   }
 
+  /** Tells the server which image a live task runs, along with its state. */
+  reportImage(taskId: string, imageDigest: string): void {
+    const record = this.#parts.journal.records.get(taskId);
+    const latest = record?.statuses.at(-1);
+    if (record?.live && latest) this.#report(record, { ...latest, imageDigest });
+  }
+
   async removeOverruns(): Promise<void> {
     const { journal, tasksDir } = this.#parts;
     await measureDisksNow();

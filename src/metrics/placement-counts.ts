@@ -72,7 +72,9 @@ export function placementCounts({ ledger, tables }: Cluster): Meter {
       reading(
         'boreal_hosts_unhealthy',
         'Connected hosts that cannot start tasks, and so take none.',
-        () => ledger.hosts().filter(({ link, host }) => link === 'up' && host.fault).length,
+        () =>
+          tables.hosts.all().filter(({ name, fault }) => fault && ledger.host(name)?.link === 'up')
+            .length,
         'hosts_unhealthy',
       ),
       alias('outstanding_offers', () => ledger.links.up),

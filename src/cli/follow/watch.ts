@@ -1,8 +1,9 @@
 import type { BorealClient } from '../../client/client.ts';
 import { isLongRunning } from '../../model/job.ts';
-import { isStopping } from '../../model/status.ts';
+import { isStopping, REASON_FALSE_START } from '../../model/status.ts';
 import type { JobStatus, TaskView, Why } from '../../protocol/rest.ts';
 import { collect } from '../iterate.ts';
+import { endingOf } from '../views/instances.ts';
 import { jobStanding } from '../views/standings.ts';
 import type { Ending } from './outcome.ts';
 import type { Standing } from './progress.ts';
@@ -69,6 +70,7 @@ export class RolloutWatch implements Watch {
   readonly job: string;
   private readonly client: BorealClient;
   private remark?: string;
+  private holdUp?: string;
   private earlierCrashes: ReadonlySet<string> = new Set();
   private running = 0;
   private steadySince?: number;
@@ -86,7 +88,7 @@ export class RolloutWatch implements Watch {
   }
 
   async look(status: JobStatus, roomIsComing: boolean): Promise<Sight> {
-    return sightOf(status, await this.judge(status, roomIsComing), this.remark);
+    return sightOf(status, await this.judge(status, roomIsComing), this.remark ?? this.holdUp);
   }
 
   private async judge(status: JobStatus, roomIsComing: boolean): Promise<Ending | undefined> {
@@ -102,7 +104,18 @@ export class RolloutWatch implements Watch {
 
     if (pending === 0) this.remark = undefined;
     const ending = pending > 0 ? await this.blocked(status, moving, roomIsComing) : settled(status);
+    this.holdUp = starting + throttled > 0 ? await this.falseStart() : undefined;
     return steady ? ending : undefined;
+  }
+
+  /** A false start ends nothing, so without this its cause would go unsaid. */
+  private async falseStart(): Promise<string | undefined> {
+    const [held] = await collect(
+      this.client.tasks({ job: this.job, status: ['THROTTLED', 'STARTING'], pageSize: 1 }),
+      1,
+    );
+    const last = held?.ancestor && (await this.client.task(held.ancestor).catch(() => undefined));
+    return last && last.reason === REASON_FALSE_START ? endingOf(last) : undefined;
   }
 
   private async crash({ counts }: JobStatus): Promise<TaskView | undefined> {

@@ -38,9 +38,9 @@ const PHRASES = [
   /(?:At least )?\d+ ticks? fell while no server was up/,
   /Stopped, since (?:update|restart) \d+ did not go through/,
   // What is waited for.
-  `instance \\d+ ended soon after it started, so it waits ${DURATION}\\b|Its last task`,
+  `instance \\d+ (?:could not start|ended soon after it started), so it waits ${DURATION}\\b|Its last task`,
   `its new task on ${NAME} is (?:not ready|[A-Z]+(?:, and is not healthy yet)?)`,
-  /its new task (?:has no host|ended soon after it started, and waits to try again)/,
+  /its new task (?:has no host|(?:ended soon after it started, and )?waits to try again)/,
   /its coordinator (?:is no longer allowed|has not answered yet|said no|answered with status \d+|could not be asked)/,
 ].map((phrase) => (typeof phrase === 'string' ? phrase : phrase.source));
 

@@ -100,6 +100,14 @@ export function untilHealthy(cluster: Cluster, task: Task): Wait {
       },
     };
   }
+  if (status === 'THROTTLED' && task.lineage.falseStarts) {
+    const cause =
+      cluster.indexes.task(task.lineage.ancestor ?? '')?.event.message ?? 'Could not start';
+    return {
+      kind: 'start',
+      detail: `its new task waits to try again. ${cause.replace(/\.$/, '')}`,
+    };
+  }
   if (status === 'THROTTLED') {
     return {
       kind: 'start',

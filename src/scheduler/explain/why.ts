@@ -220,12 +220,13 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
 
 function explainThrottled({ indexes }: Cluster, tasks: Task[]): WhyGroup {
   const waitingOn = tasks.slice(0, MAX_WAITS_LISTED).map((task): Awaiting => {
-    const { ancestor, penaltyMs } = task.lineage;
+    const { ancestor, penaltyMs, falseStarts } = task.lineage;
+    const what = falseStarts ? 'could not start' : 'ended soon after it started';
     const last = ancestor === undefined ? undefined : indexes.task(ancestor);
     const ending = last?.event.message ? ` Its last task: ${last.event.message}` : '';
     return {
       kind: 'flapping',
-      detail: `instance ${task.instance} ended soon after it started, so it waits ${waitText(penaltyMs)}.${ending}`,
+      detail: `instance ${task.instance} ${what}, so it waits ${waitText(penaltyMs)}.${ending}`,
       until: timeOf(task.dueAtMs ?? 0),
       tasks: last && [last.id],
       exitCode: last?.outcome?.exitCode,
@@ -235,7 +236,9 @@ function explainThrottled({ indexes }: Cluster, tasks: Task[]): WhyGroup {
   return {
     ...blankGroup(tasks),
     verdict: 'throttled',
-    summary: 'It keeps ending soon after it starts, so each new try waits longer.',
+    summary: tasks.every(({ lineage }) => lineage.falseStarts)
+      ? 'It could not start, through no fault of the job, and will be tried again.'
+      : 'It keeps ending soon after it starts, so each new try waits longer.',
     reasons: ['Penalized for flapping'],
     waitingOn,
   };
