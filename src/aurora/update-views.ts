@@ -6,7 +6,7 @@ import type { Update } from '../model/update.ts';
 import { authorizeComparison } from '../operations/access/grants.ts';
 import { currentTasks } from '../operations/at-once.ts';
 import type { Context } from '../operations/context.ts';
-import { intentAfter } from '../scheduler/jobs/changes.ts';
+import { intentAfter } from '../scheduler/controllers/changes.ts';
 import { keepingDigest } from '../scheduler/jobs/digests.ts';
 import { HIDDEN_METADATA } from '../thermos/hidden.ts';
 import { updateToAurora } from '../thermos/policies.ts';

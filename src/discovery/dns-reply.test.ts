@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { service } from '../../test/simulation/cluster.ts';
 import { simulateOutlets } from '../../test/simulation/outlets.ts';
 import { MINUTE } from '../model/clock.ts';
-import { deleteJob } from '../scheduler/jobs/changes.ts';
+import { deleteJob } from '../scheduler/controllers/changes.ts';
 import { replyTo } from './dns-reply.ts';
 import { labelOf } from './names.ts';
 import { TASKS_PER_ANSWER } from './zone.ts';

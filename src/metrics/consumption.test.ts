@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { service } from '../../test/simulation/cluster.ts';
 import { metered } from '../../test/simulation/metered.ts';
 import { MINUTE } from '../model/clock.ts';
-import { deleteJob, stopJob } from '../scheduler/jobs/changes.ts';
-import { setQuota } from '../scheduler/quota/quota.ts';
+import { deleteJob, stopJob } from '../scheduler/controllers/changes.ts';
+import { setQuota } from '../scheduler/jobs/quota.ts';
 
 test('what active tasks ask for is summed by kind and role, pending ones and fractions included', async () => {
   const cluster = await metered({ overhead: { cpu: 100, ram: 1, disk: 1, gpu: 0 } });

@@ -1,6 +1,6 @@
 /** Hosts, tries at placement, and the vetoes of tries that found no host. */
 import type { Cluster } from '../scheduler/cluster.ts';
-import type { VetoCode } from '../scheduler/placement/vetoes.ts';
+import type { VetoCode } from '../scheduler/rules/rules.ts';
 import { Histogram, timer, WORK_MS } from './histogram.ts';
 import { alias, byLabel, counter, type Meter, reading, zeros } from './statistic.ts';
 

@@ -7,7 +7,7 @@ import { SECOND } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { ensure } from '../model/maps.ts';
 import { isEnded, isOnHost, STATUSES } from '../model/status.ts';
-import { applyJob, deleteJob, restartJob, stopJob } from '../scheduler/jobs/changes.ts';
+import { applyJob, deleteJob, restartJob, stopJob } from '../scheduler/controllers/changes.ts';
 
 const SEEDS = Array.from({ length: 8 }, (_, i) => i + 1);
 const STEPS = 60;

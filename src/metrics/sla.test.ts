@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { batch, service } from '../../test/simulation/cluster.ts';
 import { metered } from '../../test/simulation/metered.ts';
 import { MINUTE, SECOND } from '../model/clock.ts';
-import { scaleJob } from '../scheduler/jobs/changes.ts';
+import { scaleJob } from '../scheduler/controllers/changes.ts';
 import { Distribution } from './distribution.ts';
 import { UptimeReplay } from './uptime.ts';
 

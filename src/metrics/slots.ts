@@ -3,11 +3,11 @@ import { valuesOf } from '../model/constraints.ts';
 import { NO_RESOURCES, plus, type Resources } from '../model/resources.ts';
 import { DEFAULT_TIERS } from '../model/tiers.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { type Demand, toDemand } from '../scheduler/placement/demand.ts';
-import type { HostEntry } from '../scheduler/placement/host-entry.ts';
-import type { Ledger } from '../scheduler/placement/ledger.ts';
-import { combine, NO_ROOM, type Room } from '../scheduler/placement/room.ts';
-import { constraintVetoes, NO_SIBLINGS } from '../scheduler/placement/vetoes.ts';
+import { type Demand, toDemand } from '../scheduler/rules/demand.ts';
+import type { HostEntry } from '../scheduler/state/host-entry.ts';
+import type { Ledger } from '../scheduler/state/ledger.ts';
+import { combine, NO_ROOM, type Room } from '../model/room.ts';
+import { constraintVetoes, NO_SIBLINGS } from '../scheduler/rules/rules.ts';
 import { STRIDE, type Work } from './slices.ts';
 import { labelled, type Statistic } from './statistic.ts';
 

@@ -3,7 +3,7 @@ import { service } from '../../test/simulation/cluster.ts';
 import { metered } from '../../test/simulation/metered.ts';
 import { HOUR, MINUTE } from '../model/clock.ts';
 import { REASON_MEMORY } from '../model/status.ts';
-import { stopJob } from '../scheduler/jobs/changes.ts';
+import { stopJob } from '../scheduler/controllers/changes.ts';
 
 async function withOneTask() {
   const cluster = await metered();

@@ -11,12 +11,12 @@ import {
 } from '../model/ranges.ts';
 import type { Task } from '../model/task.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { checkIsCron } from '../scheduler/cron/runs.ts';
+import { checkIsCron } from '../scheduler/controllers/cron-runs.ts';
 import { checkRanges, withinBounds } from '../scheduler/jobs/bounds.ts';
-import * as changes from '../scheduler/jobs/changes.ts';
+import * as changes from '../scheduler/controllers/changes.ts';
 import { advance, hasWork, whyHeldBack } from '../scheduler/jobs/convergence.ts';
 import { nextVersion, setIntent } from '../scheduler/jobs/revisions.ts';
-import { refuseWhileUpdating } from '../scheduler/updates/control.ts';
+import { refuseWhileUpdating } from '../scheduler/controllers/update-control.ts';
 import { isBusy } from '../store/indexes.ts';
 import { type Deed, deedOnJob } from './access/audit.ts';
 import { act, type Context, findJob, read } from './context.ts';

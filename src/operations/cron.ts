@@ -4,7 +4,7 @@ import type { Job } from '../model/intent.ts';
 import { DEFAULT_TIME_ZONE, ticksAfter } from '../model/schedule.ts';
 import type { CronHistory, CronJobView, CronPage, RunView } from '../protocol/changes.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { checkIsCron, startRun } from '../scheduler/cron/runs.ts';
+import { checkIsCron, startRun } from '../scheduler/controllers/cron-runs.ts';
 import { deedOnJob } from './access/audit.ts';
 import { type Context, findJob, read, write } from './context.ts';
 import { pageOf, type PageRequest } from './paging.ts';

@@ -5,7 +5,7 @@ import { outcome, releases, web } from '../../test/simulation/changing.ts';
 import { service, simulate, specOf } from '../../test/simulation/cluster.ts';
 import { running } from '../../test/simulation/telling.ts';
 import { MINUTE } from '../model/clock.ts';
-import { deleteJob } from '../scheduler/jobs/changes.ts';
+import { deleteJob } from '../scheduler/controllers/changes.ts';
 import { MAX_COUNTERS } from '../store/counters.ts';
 import { startCronRun } from './cron.ts';
 import { changeJob, putJob, revert } from './jobs.ts';

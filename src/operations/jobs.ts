@@ -20,7 +20,7 @@ import { whyNever } from '../scheduler/explain/obstacles.ts';
 import { planJobs } from '../scheduler/explain/plan.ts';
 import { explaining } from '../scheduler/explain/why.ts';
 import { misplacedTasks, unmetRules } from '../scheduler/hosts/misplaced.ts';
-import * as changes from '../scheduler/jobs/changes.ts';
+import * as changes from '../scheduler/controllers/changes.ts';
 import { visitInstances } from '../scheduler/jobs/progress.ts';
 import { findDefinition } from '../scheduler/jobs/revisions.ts';
 import { deedOnJob } from './access/audit.ts';

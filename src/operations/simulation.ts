@@ -10,7 +10,7 @@ import type { SimulatedHost } from '../protocol/host-file.ts';
 import type { Prediction, Question, SimulationProgress } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import type { Driver } from '../scheduler/driver.ts';
-import type { HostEntry, Stray } from '../scheduler/placement/host-entry.ts';
+import type { HostEntry, Stray } from '../scheduler/state/host-entry.ts';
 import type { Settings } from '../scheduler/settings.ts';
 import type { Piece, TableName } from '../store/database.ts';
 import type { Row, Table } from '../store/table.ts';

@@ -9,7 +9,7 @@ import type { TaskPage, TaskView } from '../protocol/rest.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { changeStatus } from '../scheduler/tasks/lifecycle.ts';
 import { prune } from '../scheduler/tasks/pruning.ts';
-import type { TransitionResult } from '../scheduler/tasks/transitions.ts';
+import type { TransitionResult } from '../model/transitions.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { type Context, permit, read, write } from './context.ts';

@@ -18,7 +18,7 @@ import type { Cluster } from '../scheduler/cluster.ts';
 import { diff } from '../scheduler/explain/diff.ts';
 import { stepsOf } from '../scheduler/explain/waits.ts';
 import { findDefinition } from '../scheduler/jobs/revisions.ts';
-import * as control from '../scheduler/updates/control.ts';
+import * as control from '../scheduler/controllers/update-control.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorizeContent } from './access/grants.ts';
 import { act, type Context, findJob, once, read } from './context.ts';

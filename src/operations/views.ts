@@ -11,10 +11,10 @@ import type { Cluster } from '../scheduler/cluster.ts';
 import { waitText } from '../scheduler/explain/words.ts';
 import { misplacedTasks, unmetRules } from '../scheduler/hosts/misplaced.ts';
 import { statusOf } from '../scheduler/jobs/progress.ts';
-import type { HostEntry } from '../scheduler/placement/host-entry.ts';
-import { pendingReasonOf } from '../scheduler/placement/nearest-fit.ts';
-import { unmeteredOf } from '../scheduler/quota/charge.ts';
-import { limitOf } from '../scheduler/quota/quota.ts';
+import type { HostEntry } from '../scheduler/state/host-entry.ts';
+import { pendingReasonOf } from '../scheduler/queue/nearest-fit.ts';
+import { unmeteredOf } from '../scheduler/state/charge.ts';
+import { limitOf } from '../scheduler/jobs/quota.ts';
 import { type Caller, may } from './access/caller.ts';
 import type { Context } from './context.ts';
 

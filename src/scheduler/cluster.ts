@@ -2,14 +2,14 @@ import type { Clock, Random } from '../model/clock.ts';
 import type { Indexes } from '../store/indexes.ts';
 import type { Store } from '../store/store.ts';
 import type { Tables } from '../store/tables.ts';
-import type { Approvals } from './disruption/approvals.ts';
-import type { Availability } from './disruption/availability.ts';
+import type { Approvals } from './state/approvals.ts';
+import type { Availability } from './state/availability.ts';
 import type { Driver } from './driver.ts';
 import type { MemoryBudget } from './memory/budget.ts';
 import type { Observer } from './observations.ts';
-import type { Ledger } from './placement/ledger.ts';
-import type { NearestFit } from './placement/nearest-fit.ts';
-import type { Accounts } from './quota/accounts.ts';
+import type { Ledger } from './state/ledger.ts';
+import type { NearestFit } from './queue/nearest-fit.ts';
+import type { Accounts } from './state/accounts.ts';
 import type { Settings } from './settings.ts';
 
 /** Everything that a decision may read or use. */

@@ -9,10 +9,10 @@ import { isOnHost } from '../model/status.ts';
 import { type Config, NONE, type Task } from '../model/task.ts';
 import { type FewestHosts, MAX_LISTED } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { placeGroup } from '../scheduler/placement/assign.ts';
-import { fitsOn } from '../scheduler/placement/fit.ts';
-import type { HostEntry } from '../scheduler/placement/host-entry.ts';
-import { sizeOf } from '../scheduler/placement/room.ts';
+import { placeGroup } from '../scheduler/planning/fit.ts';
+import { fitsOn } from '../scheduler/state/fit.ts';
+import type { HostEntry } from '../scheduler/state/host-entry.ts';
+import { sizeOf } from '../model/room.ts';
 import { isInService } from './census.ts';
 import type { World } from './world.ts';
 

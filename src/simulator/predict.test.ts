@@ -4,8 +4,8 @@ import { HOUR, MINUTE, SECOND } from '../model/clock.ts';
 import { NO_RESOURCES } from '../model/resources.ts';
 import { snapshotOf } from '../operations/simulation.ts';
 import { question } from '../protocol/simulation.ts';
-import { drainHost } from '../scheduler/maintenance/modes.ts';
-import { setQuota } from '../scheduler/quota/quota.ts';
+import { drainHost } from '../scheduler/hosts/modes.ts';
+import { setQuota } from '../scheduler/jobs/quota.ts';
 import { predict } from './predict.ts';
 
 const ask = (cluster, asked) => predict(snapshotOf(cluster.state), question.parse(asked));

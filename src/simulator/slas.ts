@@ -1,7 +1,7 @@
 /** Notes each time that a job has fewer instances up than its SLA needs. */
 import { ensure } from '../model/maps.ts';
 import type { Breach } from '../protocol/simulation.ts';
-import type { HostEntry } from '../scheduler/placement/host-entry.ts';
+import type { HostEntry } from '../scheduler/state/host-entry.ts';
 import type { World } from './world.ts';
 
 interface Shortage {

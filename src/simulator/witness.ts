@@ -4,8 +4,8 @@ import { isOnHost, isStopping, type Status } from '../model/status.ts';
 import { enteredAtMs, isHealthy, type Task } from '../model/task.ts';
 import type { Departure, Prediction } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import type { HostEntry } from '../scheduler/placement/host-entry.ts';
-import { PREEMPTED_FOR } from '../scheduler/preemption/claim.ts';
+import type { HostEntry } from '../scheduler/state/host-entry.ts';
+import { PREEMPTED_FOR } from '../scheduler/planning/claim.ts';
 
 const CAUSES: Partial<Record<Status, Departure['cause']>> = {
   DRAINING: 'drain',

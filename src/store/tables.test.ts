@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { service, simulate } from '../../test/simulation/cluster.ts';
 import { preferred, run, stopsIn } from '../../test/simulation/stories.ts';
-import { startRun } from '../scheduler/cron/runs.ts';
-import { stopJob } from '../scheduler/jobs/changes.ts';
-import { setQuota } from '../scheduler/quota/quota.ts';
+import { startRun } from '../scheduler/controllers/cron-runs.ts';
+import { stopJob } from '../scheduler/controllers/changes.ts';
+import { setQuota } from '../scheduler/jobs/quota.ts';
 import { TABLE_NAMES } from './database.ts';
 
 test('a row of every kind is loaded as it was, and configurations are shared again', async () => {

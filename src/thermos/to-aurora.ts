@@ -95,7 +95,10 @@ export function jobConfigurationOf(job: JobSpec, tiers: Tiers): JobConfiguration
     owner: wordingOf(task, policy).owner ?? taskConfig.owner,
     ...(policy.schedule !== undefined && { cronSchedule: policy.schedule }),
     // Aurora has no `wait`. Like CANCEL_NEW, it lets a run finish.
-    cronCollisionPolicy: policy.schedule === undefined || policy.onCollision === 'kill-existing' ? 'KILL_EXISTING' : 'CANCEL_NEW',
+    cronCollisionPolicy:
+      policy.schedule === undefined || policy.onCollision === 'kill-existing'
+        ? 'KILL_EXISTING'
+        : 'CANCEL_NEW',
     taskConfig,
     instanceCount: instances,
   };

@@ -7,8 +7,8 @@ import { isActive, type Update, type UpdateStatus } from '../../src/model/update
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { drainOf, stepsOf } from '../../src/scheduler/explain/waits.ts';
 import { removeHost } from '../../src/scheduler/hosts/membership.ts';
-import { type Applied, applyJob } from '../../src/scheduler/jobs/changes.ts';
-import { drainHost, setMode } from '../../src/scheduler/maintenance/modes.ts';
+import { type Applied, applyJob } from '../../src/scheduler/controllers/changes.ts';
+import { drainHost, setMode } from '../../src/scheduler/hosts/modes.ts';
 import { type Simulation, service, specOf } from './cluster.ts';
 
 /** A release of the service `web`. Releases differ in one variable. */

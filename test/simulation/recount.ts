@@ -15,8 +15,8 @@ import type { Config, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/memory/costs.ts';
-import type { HostEntry } from '../../src/scheduler/placement/host-entry.ts';
-import type { Room } from '../../src/scheduler/placement/room.ts';
+import type { HostEntry } from '../../src/scheduler/state/host-entry.ts';
+import type { Room } from '../../src/model/room.ts';
 import { instancesRequired, instancesUp } from './disruption.ts';
 import { ROLES } from './workload.ts';
 

@@ -3,7 +3,7 @@ import { SECOND } from '../../model/clock.ts';
 import { isEnded, REASON_RECONCILIATION, type StatusUpdate } from '../../model/status.ts';
 import type { DriverListener } from '../../scheduler/driver.ts';
 import type { Records } from '../../scheduler/records.ts';
-import { conditionIn, REPORTED_STATES } from '../../scheduler/tasks/reported.ts';
+import { conditionIn, REPORTED_STATES } from '../../scheduler/hosts/reported.ts';
 import type { Agent, Occupant } from './agent.ts';
 import type { TaskStatus } from './events.ts';
 import type { Offers } from './offers.ts';

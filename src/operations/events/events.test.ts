@@ -4,9 +4,9 @@ import { simulateOutlets } from '../../../test/simulation/outlets.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { eventTypeList, streamedEvent } from '../../protocol/events.ts';
 import { removeHost } from '../../scheduler/hosts/membership.ts';
-import { deleteJob, scaleJob } from '../../scheduler/jobs/changes.ts';
-import { drainHost } from '../../scheduler/maintenance/modes.ts';
-import { setQuota } from '../../scheduler/quota/quota.ts';
+import { deleteJob, scaleJob } from '../../scheduler/controllers/changes.ts';
+import { drainHost } from '../../scheduler/hosts/modes.ts';
+import { setQuota } from '../../scheduler/jobs/quota.ts';
 import { tasks } from './sources.ts';
 
 const tiny = { cpu: 0.001, ram: '1MiB', disk: '1MiB' };

@@ -18,8 +18,8 @@ import {
 } from '../../protocol/summaries.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { visitInstances } from '../../scheduler/jobs/progress.ts';
-import { pendingReasonOf } from '../../scheduler/placement/nearest-fit.ts';
-import { PREEMPTED_FOR } from '../../scheduler/preemption/claim.ts';
+import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
+import { PREEMPTED_FOR } from '../../scheduler/planning/claim.ts';
 import { historyOf } from '../../store/indexes.ts';
 import { type Context, findJob, read } from '../context.ts';
 import { findTask } from '../tasks.ts';

@@ -5,7 +5,7 @@ import { isActive, type Update } from '../../model/update.ts';
 import type { JobStatus } from '../../protocol/rest.ts';
 import type * as bodies from '../../protocol/summaries.ts';
 import { statusOf } from '../../scheduler/jobs/progress.ts';
-import type { HostEntry } from '../../scheduler/placement/host-entry.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { type Context, read } from '../context.ts';
 import { summaryOfUpdate } from '../updates.ts';
 import { viewOfHost, viewOfJob } from '../views.ts';

@@ -1,6 +1,6 @@
 /** Looking at every row of a table without holding up the scheduler. */
 import type { Cluster } from '../../scheduler/cluster.ts';
-import type { HostEntry } from '../../scheduler/placement/host-entry.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import type { Row, Table } from '../../store/table.ts';
 import { pageOf } from '../paging.ts';
 

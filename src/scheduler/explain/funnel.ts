@@ -1,7 +1,7 @@
 /** The hosts that are left as each obstacle in turn rules some out. */
 import { ensure } from '../../model/maps.ts';
 import type { WhyGroup } from '../../protocol/rest.ts';
-import { reasonOf, type VetoCode } from '../placement/vetoes.ts';
+import { reasonOf, type VetoCode } from '../rules/rules.ts';
 import type { Assessment } from './obstacles.ts';
 
 export const NOT_CONNECTED = 'Host is not connected';

@@ -4,17 +4,17 @@ import { ensure } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import type { Config } from '../../model/task.ts';
 import type { VetoView, WhyGroup } from '../../protocol/rest.ts';
-import { couldEverHold, gatheringAgainst, offerTo } from '../placement/fit.ts';
-import type { HostEntry } from '../placement/host-entry.ts';
-import type { Ledger } from '../placement/ledger.ts';
-import { mostOfEach } from '../placement/room.ts';
+import { couldEverHold, gatheringAgainst, offerTo } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import type { Ledger } from '../state/ledger.ts';
+import { mostOfEach } from '../../model/room.ts';
 import {
   constraintVetoes,
   NO_SIBLINGS,
   reasonOf,
   resourceVetoes,
   type Veto,
-} from '../placement/vetoes.ts';
+} from '../rules/rules.ts';
 import { constraintText, counted, needText, roughly, viewOfVeto } from './words.ts';
 
 export interface Assessment {

@@ -11,7 +11,7 @@ import {
   victimsIn,
 } from '../../../test/simulation/stories.ts';
 import { MINUTE } from '../../model/clock.ts';
-import { stopJob } from '../jobs/changes.ts';
+import { stopJob } from '../controllers/changes.ts';
 import { planJobs } from './plan.ts';
 
 const plan = (cluster, ...jobs) => planJobs(cluster.state, jobs.map(specOf), () => {}).jobs;

@@ -6,13 +6,13 @@ import type { Config, Task } from '../../model/task.ts';
 import { currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { converge, unconverged } from '../jobs/convergence.ts';
-import { placeGroup, redeemReservations } from '../placement/assign.ts';
-import { FairQueue, type Queued } from '../placement/fair-queue.ts';
-import { preemptAtHome, sendHome } from '../placement/homing.ts';
-import { Claims } from '../preemption/claim.ts';
-import { seekerFor } from '../preemption/preemptor.ts';
-import { search } from '../preemption/search.ts';
-import { hasAnyVictim } from '../preemption/slot.ts';
+import { placeGroup, redeemReservations } from '../planning/fit.ts';
+import { FairQueue, type Queued } from '../queue/fair-queue.ts';
+import { preemptAtHome, sendHome } from '../planning/homing.ts';
+import { Claims } from '../planning/claim.ts';
+import { seekerFor } from '../planning/preemptor.ts';
+import { search } from '../planning/search.ts';
+import { hasAnyVictim } from '../planning/slot.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 
 /** Host tests that one rehearsal may spend on preemption, since it cannot be cut into slices. */

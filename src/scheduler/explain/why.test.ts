@@ -17,7 +17,7 @@ import {
 import { MINUTE } from '../../model/clock.ts';
 import { why as schema } from '../../protocol/rest.ts';
 import { converge } from '../jobs/convergence.ts';
-import { deleteJob, stopJob } from '../jobs/changes.ts';
+import { deleteJob, stopJob } from '../controllers/changes.ts';
 import { planJobs } from './plan.ts';
 import { runToEnd } from './rehearsal.ts';
 import { explaining, explainJob } from './why.ts';

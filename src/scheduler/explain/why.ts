@@ -10,12 +10,12 @@ import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { isHeld } from '../hosts/restored.ts';
 import { whyHeldBack } from '../jobs/convergence.ts';
-import { couldEverHold } from '../placement/fit.ts';
-import type { Ledger } from '../placement/ledger.ts';
-import { missesOf, NO_HOST_REASON, nearestMiss } from '../placement/nearest-fit.ts';
-import { reasonOf } from '../placement/vetoes.ts';
-import { Budgets } from '../preemption/budgets.ts';
-import { hasAnyVictim, slotOn } from '../preemption/slot.ts';
+import { couldEverHold } from '../state/fit.ts';
+import type { Ledger } from '../state/ledger.ts';
+import { missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
+import { reasonOf } from '../rules/rules.ts';
+import { Budgets } from '../planning/budgets.ts';
+import { hasAnyVictim, slotOn } from '../planning/slot.ts';
 import { funnelOf, NOT_CONNECTED } from './funnel.ts';
 import {
   type Assessment,

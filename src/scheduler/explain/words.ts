@@ -6,8 +6,8 @@ import { featuresOf, type TaskSpec } from '../../model/job.ts';
 import { formatAmount } from '../../model/resources.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { VetoView } from '../../protocol/rest.ts';
-import type { Demand } from '../placement/demand.ts';
-import { reasonOf, type Shortage, scoreOf, type Veto } from '../placement/vetoes.ts';
+import type { Demand } from '../rules/demand.ts';
+import { reasonOf, type Shortage, scoreOf, type Veto } from '../rules/rules.ts';
 
 type Shortfall = Extract<Veto, { code: 'INSUFFICIENT_RESOURCES' }>;
 

@@ -4,7 +4,7 @@ import { running } from '../../../test/simulation/telling.ts';
 import { HOUR, SECOND } from '../../model/clock.ts';
 import { NO_RESOURCES } from '../../model/resources.ts';
 import { explainJob } from '../explain/why.ts';
-import { drainHost } from '../maintenance/modes.ts';
+import { drainHost } from './modes.ts';
 
 const withheld = (resources, ports = []) => ({
   resources: { ...NO_RESOURCES, ...resources },

@@ -3,7 +3,7 @@ import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { historyOf, report, running, statusesOf } from '../../../test/simulation/telling.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { enteredAtMs } from '../../model/task.ts';
-import { restartJob, scaleJob, stopJob } from '../jobs/changes.ts';
+import { restartJob, scaleJob, stopJob } from '../controllers/changes.ts';
 import { removeHost } from './membership.ts';
 
 /** One task on one of two hosts, which has just fallen silent. */

@@ -9,7 +9,7 @@ import type { Task } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { Cluster } from '../cluster.ts';
 import type { HostReport } from '../driver.ts';
-import type { HostEntry } from '../placement/host-entry.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 import { evictHomes } from '../tasks/homes.ts';
 import { changeStatus, repeatTimeLimit, sendKill, sendLaunch } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { service, simulate } from '../../../test/simulation/cluster.ts';
-import { drainHost } from '../maintenance/modes.ts';
+import { drainHost } from './modes.ts';
 import { misplacedTasks, unmetRules } from './misplaced.ts';
 
 const attributes = { disk: ['ssd'], rack: ['a'] };

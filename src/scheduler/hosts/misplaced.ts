@@ -10,9 +10,9 @@ import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { viewOfVeto } from '../explain/words.ts';
-import type { HostEntry } from '../placement/host-entry.ts';
-import type { Room } from '../placement/room.ts';
-import { constraintVetoes, type Siblings } from '../placement/vetoes.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import type { Room } from '../../model/room.ts';
+import { constraintVetoes, type Siblings } from '../rules/rules.ts';
 
 /** Each rule of the task's that its host no longer satisfies, as a clause about that host. */
 export function unmetRules({ ledger }: Cluster, task: Task): string[] {

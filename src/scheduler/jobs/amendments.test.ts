@@ -16,10 +16,10 @@ import { schedulingFields } from '../../model/job-fields.ts';
 import type { JobInput } from '../../model/job.ts';
 import { parseRanges } from '../../model/ranges.ts';
 import { isLive } from '../../model/task.ts';
-import { startRun } from '../cron/runs.ts';
+import { startRun } from '../controllers/cron-runs.ts';
 import { planJobs } from '../explain/plan.ts';
-import { setQuota } from '../quota/quota.ts';
-import { stopJob } from './changes.ts';
+import { setQuota } from './quota.ts';
+import { stopJob } from '../controllers/changes.ts';
 import { statusOf } from './progress.ts';
 
 const plan = ({ state }: Simulation, input: JobInput) =>

@@ -9,7 +9,7 @@ import { intersect, type Ranges, union } from '../../model/ranges.ts';
 import { isOnHost } from '../../model/status.ts';
 import { type Config, enteredAtMs, type Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { constraintVetoes, NO_SIBLINGS } from '../placement/vetoes.ts';
+import { constraintVetoes, NO_SIBLINGS } from '../rules/rules.ts';
 import { homeFor } from '../tasks/homes.ts';
 import { instancesIn } from './progress.ts';
 

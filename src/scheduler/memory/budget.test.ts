@@ -9,10 +9,10 @@ import {
 import { checkMemoryIsDisk } from '../../../test/simulation/liveness.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { rangesOf } from '../../model/ranges.ts';
-import { startRun } from '../cron/runs.ts';
+import { startRun } from '../controllers/cron-runs.ts';
 import { planJobs } from '../explain/plan.ts';
 import { explainJob } from '../explain/why.ts';
-import { applyJob, deleteJob, restartJob, scaleJob, stopJob } from '../jobs/changes.ts';
+import { applyJob, deleteJob, restartJob, scaleJob, stopJob } from '../controllers/changes.ts';
 
 /** A role's half holds about 230 tasks. */
 const SMALL = { memoryBytes: 400_000 };

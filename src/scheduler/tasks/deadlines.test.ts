@@ -3,7 +3,7 @@ import { service, simulate } from '../../../test/simulation/cluster.ts';
 import { historyOf, running, statusesOf } from '../../../test/simulation/telling.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { enteredAtMs } from '../../model/task.ts';
-import { stopJob } from '../jobs/changes.ts';
+import { stopJob } from '../controllers/changes.ts';
 import { changeStatus } from './lifecycle.ts';
 
 /** Reconciliation would repeat commands too. */

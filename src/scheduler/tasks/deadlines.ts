@@ -6,11 +6,11 @@ import { stopBudgetMs, withdrawalMs } from '../../model/job.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { type OutageGuard, outageGuard } from '../hosts/outage.ts';
-import type { HostEntry } from '../placement/host-entry.ts';
+import { type OutageGuard, outageGuard } from './outage.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { changeStatus, sendKill, sendLaunch } from './lifecycle.ts';
-import { transition } from './transitions.ts';
+import { transition } from '../../model/transitions.ts';
 
 const TASKS_PER_STEP = 250;
 

@@ -3,7 +3,7 @@ import { batch, service } from '../../../test/simulation/cluster.ts';
 import { historyOf, running, statusesOf } from '../../../test/simulation/telling.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { enteredAtMs } from '../../model/task.ts';
-import { restartJob, stopJob } from '../jobs/changes.ts';
+import { restartJob, stopJob } from '../controllers/changes.ts';
 import { changeStatus, createTask } from './lifecycle.ts';
 
 test('an id names the job and the instance, in characters that are safe anywhere', async () => {

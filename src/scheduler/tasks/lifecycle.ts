@@ -28,7 +28,7 @@ import {
   type TransitionResult,
   transition,
   withoutPresumingLoss,
-} from './transitions.ts';
+} from '../../model/transitions.ts';
 
 const PARTITIONED_MESSAGE = 'Action performed on partitioned task, marking as LOST.';
 

@@ -6,7 +6,7 @@ import { running } from '../../../test/simulation/telling.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { isStopping } from '../../model/status.ts';
 import { eventsOf } from '../../model/task.ts';
-import { restartJob, stopJob } from '../jobs/changes.ts';
+import { restartJob, stopJob } from '../controllers/changes.ts';
 
 const LISTED = { ports: ['http'] };
 const SLOWLY = { ...LISTED, stop: { withdraw: '40s' } };

@@ -1,0 +1,124 @@
+/**
+ * A system job is a service that may have one task on a host (placement/demand.ts), and has as
+ * many instances as there are hosts that suit it. So placement, preemption, updates and `why` need
+ * to know nothing more of it.
+ */
+import { assign, difference, type Job, wantedConfig } from '../../model/intent.ts';
+import {
+  below,
+  countOf,
+  firstOf,
+  type Ranges,
+  rangesOf,
+  subtract,
+  union,
+} from '../../model/ranges.ts';
+import { isEnded } from '../../model/status.ts';
+import type { Config, Task } from '../../model/task.ts';
+import { activeUpdateOf } from '../../store/indexes.ts';
+import type { Cluster } from '../cluster.ts';
+import { couldEverHold } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import { constraintVetoes, NO_SIBLINGS } from '../rules/rules.ts';
+import { type Activity, NEVER } from '../work-loop.ts';
+import { setIntent } from '../jobs/revisions.ts';
+
+/** A look goes over every host, so hosts that join together share one. */
+const PAUSE_MS = 100;
+
+/** The instances that the job should have. `configOf` gives what one would run, or a new one. */
+export function systemInstances(
+  { ledger, indexes }: Cluster,
+  job: Job,
+  configOf: (instance?: number) => Config,
+): Ranges {
+  const wanted = ledger.demandOf(configOf());
+  const bare = new Set(ledger.hosts().filter((entry) => couldEverHold(entry, wanted)));
+  const placed: number[] = [];
+  const misplaced: number[] = [];
+  for (const task of indexes.entryOf(job.config).current) {
+    const entry = task?.host === undefined ? undefined : ledger.host(task.host);
+    if (!task || !entry || !wantedConfig(job, task.instance)) continue;
+    // Only constraints take a host away. A release too large for it must fail, not stop its task,
+    // and a drain stops it in its own time: last.
+    const demand = ledger.demandOf(configOf(task.instance));
+    const stays = constraintVetoes(entry.host, demand, NO_SIBLINGS).every(
+      ({ code }) => code === 'MAINTENANCE',
+    );
+    (stays ? placed : misplaced).push(task.instance);
+    if (stays) bare.delete(entry);
+  }
+  const taken = rangesOf([...placed, ...misplaced]);
+  const waiting = firstOf(subtract(union(job.intent), taken), bare.size);
+  const used = union(taken, waiting);
+  const added = firstOf(
+    subtract(below(countOf(used) + bare.size), used),
+    bare.size - countOf(waiting),
+  );
+  return union(rangesOf(placed), waiting, added);
+}
+
+/** Whether a PENDING task is a system job's, and every host that could have it is served or lost. */
+export function hasLostItsHost({ ledger }: Cluster, { config }: Task): boolean {
+  const served = ledger.presenceOf(config.job)?.onHost;
+  const isBare = (entry: HostEntry): boolean =>
+    entry.link !== 'lost' && !served?.has(entry) && couldEverHold(entry, ledger.demandOf(config));
+  return config.spec.kind === 'system' && !ledger.someHost(isBare);
+}
+
+/** Follows hosts as they join, change and go. A job that is being updated catches up afterwards. */
+export function systemJobs(cluster: Cluster): Activity {
+  const { tables, indexes, store } = cluster;
+  const isSystem = (job: Job | undefined): job is Job => job?.config.spec.kind === 'system';
+  const all = new Set(
+    tables.jobs
+      .all()
+      .filter(isSystem)
+      .map((job) => job.name),
+  );
+  const stale = new Set(all);
+  let nextMs = 0;
+  tables.jobs.watch('applied', (before, after) => {
+    if (isSystem(after)) all.add(after.name);
+    else if (isSystem(before)) all.delete(before.name);
+  });
+  tables.hosts.watch('applied', () => all.forEach((name) => stale.add(name)));
+  tables.tasks.watch('applied', (_, after) => {
+    if (after?.config.spec.kind === 'system' && changesCount(cluster, after))
+      stale.add(after.config.job);
+  });
+  tables.updates.watch('applied', (before, after) => {
+    if (after && all.has(after.job) && after.status !== before?.status) stale.add(after.job);
+  });
+
+  return (nowMs) => {
+    const [name] = stale;
+    if (name === undefined) return NEVER;
+    if (nowMs < nextMs) return nextMs;
+    stale.delete(name);
+    const entry = indexes.jobs.get(name);
+    const job = entry?.job;
+    if (entry && isSystem(job) && !job.suspended && !activeUpdateOf(entry)) {
+      store.transact(() => follow(cluster, job));
+    }
+    if (stale.size === 0) nextMs = nowMs + PAUSE_MS;
+    return nowMs;
+  };
+}
+
+/** A draining host keeps its instance while the task lasts. An older configuration may suit other hosts. */
+function changesCount({ ledger, indexes }: Cluster, { status, host, config }: Task): boolean {
+  if (status === 'ASSIGNED') return config !== indexes.job(config.job)?.config;
+  return isEnded(status) && ledger.host(host!)?.host.mode === 'DRAINING';
+}
+
+function follow(cluster: Cluster, job: Job): void {
+  const has = systemInstances(cluster, job, (i = -1) => wantedConfig(job, i) ?? job.config);
+  const had = union(job.intent);
+  const intent = assign(
+    assign(job.intent, subtract(had, has), undefined),
+    subtract(has, had),
+    job.config,
+  );
+  if (difference(job.intent, intent).length > 0) setIntent(cluster, job, intent);
+}

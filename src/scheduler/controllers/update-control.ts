@@ -1,0 +1,225 @@
+/** Starts an update and changes its state. Call these in a transaction. */
+import { must, Refusal } from '../../model/errors.ts';
+import { assign, difference, type Intent, type Job } from '../../model/intent.ts';
+import { updateSettingsOf } from '../../model/policy.ts';
+import { type Ranges, rangesOf } from '../../model/ranges.ts';
+import { isStopping } from '../../model/status.ts';
+import { isHealthy } from '../../model/task.ts';
+import {
+  type Gait,
+  gaitOf,
+  isActive,
+  STATUS_OF,
+  type Step,
+  type Update,
+  type UpdateStatus,
+} from '../../model/update.ts';
+import { activeUpdateOf, currentTasksOf } from '../../store/indexes.ts';
+import type { Cluster } from '../cluster.ts';
+import { takeBack } from '../evictions/surge.ts';
+import { converge } from '../jobs/convergence.ts';
+import { definitionAt, nextVersion, rollbackVersionOf, setIntent } from '../jobs/revisions.ts';
+import { changeStatus, dropIfUnused } from '../tasks/lifecycle.ts';
+
+/** Updates that a job keeps, and events that an update does. */
+const MAX_UPDATES = 10;
+const MAX_EVENTS = 100;
+
+export const jobOf = ({ indexes }: Cluster, update: Update): Job =>
+  must(indexes.job(update.job), 'the job of an update');
+
+export function refuseWhileUpdating({ indexes }: Cluster, { name, config }: Job): void {
+  const update = activeUpdateOf(indexes.entryOf(config));
+  if (!update) return;
+  throw new Refusal(
+    'conflict',
+    `${name} is in the middle of ${update.kind} ${update.key} (${update.status}). Wait for it ` +
+      `("boreal wait ${name}"), or end it with "boreal update abort ${name}" and try again.`,
+  );
+}
+
+export function startUpdate(
+  cluster: Cluster,
+  job: Job,
+  kind: Update['kind'],
+  to: Intent,
+  instances: Ranges,
+  /** The update before it, if that did not go through. A rollback then goes back past both. */
+  predecessor?: Update,
+): Update {
+  const { updates } = cluster.tables;
+  const settings = updateSettingsOf(job.policy);
+  const status = STATUS_OF.forward[settings.pulse ? 'awaitingPulse' : 'rolling'];
+  const atMs = cluster.clock.now();
+  const update: Update = {
+    key: updates.nextKey,
+    job: job.name,
+    kind,
+    version: job.version,
+    settings,
+    from: job.intent,
+    to,
+    direction: 'forward',
+    status,
+    events: [{ status, atMs }],
+    failures: [],
+    ...fresh(instances, atMs),
+    ...(predecessor && {
+      from: predecessor.from,
+      goodVersion: rollbackVersionOf(job, predecessor),
+      broken: brokenAmong(cluster, job, instances),
+    }),
+  };
+  updates.put(update);
+  for (const old of cluster.indexes.entryOf(job.config).updates.slice(0, -MAX_UPDATES)) {
+    updates.delete(old.key);
+    for (const config of new Set([...old.from, ...old.to].map((span) => span.config))) {
+      dropIfUnused(cluster, config);
+    }
+  }
+  return update;
+}
+
+function brokenAmong({ indexes }: Cluster, job: Job, instances: Ranges): Ranges {
+  const tasks = currentTasksOf(indexes.entryOf(job.config), instances);
+  return rangesOf(tasks.filter((task) => !isHealthy(task)).map(({ instance }) => instance));
+}
+
+type Progress = 'waiting' | 'inFlight' | 'passed' | 'failed' | 'batchLeft' | 'progressAtMs';
+
+function fresh(waiting: Ranges, progressAtMs: number): Pick<Update, Progress> {
+  return { waiting, inFlight: [], passed: [], failed: [], batchLeft: 0, progressAtMs };
+}
+
+export function enterStatus(
+  cluster: Cluster,
+  old: Update,
+  status: UpdateStatus,
+  message?: string,
+): Update {
+  const event = { status, atMs: cluster.clock.now(), message };
+  // The first says when it began.
+  const events = [...old.events.slice(0, 1), ...old.events.slice(1).slice(2 - MAX_EVENTS), event];
+  const update = { ...old, status, events };
+  cluster.tables.updates.put(update);
+  return update;
+}
+
+function activeGait(update: Update, verb: string): Gait {
+  const gait = gaitOf(update);
+  if (gait) return gait;
+  const mend = `"boreal revert ${update.job} VERSION" goes back to any version`;
+  throw new Refusal(
+    'conflict',
+    `Cannot ${verb} ${update.kind} ${update.key} of ${update.job}: it ended ${update.status}; ${mend}.`,
+  );
+}
+
+/** An instance whose old task has been stopped still gets its new one. */
+export function pauseUpdate(cluster: Cluster, update: Update, message?: string): Update {
+  if (activeGait(update, 'pause') === 'paused') return update;
+  return enterStatus(cluster, update, STATUS_OF[update.direction].paused, message);
+}
+
+export function resumeUpdate(cluster: Cluster, update: Update, message?: string): Update {
+  if (activeGait(update, 'resume') !== 'paused') return update;
+  const { pulse } = update.settings;
+  const isStale =
+    pulse !== undefined && (update.pulsedAtMs ?? -Infinity) + pulse <= cluster.clock.now();
+  const status = STATUS_OF[update.direction][isStale ? 'awaitingPulse' : 'rolling'];
+  return enterStatus(cluster, update, status, message);
+}
+
+/** A pulse for an update that is over changes nothing, and its answer tells the sender to stop. */
+export function pulseUpdate(cluster: Cluster, old: Update): Update {
+  if (!isActive(old)) return old;
+  if (!old.settings.pulse) {
+    const mend = 'set update.pulse in the job to make its updates wait for them';
+    throw new Refusal('conflict', `Update ${old.key} of ${old.job} takes no pulses; ${mend}.`);
+  }
+  const update = { ...old, pulsedAtMs: cluster.clock.now() };
+  if (gaitOf(update) === 'awaitingPulse') {
+    return enterStatus(cluster, update, STATUS_OF[update.direction].rolling);
+  }
+  cluster.tables.updates.put(update);
+  return update;
+}
+
+/** Leaves each instance with what it has reached. */
+export function abortUpdate(cluster: Cluster, update: Update, message?: string): Update {
+  if (update.status === 'ABORTED') return update;
+  activeGait(update, 'abort');
+  return endUpdate(cluster, update, 'ABORTED', message);
+}
+
+export function endUpdate(
+  cluster: Cluster,
+  update: Update,
+  status: UpdateStatus,
+  message?: string,
+): Update {
+  dropSteps(cluster, update);
+  return enterStatus(cluster, update, status, message);
+}
+
+/** The job gets its earlier definition again, and the instances that were touched are walked back. */
+export function rollBack(cluster: Cluster, update: Update, message?: string): Update {
+  activeGait(update, 'roll back');
+  if (update.direction === 'back') return resumeUpdate(cluster, update, message);
+  if (update.kind === 'restart') {
+    throw new Refusal(
+      'conflict',
+      `A restart has nothing to go back to; "boreal update abort ${update.job}" ends it.`,
+    );
+  }
+  dropSteps(cluster, update);
+  const old = jobOf(cluster, update);
+  const version = rollbackVersionOf(old, update);
+  // An update that made the job leaves it stopped.
+  const earlier =
+    version === 0
+      ? old
+      : must(definitionAt(cluster.indexes.entryOf(update), version), 'the last version');
+  const job = nextVersion(cluster, old, earlier, `rolled back to version ${version}`);
+  cluster.tables.jobs.put(job);
+  const progress = fresh(difference(job.intent, update.from), cluster.clock.now());
+  const broken = update.broken && brokenAmong(cluster, job, progress.waiting);
+  return enterStatus(
+    cluster,
+    { ...update, ...progress, broken, direction: 'back' },
+    'ROLLING_BACK',
+    message,
+  );
+}
+
+/** For a rehearsal, which asks where a change leads and not how it gets there. */
+export function skipToEnd(cluster: Cluster, job: Job): Job {
+  const update = activeUpdateOf(cluster.indexes.entryOf(job.config));
+  if (!update) return job;
+  endUpdate(cluster, update, 'ABORTED');
+  return setIntent(cluster, jobOf(cluster, update), update.to);
+}
+
+function dropSteps(cluster: Cluster, update: Update): void {
+  for (const step of Array.from(cluster.indexes.entryOf(update).steps?.values() ?? [])) {
+    dropStep(cluster, update, step);
+  }
+}
+
+/** Ends a step that did not pass. If it was a surge, the old task is still there, and is kept. */
+export function dropStep(cluster: Cluster, update: Update, { key, instance, phase }: Step): void {
+  const { tables, indexes, availability, clock } = cluster;
+  tables.steps.delete(key);
+  const { current, outgoing } = indexes.entryOf(update);
+  const [old, task] = [outgoing?.get(instance), current[instance]];
+  if (phase === 'waiting' || !old || isStopping(old.status)) return;
+  const message = `Stopped, since ${update.kind} ${update.key} did not go through.`;
+  if (!isHealthy(old) || (task && availability.matters(task, clock.now()))) {
+    changeStatus(cluster, old, 'KILLING', { message });
+    return;
+  }
+  const [job, one] = [jobOf(cluster, update), rangesOf([instance])];
+  const restored = setIntent(cluster, job, assign(job.intent, one, old.config));
+  takeBack(cluster, old, message);
+  converge(cluster, restored, one);
+}

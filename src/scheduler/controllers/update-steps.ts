@@ -1,0 +1,272 @@
+/** What an update does next with one instance, or what it waits for. */
+import { startBudgetMs } from '../../model/checks.ts';
+import { assign } from '../../model/intent.ts';
+import { allowsTwoCopies, stopBudgetMs } from '../../model/job.ts';
+import { countOf, rangeHolding, rangesOf, subtract, union } from '../../model/ranges.ts';
+import { isStopping } from '../../model/status.ts';
+import {
+  type Config,
+  enteredAtMs,
+  exitedByItself,
+  isHealthy,
+  type Task,
+} from '../../model/task.ts';
+import { formatDuration } from '../../model/units.ts';
+import {
+  gaitOf,
+  type Cause,
+  type Step,
+  targetOf,
+  type Update,
+  withInstanceEvent,
+} from '../../model/update.ts';
+import { historyOf } from '../../store/indexes.ts';
+import type { Cluster } from '../cluster.ts';
+import { untilBudget } from '../evictions/budget.ts';
+import { untilRoom } from '../evictions/room.ts';
+import { startBeside } from '../evictions/surge.ts';
+import {
+  type Move,
+  noLaterThan,
+  untilConnected,
+  untilHealthy,
+  type Wait,
+} from '../evictions/wait.ts';
+import { amendmentTest } from '../jobs/amendments.ts';
+import { converge } from '../jobs/convergence.ts';
+import { setIntent } from '../jobs/revisions.ts';
+import { hasLostItsHost } from './system.ts';
+import { changeStatus } from '../tasks/lifecycle.ts';
+import { dropStep, endUpdate, jobOf, rollBack } from './update-control.ts';
+
+/** Causes that an update keeps for each direction. The first usually says it all. */
+const MAX_FAILURES_KEPT = 10;
+
+/** A step with all that it concerns. */
+interface Scene {
+  readonly cluster: Cluster;
+  readonly update: Update;
+  readonly step: Step;
+  /** Undefined if the instance is to go. */
+  readonly target: Config | undefined;
+  readonly task: Task | undefined;
+  readonly old: Task | undefined;
+  readonly nowMs: number;
+}
+
+export function nextInUpdate(cluster: Cluster, update: Update, step: Step): Move | undefined {
+  const entry = cluster.indexes.entryOf(update);
+  const { instance } = step;
+  const scene: Scene = {
+    cluster,
+    update,
+    step,
+    target: rangeHolding(targetOf(update), instance)?.config,
+    task: entry.current[instance],
+    old: entry.outgoing?.get(instance),
+    nowMs: cluster.clock.now(),
+  };
+  const ended = step.phase === 'waiting' ? [] : historyOf(entry, instance, step.countedKey);
+  const own = ended.filter(
+    (task) => task.config === scene.target && !task.outgoing && exitedByItself(task),
+  );
+  // Failures are counted during a pause too, before pruning can hide them.
+  if (own.length > 0) return () => countFailures(scene, own);
+  if (gaitOf(update) !== 'rolling') return undefined;
+  if (step.failure) return () => fail(scene, step.failure!);
+  if (step.phase === 'passed') return undefined;
+
+  const move = MOVES[step.phase](scene);
+  if (typeof move === 'function' || move.kind === 'watch') return move;
+  const deadlineMs = deadlineOf(scene, move, ended);
+  if (scene.nowMs < deadlineMs) return noLaterThan(move, deadlineMs);
+  if (move.kind === 'placement' && hasLostItsHost(cluster, scene.task!)) return () => pass(scene);
+  const message = `No progress in ${formatDuration(update.settings.deadline)}: ${move.detail}.`;
+  return () => fail(scene, { message, task: scene.task?.id });
+}
+
+const MOVES = { waiting: toBegin, stopping: toStop, starting: toStart, retiring: toRetire };
+
+function toBegin(scene: Scene): Move {
+  const { cluster, update, task, old, target } = scene;
+  const replace = (): void => begin(scene, 'replace');
+  if (!task || !target || (task.config === target && update.kind === 'update')) return replace;
+  // A host that is full or lost must not hold up a system job everywhere else. One that is only
+  // not connected is waited for: just after a server starts, that is every host.
+  if (target.spec.kind === 'system' && (!task.host || task.status === 'PARTITIONED')) {
+    return () => begin(scene, 'skip');
+  }
+  if (!isHealthy(task)) return untilBudget(cluster, task) ?? replace;
+  if (update.kind === 'update' && amendmentTest(cluster)(task, target)) {
+    return () => begin(scene, 'skip');
+  }
+  if (old) return { kind: 'stop', detail: `an earlier task of it is still on ${old.host}` };
+  if (update.settings.surge && allowsTwoCopies(task.config.spec) && allowsTwoCopies(target.spec)) {
+    return () => begin(scene, 'surge');
+  }
+  return (
+    untilConnected(cluster, task) ??
+    untilRoom(cluster, task, target) ??
+    untilBudget(cluster, task) ??
+    replace
+  );
+}
+
+function toStop(scene: Scene): Move {
+  const { task, target, old } = scene;
+  const leaving = target ? task : (task ?? old);
+  if (leaving && isStopping(leaving.status)) return stopping(leaving);
+  return () => (target ? enterPhase(scene, 'starting') : pass(scene));
+}
+
+function toStart(scene: Scene): Move {
+  const { cluster, update, step, nowMs } = scene;
+  const task = scene.task!;
+  if (!isHealthy(task)) {
+    if (step.healthySinceMs === undefined) return untilHealthy(cluster, task);
+    return () => cluster.tables.steps.put({ ...step, healthySinceMs: undefined });
+  }
+  if (step.healthySinceMs === undefined) {
+    return () => cluster.tables.steps.put({ ...step, healthySinceMs: nowMs });
+  }
+  const silence = untilConnected(cluster, task);
+  if (silence) return silence;
+  // Time in which the host could not have reported a crash, or no server have heard it, is no watch.
+  const connectedMs = cluster.ledger.host(task.host!)!.sinceMs;
+  const untilMs =
+    Math.max(step.healthySinceMs, task.event.atMs, connectedMs) + update.settings.watch;
+  if (nowMs < untilMs) {
+    const detail = `its new task is healthy, and is watched for ${formatDuration(update.settings.watch)}`;
+    return { kind: 'watch', detail, untilMs };
+  }
+  return () => (scene.old ? enterPhase(scene, 'retiring') : pass(scene));
+}
+
+function toRetire(scene: Scene): Move {
+  const { cluster, update, task, old } = scene;
+  if (!old) return () => pass(scene);
+  if (isStopping(old.status)) return stopping(old);
+  if (!task || !isHealthy(task)) return () => enterPhase(scene, 'starting');
+  const stop = (): void =>
+    void changeStatus(cluster, old, 'KILLING', { message: killedFor(update) });
+  return untilConnected(cluster, task) ?? untilBudget(cluster, old) ?? stop;
+}
+
+const stopping = ({ host }: Task): Wait => ({
+  kind: 'stop',
+  detail: `its old task on ${host} is stopping`,
+});
+
+const killedFor = ({ kind, key }: Update): string =>
+  kind === 'update' ? `Killed for job update ${key}` : `Restarted by request (restart ${key}).`;
+
+/** Time that the job itself asks for, or that was spent paused or with no server, is not held against it. */
+function deadlineOf(scene: Scene, { kind }: Wait, ended: readonly Task[]): number {
+  const { cluster, update, step, task, old } = scene;
+  const { deadline, watch } = update.settings;
+  const forMs = jobOf(cluster, update).policy.sla?.for ?? 0;
+  let fromMs = Math.max(step.sinceMs, update.events.at(-1)!.atMs);
+  // Those who share a budget take turns, so while any of them moves, all are making progress.
+  if (kind === 'sla' || kind === 'coordinator')
+    fromMs = Math.max(fromMs, update.progressAtMs) + forMs;
+  if (kind === 'stop') fromMs += stopBudgetMs((old ?? task)!.config.spec);
+  if (step.phase === 'starting') fromMs += watch + timeToStartMs(scene, ended);
+  const graceMs = Math.min(deadline, cluster.settings.hostTimeoutMs);
+  return Math.max(fromMs + deadline, cluster.startedAtMs + graceMs);
+}
+
+/** Each attempt gets its whole grace. One that was preempted or lost counts for what it used of it. */
+function timeToStartMs({ step, target, task }: Scene, ended: readonly Task[]): number {
+  const budgetMs = target ? startBudgetMs(target.spec) : 0;
+  if (budgetMs === 0) return 0;
+  const startOf = (each: Task): number | undefined =>
+    enteredAtMs(each, 'STARTING') ?? enteredAtMs(each, 'RUNNING');
+  let totalMs = step.failures * budgetMs;
+  for (const each of ended) {
+    const startMs = startOf(each) ?? 0;
+    if (startMs >= step.sinceMs) totalMs += Math.min(budgetMs, each.event.atMs - startMs);
+  }
+  return task && startOf(task) !== undefined ? totalMs + budgetMs : totalMs;
+}
+
+function begin(scene: Scene, how: 'replace' | 'surge' | 'skip'): void {
+  const { cluster, update, step, target, task, nowMs } = scene;
+  const { instance } = step;
+  const [job, one] = [jobOf(cluster, update), rangesOf([instance])];
+  const countedKey = historyOf(cluster.indexes.entryOf(update), instance).at(-1)?.key ?? 0;
+  const restarting = update.kind === 'restart' && how !== 'surge' ? one : [];
+  const next = setIntent(cluster, job, assign(job.intent, one, target), restarting);
+  if (how === 'surge')
+    startBeside(cluster, task!, target!, `Started for job ${update.kind} ${update.key}`);
+  converge(cluster, next, one, killedFor(update));
+  if (how === 'skip') return pass(scene);
+  cluster.tables.updates.put({
+    ...withInstanceEvent(update, instance, 'began', nowMs),
+    progressAtMs: nowMs,
+  });
+  enterPhase(
+    { ...scene, step: { ...step, countedKey } },
+    how === 'surge' ? 'starting' : 'stopping',
+  );
+}
+
+function enterPhase({ cluster, step, nowMs }: Scene, phase: Step['phase']): void {
+  cluster.tables.steps.put({ ...step, phase, sinceMs: nowMs, healthySinceMs: undefined });
+}
+
+function pass(scene: Scene): void {
+  const { cluster, update, step, target, nowMs } = scene;
+  const one = rangesOf([step.instance]);
+  if (update.settings.watchUntilEnd && target && step.phase !== 'waiting')
+    enterPhase(scene, 'passed');
+  else cluster.tables.steps.delete(step.key);
+  cluster.tables.updates.put({
+    ...withInstanceEvent(update, step.instance, 'passed', nowMs),
+    inFlight: subtract(update.inFlight, one),
+    passed: union(update.passed, one),
+    progressAtMs: nowMs,
+  });
+}
+
+function countFailures({ cluster, update, step }: Scene, tasks: readonly Task[]): void {
+  const { key, id, event, outcome } = tasks.at(-1)!;
+  const failures = step.failures + tasks.length;
+  const cause = {
+    ...outcome,
+    task: id,
+    message: event.message ?? `Its task ended ${event.status}.`,
+  };
+  const failure =
+    step.failure ?? (failures > update.settings.maxInstanceFailures ? cause : undefined);
+  cluster.tables.steps.put({
+    ...step,
+    failures,
+    failure,
+    countedKey: key,
+    healthySinceMs: undefined,
+  });
+}
+
+function fail({ cluster, update: old, step, nowMs }: Scene, cause: Cause): void {
+  const { instance } = step;
+  const { direction, settings } = old;
+  const one = rangesOf([instance]);
+  const kept = old.failures.filter((failure) => failure.direction === direction).length;
+  const update = {
+    ...withInstanceEvent(old, instance, 'failed', nowMs),
+    inFlight: subtract(old.inFlight, one),
+    passed: subtract(old.passed, one),
+    failed: union(old.failed, one),
+    failures:
+      kept < MAX_FAILURES_KEPT
+        ? [...old.failures, { instance, direction, ...cause }]
+        : old.failures,
+  };
+  cluster.tables.updates.put(update);
+  dropStep(cluster, update, step);
+  if (countOf(update.failed) <= settings.maxFailedInstances) return;
+  const message = `Latest failure: instance ${instance}: ${cause.message}`;
+  if (direction === 'forward' && settings.rollback && update.kind === 'update') {
+    rollBack(cluster, update, message);
+  } else endUpdate(cluster, update, 'FAILED', message);
+}

@@ -1,0 +1,70 @@
+import { Refusal } from '../../model/errors.ts';
+import {
+  formatAmount,
+  NO_RESOURCES,
+  RESOURCE_NAMES,
+  type ResourceName,
+  type Resources,
+} from '../../model/resources.ts';
+import type { Config } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+import { RESOURCE_LABELS } from '../rules/rules.ts';
+
+/** A role with no quota has none, unless the whole cluster is unlimited: then undefined. */
+export function limitOf({ indexes, settings }: Cluster, role: string): Resources | undefined {
+  return indexes.quotas.get(role)?.limit ?? (settings.unlimitedQuota ? undefined : NO_RESOURCES);
+}
+
+/** The resources that a change would take past the limit. Using less is always allowed. */
+function overQuota(limit: Resources, before: Resources, after: Resources): ResourceName[] {
+  return RESOURCE_NAMES.filter((name) => after[name] > limit[name] && after[name] > before[name]);
+}
+
+/** Aurora's sentence, with sizes as job files give them. */
+function excessText(name: ResourceName, limit: number, before: number, after: number): string {
+  const text = (amount: number): string => formatAmount(name, amount);
+  const excess = after - limit;
+  const by =
+    name === 'ram' || name === 'disk' ? text(excess) : `${(excess / 1000).toFixed(2)} core(s)`;
+  const numbers = `limit ${text(limit)}, in use ${text(before)}, requested ${text(after - before)}`;
+  return `${RESOURCE_LABELS[name]} quota exceeded by ${by} (${numbers})`;
+}
+
+/** Makes a change that asks for tasks of `config`, or throws, which undoes it, if it passes the quota. */
+export function withinQuota<T>(cluster: Cluster, config: Config, change: () => T): T {
+  const { accounts } = cluster;
+  const { role } = config.spec;
+  const limit = limitOf(cluster, role);
+  // The job's other configurations count too: a surge is charged for copies of what it replaces.
+  const configs = [...cluster.indexes.entryOf(config).configs];
+  const isMetered = configs.some((each) => accounts.sizeOf(each).class === 'prodShared');
+  if (!limit || !isMetered) return change();
+
+  const before = accounts.consumption(role).prodShared;
+  const result = change();
+  const after = accounts.consumption(role).prodShared;
+  const details = overQuota(limit, before, after).map((name) =>
+    excessText(name, limit[name], before[name], after[name]),
+  );
+  if (details.length === 0) return result;
+  throw new Refusal(
+    'over-quota',
+    `Insufficient resource quota: ${details.join('; ')}. For ${config.job}, ask for less, use a ` +
+      `preemptible tier, or raise the quota with "boreal quota set ${role}".`,
+  );
+}
+
+export function setQuota(cluster: Cluster, role: string, limit: Resources): void {
+  const used = cluster.accounts.consumption(role).prodShared;
+  const short = overQuota(limit, NO_RESOURCES, used).map(
+    (name) => `${name} ${formatAmount(name, used[name])}`,
+  );
+  if (short.length > 0) {
+    throw new Refusal(
+      'conflict',
+      `Role ${role} already uses ${short.join(', ')}; set at least that, or stop some of its production jobs first.`,
+    );
+  }
+  const { quotas } = cluster.tables;
+  quotas.put({ key: cluster.indexes.quotas.get(role)?.key ?? quotas.nextKey, role, limit });
+}

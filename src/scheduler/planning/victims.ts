@@ -1,0 +1,82 @@
+/** Which tasks to stop on one host. */
+import type { HostFacts } from '../../model/host.ts';
+import type { Task } from '../../model/task.ts';
+import { compareStanding, type Standing } from '../../model/tiers.ts';
+import type { Demand } from '../rules/demand.ts';
+import { covers, type Room, sizeOf, type Usage } from '../../model/room.ts';
+
+export interface Victim {
+  readonly task: Task;
+  readonly demand: Demand;
+  /** Stopping it would take its job below its SLA. */
+  readonly overBudget: boolean;
+}
+
+/** What it costs to stop a set of victims. Each part matters more than all that follow. */
+export interface Cost {
+  readonly overBudget: number;
+  /** Of the most important of them. */
+  readonly standing: Standing | undefined;
+  readonly loss: number;
+}
+
+/** Each victim costs this beyond its size, about a tenth of a core, so one is stopped rather than two halves. */
+const LOSS_PER_VICTIM = 0.006;
+
+export function costOf(victims: readonly Victim[]): Cost {
+  let overBudget = 0;
+  let standing: Standing | undefined;
+  let loss = 0;
+  for (const victim of victims) {
+    if (victim.overBudget) overBudget++;
+    if (!standing || compareStanding(victim.demand, standing) > 0) standing = victim.demand;
+    loss += sizeOf(victim.demand.need) + LOSS_PER_VICTIM;
+  }
+  return { overBudget, standing, loss };
+}
+
+export function compareCost(a: Cost, b: Cost): number {
+  if (!a.standing || !b.standing) return a.loss - b.loss;
+  return a.overBudget - b.overBudget || compareStanding(a.standing, b.standing) || a.loss - b.loss;
+}
+
+/**
+ * A set of candidates that makes room for `need` and from which none can be spared. It is empty
+ * if the room is there already, and undefined if even all of them would not do.
+ *
+ * It starts from all of them and spares one at a time, most important first. Among equals,
+ * sparing the largest first finds the least that will do, and sparing the smallest first finds the
+ * fewest; the cheaper of the two is taken.
+ */
+export function chooseVictims(
+  host: HostFacts,
+  usage: Usage,
+  need: Room,
+  candidates: readonly Victim[],
+): Victim[] | undefined {
+  if (covers(usage.roomOn(host), need)) return [];
+  const withoutAny = usage.copy();
+  for (const { task, demand } of candidates) withoutAny.add(demand.need, task.gpus, -1);
+  if (!covers(withoutAny.roomOn(host), need)) return undefined;
+
+  function spareInOrder(bySize: 1 | -1): Victim[] {
+    const left = withoutAny.copy();
+    const order = candidates.toSorted(
+      (a, b) =>
+        Number(b.overBudget) - Number(a.overBudget) ||
+        compareStanding(b.demand, a.demand) ||
+        bySize * (sizeOf(a.demand.need) - sizeOf(b.demand.need)) ||
+        // The older has more work to lose.
+        a.task.key - b.task.key,
+    );
+    return order.filter(({ task, demand }) => {
+      left.add(demand.need, task.gpus, 1);
+      if (covers(left.roomOn(host), need)) return false;
+      left.add(demand.need, task.gpus, -1);
+      return true;
+    });
+  }
+
+  const [least, fewest] = [spareInOrder(-1), spareInOrder(1)];
+  return compareCost(costOf(fewest), costOf(least)) < 0 ? fewest : least;
+}

@@ -1,0 +1,129 @@
+import { type Clock, MINUTE } from '../../model/clock.ts';
+import type { Config, Task } from '../../model/task.ts';
+import { vetoesOn } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import type { Ledger } from '../state/ledger.ts';
+import { reasonOf, scoreOf, shortfallOf, type Veto } from '../rules/rules.ts';
+
+const MEMORY_MS = 10 * MINUTE;
+
+/** How near a task came to fitting on one host. */
+export interface Miss {
+  readonly host: string;
+  readonly vetoes: readonly Veto[];
+  readonly score: number;
+  readonly shortfall: number;
+}
+
+export function missOf(host: string, vetoes: readonly Veto[]): Miss {
+  let score = 0;
+  let shortfall = 0;
+  for (const veto of vetoes) {
+    score += scoreOf(veto);
+    shortfall += shortfallOf(veto);
+  }
+  return { host, vetoes, score, shortfall };
+}
+
+/** By summed score, then by exact shortfall, then by host name. */
+function nearer(a: Miss | undefined, b: Miss): Miss {
+  if (!a) return b;
+  const order = a.score - b.score || a.shortfall - b.shortfall;
+  return order < 0 || (order === 0 && a.host <= b.host) ? a : b;
+}
+
+export function nearestMiss(misses: readonly Miss[]): Miss | undefined {
+  return misses.reduce<Miss | undefined>(nearer, undefined);
+}
+
+function missOn(ledger: Ledger, entry: HostEntry, config: Config): Miss {
+  return missOf(entry.host.name, vetoesOn(ledger, entry, config));
+}
+
+/** One for each connected host. */
+export function missesOf(ledger: Ledger, config: Config): Miss[] {
+  return ledger
+    .hosts()
+    .filter((entry) => entry.link === 'up')
+    .map((entry) => missOn(ledger, entry, config));
+}
+
+export const NO_HOST_REASON = 'No host is connected';
+
+interface Memory {
+  miss: Miss;
+  /** Hosts that have opened since this tick of the ledger may be nearer. */
+  tick: number;
+  readonly expiresAtMs: number;
+}
+
+export function pendingReasonOf(
+  { ledger, nearestFit }: { readonly ledger: Ledger; readonly nearestFit: NearestFit },
+  { config, lineage }: Task,
+): string {
+  return lineage.home ? `Keeps to host ${lineage.home}` : nearestFit.pendingReason(ledger, config);
+}
+
+/** Remembers each group's nearest miss in its latest failed pass, so that listing tasks is cheap. */
+export class NearestFit {
+  readonly #clock: Clock;
+  readonly #memory = new WeakMap<Config, Memory>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  remembered(config: Config): Miss | undefined {
+    const record = this.#memory.get(config);
+    return record && record.expiresAtMs > this.#clock.now() ? record.miss : undefined;
+  }
+
+  /** A nearer miss replaces the one remembered, but does not put off its expiry. */
+  report(config: Config, miss: Miss, tick = 0): void {
+    const record = this.remembered(config) && this.#memory.get(config);
+    if (record) record.miss = nearer(record.miss, miss);
+    else this.#memory.set(config, { miss, tick, expiresAtMs: this.#clock.now() + MEMORY_MS });
+  }
+
+  forget(config: Config): void {
+    this.#memory.delete(config);
+  }
+
+  onTaskChange(before: Task | undefined, after: Task | undefined): void {
+    if (before && (!after || before.status === 'PENDING')) this.forget(before.config);
+  }
+
+  /** Tests a group against every connected host, and remembers the nearest. */
+  survey(ledger: Ledger, config: Config): Miss[] {
+    const misses = missesOf(ledger, config);
+    const nearest = nearestMiss(misses);
+    this.forget(config);
+    if (nearest) this.report(config, nearest, ledger.tick);
+    return misses;
+  }
+
+  /** Never empty: what is not remembered is worked out again. */
+  pendingReason(ledger: Ledger, config: Config): string {
+    if (!this.#refresh(ledger, config)) this.survey(ledger, config);
+    const miss = this.remembered(config);
+    if (!miss) return NO_HOST_REASON;
+    return miss.vetoes.map(reasonOf).join(',') || 'Waiting for its turn';
+  }
+
+  /** Brings the memory up to date from the hosts that changed. False if that takes a survey. */
+  #refresh(ledger: Ledger, config: Config): boolean {
+    const record = this.remembered(config) && this.#memory.get(config);
+    const entry = record && ledger.host(record.miss.host);
+    if (!record || entry?.link !== 'up') return false;
+    let miss = missOn(ledger, entry, config);
+    if (nearer(miss, record.miss) !== miss) return false;
+    for (const other of record.tick === ledger.tick ? [] : ledger.hosts()) {
+      if (other.link === 'up' && other.openedAt > record.tick) {
+        miss = nearer(miss, missOn(ledger, other, config));
+      }
+    }
+    record.miss = miss;
+    record.tick = ledger.tick;
+    return true;
+  }
+}

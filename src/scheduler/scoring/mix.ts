@@ -1,0 +1,99 @@
+/**
+ * The kinds of task that this cluster is asked to run. It is an index of the jobs table, so a
+ * restart, a rehearsal and a simulation all see the same mix as the live scheduler.
+ */
+import { sameJson } from '../../model/equal.ts';
+import type { Job } from '../../model/intent.ts';
+import { ensure } from '../../model/maps.ts';
+import type { Choosiness, Demand } from '../rules/demand.ts';
+
+/** Bounds the cost of judging a host. It is also the number of bits in a mask. */
+const MAX_KINDS = 32;
+/** Significant bits. Near sizes make one kind, and most new jobs leave the weights as they were. */
+const SIZE_BITS = 5;
+const WEIGHT_BITS = 3;
+
+export interface Kind {
+  readonly cpu: number;
+  readonly ram: number;
+  readonly gpu: number;
+  /** An index into the digest's `choosiness`. */
+  readonly choice: number;
+  /** Those of a digest add up to 1. */
+  readonly share: number;
+}
+
+/** The commonest kinds. It is the same object for as long as it says the same. */
+export interface Digest {
+  readonly kinds: readonly Kind[];
+  readonly choosiness: readonly Choosiness[];
+}
+
+interface Tally extends Omit<Kind, 'choice' | 'share'> {
+  readonly name: string;
+  /** A `Choosiness`, in JSON. */
+  readonly rules: string;
+  weight: number;
+  roughWeight: number;
+}
+
+function rounded(amount: number, bits: number): number {
+  const step = 2 ** Math.max(0, Math.floor(Math.log2(amount)) + 1 - bits);
+  return Math.round(amount / step) * step;
+}
+
+const commonerFirst = (a: Tally, b: Tally): number =>
+  b.roughWeight - a.roughWeight || (a.name < b.name ? -1 : 1);
+
+export class Mix {
+  readonly #tallies = new Map<string, Tally>();
+  #commonest: Tally[] = [];
+  #digest: Digest = { kinds: [], choosiness: [] };
+  #isStale = false;
+
+  add({ instances }: Job, { need, constraints, dedicated }: Demand, times: 1 | -1): void {
+    const [cpu, ram] = [rounded(need.cpu, SIZE_BITS), rounded(need.ram, SIZE_BITS)];
+    // Limits concern a job's own instances alone.
+    const rules = JSON.stringify({
+      constraints: constraints
+        .filter(([, rule]) => rule.in ?? rule.notIn)
+        .map(([attribute, rule]) => [attribute, { ...rule, limit: undefined }]),
+      dedicated,
+    } satisfies Choosiness);
+    const { gpu } = need;
+    const name = `${cpu} ${ram} ${gpu} ${rules}`;
+    const blank = (): Tally => ({ name, cpu, ram, gpu, rules, weight: 0, roughWeight: 0 });
+    const tally = ensure(this.#tallies, name, blank);
+    // One vast job says less about what comes next than many small ones.
+    tally.weight += times * Math.ceil(Math.sqrt(Math.max(1, instances)));
+    if (tally.weight === 0) this.#tallies.delete(name);
+
+    const roughWeight = rounded(tally.weight, WEIGHT_BITS);
+    if (roughWeight === tally.roughWeight) return;
+    tally.roughWeight = roughWeight;
+    const last = this.#commonest[MAX_KINDS - 1];
+    this.#isStale ||= !last || commonerFirst(tally, last) < 0 || this.#commonest.includes(tally);
+  }
+
+  get digest(): Digest {
+    if (!this.#isStale) return this.#digest;
+    this.#isStale = false;
+    this.#commonest = [...this.#tallies.values()].sort(commonerFirst).slice(0, MAX_KINDS);
+    const total = this.#commonest.reduce((sum, { roughWeight }) => sum + roughWeight, 0);
+    const allRules = [...new Set(this.#commonest.map(({ rules }) => rules))].sort();
+    const kinds = this.#commonest.map(({ cpu, ram, gpu, rules, roughWeight }) => ({
+      cpu,
+      ram,
+      gpu,
+      choice: allRules.indexOf(rules),
+      share: roughWeight / total,
+    }));
+    const known = this.#digest;
+    const fresh = allRules.map((rules) => JSON.parse(rules) as Choosiness);
+    const choosiness = sameJson(fresh, known.choosiness) ? known.choosiness : fresh;
+    if (choosiness !== known.choosiness || !sameJson(kinds, known.kinds)) {
+      this.#digest = { kinds, choosiness };
+    }
+    return this.#digest;
+  }
+}

@@ -1,0 +1,130 @@
+/** Which of the hosts that fit is best for a task: the one at which its policy puts the least cost. */
+import { ensure } from '../../model/maps.ts';
+import type { PlacementPolicy } from '../../model/placement.ts';
+import { dominantShare, WHOLE_GPU } from '../../model/resources.ts';
+import type { Choosiness } from '../rules/demand.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import type { Digest, Mix } from './mix.ts';
+import type { Room } from '../../model/room.ts';
+import { constraintVetoes, NO_SIBLINGS } from '../rules/rules.ts';
+import { extentOf, type Gap, gapAfter, worthOf } from './worth.ts';
+
+/** Of a task on the host in this seat. It is at least 0, and means nothing if the task does not fit. */
+export type Cost = (seat: number) => number;
+
+/** Among hosts that would lose about as much, the fullest is taken. */
+const FULLNESS = 1e-4;
+/** Past this many gaps and costs, all are forgotten and worked out again as they are needed. */
+const MAX_REMEMBERED = 200_000;
+
+export function gapOn({ host, offer, usage }: HostEntry, choosiness: readonly Choosiness[]): Gap {
+  let choices = 0;
+  for (const [choice, rules] of choosiness.entries()) {
+    if (constraintVetoes(host, rules, NO_SIBLINGS).length === 0) choices |= 1 << choice;
+  }
+  return {
+    cpu: offer.cpu,
+    ram: offer.ram,
+    idleGpu: offer.gpu < WHOLE_GPU ? 0 : offer.gpu,
+    gpuParts: usage.gpus
+      .filter((used) => used > 0 && used < WHOLE_GPU)
+      .map((used) => WHOLE_GPU - used)
+      .sort((a, b) => a - b),
+    hasGpus: host.resources.gpu > 0,
+    isEmpty: offer.ram === host.resources.ram,
+    choices,
+  };
+}
+
+/** How much less the gap would be worth to the likely tasks. */
+export function lossOf(gap: Gap, need: Room, { kinds }: Digest): number {
+  return worthOf(gap, kinds) - worthOf(gapAfter(gap, need), kinds) + FULLNESS * extentOf(gap);
+}
+
+/** Applies a policy, and remembers what it has worked out until a host or the mix changes. */
+export class Appraiser {
+  readonly #policy: PlacementPolicy;
+  readonly #mix: Mix;
+  readonly #entryAt: (seat: number) => HostEntry;
+  readonly #gaps = new Map<string, Gap>();
+  readonly #losses = new Map<string, Map<Gap, number>>();
+  #gapAtSeat: (Gap | undefined)[] = [];
+  #digest: Digest;
+  #lossCount = 0;
+
+  constructor(policy: PlacementPolicy, mix: Mix, entryAt: (seat: number) => HostEntry) {
+    this.#policy = policy;
+    this.#mix = mix;
+    this.#entryAt = entryAt;
+    this.#digest = mix.digest;
+  }
+
+  hostChanged(seat: number): void {
+    this.#gapAtSeat[seat] = undefined;
+  }
+
+  /** Good for one pass of placement. */
+  costOf(need: Room): Cost {
+    this.#forgetStale();
+    switch (this.#policy) {
+      case 'balanced':
+        return this.#lossTo(need);
+      case 'pack':
+        return (seat) => extentOf(this.#gapAt(seat));
+      case 'spread':
+        return (seat) => {
+          const { host, offer } = this.#entryAt(seat);
+          const { cpu, ram } = host.resources;
+          const used = { cpu: cpu - offer.cpu + need.cpu, ram: ram - offer.ram + need.ram };
+          const gpu = need.gpu > 0 ? host.resources.gpu - offer.gpu + need.gpu : 0;
+          return dominantShare({ ...used, gpu, disk: 0 }, host.resources);
+        };
+    }
+  }
+
+  #lossTo(need: Room): Cost {
+    const losses = ensure(this.#losses, `${need.cpu} ${need.ram} ${need.gpu}`, () => new Map());
+    let lastGap: Gap | undefined;
+    let loss = 0;
+    return (seat) => {
+      const gap = this.#gapAt(seat);
+      // Neighbours are often alike.
+      if (gap !== lastGap) loss = losses.get(gap) ?? this.#remember(losses, gap, need);
+      lastGap = gap;
+      return loss;
+    };
+  }
+
+  #remember(losses: Map<Gap, number>, gap: Gap, need: Room): number {
+    const loss = lossOf(gap, need, this.#digest);
+    losses.set(gap, loss);
+    this.#lossCount++;
+    return loss;
+  }
+
+  #gapAt(seat: number): Gap {
+    return (this.#gapAtSeat[seat] ??= this.#shared(
+      gapOn(this.#entryAt(seat), this.#digest.choosiness),
+    ));
+  }
+
+  #shared(gap: Gap): Gap {
+    const { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty, choices } = gap;
+    const name = `${cpu} ${ram} ${idleGpu} ${hasGpus} ${isEmpty} ${choices} ${gpuParts.join()}`;
+    return ensure(this.#gaps, name, () => gap);
+  }
+
+  #forgetStale(): void {
+    const [known, digest] = [this.#digest, this.#mix.digest];
+    const isFull = this.#gaps.size + this.#lossCount > MAX_REMEMBERED;
+    this.#digest = digest;
+    if (isFull || digest !== known) {
+      this.#losses.clear();
+      this.#lossCount = 0;
+    }
+    if (isFull || digest.choosiness !== known.choosiness) {
+      this.#gaps.clear();
+      this.#gapAtSeat = this.#gapAtSeat.map(() => undefined);
+    }
+  }
+}

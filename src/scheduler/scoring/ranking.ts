@@ -1,0 +1,127 @@
+/**
+ * The order in which hosts are taken: the policy's, except that a service first prefers a host,
+ * and then a rack, with fewer of its own instances.
+ */
+import type { Config } from '../../model/task.ts';
+import { fitsOn } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import type { Ledger } from '../state/ledger.ts';
+import type { Cost } from './policies.ts';
+
+/** A host's rank is its siblings times this, plus its cost, which is always less. */
+const PER_SIBLING = 2 ** 24;
+
+interface Rack {
+  /** A heap of seats. */
+  readonly hosts: number[];
+  siblings: number;
+}
+
+/** By seat. Only one pass is ever under way, so all share this. */
+let ranks = new Float64Array(0);
+
+const isAhead = (a: number, b: number): boolean => (ranks[a]! - ranks[b]! || a - b) < 0;
+const siblingsAt = (seat: number): number => Math.floor(ranks[seat]! / PER_SIBLING);
+
+/** Yields the best host for each of up to `count` tasks. Place each before asking for the next. */
+export function* bestHosts(
+  ledger: Ledger,
+  config: Config,
+  seats: ArrayLike<number>,
+  count: number,
+): Generator<HostEntry, void> {
+  if (ranks.length < ledger.columns.seats) ranks = new Float64Array(ledger.columns.seats);
+  const { need } = ledger.demandOf(config);
+  const costAt = ledger.appraiser.costOf(need);
+  if (count === 1) {
+    // Most passes replace one task, and for that only each rack's best host matters.
+    const rack = bestRack(racksWithRoom(ledger, config, seats, costAt, 'best'));
+    if (!rack) return;
+    const entry = ledger.atSeat(rack.hosts[0]!);
+    if (fitsOn(ledger, entry, config)) return yield entry;
+  }
+
+  const racks = racksWithRoom(ledger, config, seats, costAt, 'all');
+  for (let rack = bestRack(racks); rack && count > 0; rack = bestRack(racks)) {
+    const seat = rack.hosts[0]!;
+    const entry = ledger.atSeat(seat);
+    // The columns only narrow the choice; the rules decide. A veto cannot lift during a pass.
+    const fits = fitsOn(ledger, entry, config);
+    if (fits) {
+      yield entry;
+      count--;
+      rack.siblings++;
+    }
+    if (fits && ledger.columns.covers(seat, need)) {
+      ranks[seat] = (spreads(config) ? siblingsAt(seat) + 1 : 0) * PER_SIBLING + costAt(seat);
+      sink(rack.hosts, 0, seat);
+    } else {
+      const last = rack.hosts.pop()!;
+      if (rack.hosts.length > 0) sink(rack.hosts, 0, last);
+    }
+  }
+}
+
+const spreads = (config: Config): boolean => config.spec.kind === 'service';
+
+/** A job that does not spread sees one rack. */
+function racksWithRoom(
+  ledger: Ledger,
+  config: Config,
+  seats: ArrayLike<number>,
+  costAt: Cost,
+  keep: 'best' | 'all',
+): Rack[] {
+  const { columns } = ledger;
+  const { need } = ledger.demandOf(config);
+  const byRack = spreads(config);
+  const onHost = byRack ? ledger.presenceOf(config.job)?.onHost : undefined;
+  const byNumber: (Rack | undefined)[] = [];
+  for (let i = 0; i < seats.length; i++) {
+    const seat = seats[i]!;
+    if (!columns.covers(seat, need)) continue;
+    const number = byRack ? columns.rack(seat) : 0;
+    const hosts = byNumber[number]?.hosts;
+    ranks[seat] = costAt(seat);
+    // Siblings only make it worse, so they need not be looked up for a host that has already lost.
+    if (hosts && keep === 'best' && !isAhead(seat, hosts[0]!)) continue;
+    if (onHost) ranks[seat]! += (onHost.get(ledger.atSeat(seat)) ?? 0) * PER_SIBLING;
+    if (!hosts) byNumber[number] = { hosts: [seat], siblings: 0 };
+    else if (keep === 'all') hosts.push(seat);
+    else if (isAhead(seat, hosts[0]!)) hosts[0] = seat;
+  }
+  for (const [{ seat }, tasks] of onHost ?? []) {
+    const rack = byNumber[columns.rack(seat)];
+    if (rack) rack.siblings += tasks;
+  }
+  const racks = byNumber.filter((rack) => rack !== undefined);
+  for (const { hosts } of racks) {
+    for (let i = (hosts.length >> 1) - 1; i >= 0; i--) sink(hosts, i, hosts[i]!);
+  }
+  return racks;
+}
+
+function bestRack(racks: readonly Rack[]): Rack | undefined {
+  let best: Rack | undefined;
+  for (const rack of racks) {
+    if (rack.hosts.length > 0 && (!best || isBetter(rack, best))) best = rack;
+  }
+  return best;
+}
+
+function isBetter(a: Rack, b: Rack): boolean {
+  const ours = a.hosts[0]!;
+  const theirs = b.hosts[0]!;
+  const crowding = siblingsAt(ours) - siblingsAt(theirs) || a.siblings - b.siblings;
+  return crowding === 0 ? isAhead(ours, theirs) : crowding < 0;
+}
+
+/** Puts `seat` into the heap at `at`, and lets it sink to its place. */
+function sink(heap: number[], at: number, seat: number): void {
+  for (let child = 2 * at + 1; child < heap.length; at = child, child = 2 * at + 1) {
+    if (child + 1 < heap.length && isAhead(heap[child + 1]!, heap[child]!)) child++;
+    if (isAhead(seat, heap[child]!)) break;
+    heap[at] = heap[child]!;
+  }
+  heap[at] = seat;
+}

@@ -1,0 +1,164 @@
+import { endOf, extentOf, type Job, wantedConfig } from '../../model/intent.ts';
+import { ensure } from '../../model/maps.ts';
+import { countOf, rangeHolding } from '../../model/ranges.ts';
+import { type Config, isLive } from '../../model/task.ts';
+import { isProduction } from '../../model/tiers.ts';
+import { batchSizesOf } from '../../model/update.ts';
+import { activeUpdateOf, type Indexes, type JobEntry } from '../../store/indexes.ts';
+import type { Tables } from '../../store/tables.ts';
+import type { Ledger } from './ledger.ts';
+import { type Activity, NEVER, NOW } from '../work-loop.ts';
+import {
+  addCharges,
+  type Charge,
+  chargeOf,
+  largerCharge,
+  type Lot,
+  NO_CHARGE,
+  quotaClass,
+  type Size,
+} from './charge.ts';
+
+/** A request works out its role's stale jobs in one piece, so more than this are done beforehand. */
+const MAX_STALE = 1000;
+const JOBS_PER_STEP = 100;
+
+interface Account {
+  total: Charge;
+  readonly jobs: Map<string, Charge>;
+  /** Jobs whose charge must be worked out again before the total is read. */
+  readonly stale: Set<string>;
+}
+
+const newAccount = (): Account => ({ total: NO_CHARGE, jobs: new Map(), stale: new Set() });
+
+/** What each role consumes: its active tasks, and those that its jobs have been promised. */
+export class Accounts {
+  readonly #indexes: Indexes;
+  readonly #ledger: Ledger;
+  readonly #roles = new Map<string, Account>();
+  /** Roles with too many stale jobs. */
+  readonly #behind = new Set<string>();
+
+  constructor(tables: Tables, indexes: Indexes, ledger: Ledger) {
+    this.#indexes = indexes;
+    this.#ledger = ledger;
+    const touch = ({ job, spec }: Config): void => {
+      const { stale } = ensure(this.#roles, spec.role, newAccount);
+      if (stale.add(job).size > MAX_STALE) this.#behind.add(spec.role);
+    };
+    // An undo marks the job stale again, so nothing read during a failed transaction is kept.
+    tables.jobs.index((before, after) => {
+      const { config } = (after ?? before)!;
+      touch(config);
+      if (!after) this.#settle(config.spec.role, [config.job]);
+    });
+    tables.updates.index((before, after) => {
+      if (before?.status !== after?.status) touch(indexes.entryOf((after ?? before)!).job!.config);
+    });
+    tables.tasks.index((before, after) => {
+      if (isLive(before) !== isLive(after)) touch((after ?? before)!.config);
+    });
+  }
+
+  /** The roles that have jobs. */
+  roles(): string[] {
+    return [...this.#roles.keys()];
+  }
+
+  consumption(role: string): Charge {
+    this.#settle(role, this.#roles.get(role)?.stale ?? []);
+    return this.#roles.get(role)?.total ?? NO_CHARGE;
+  }
+
+  readonly step: Activity = () => {
+    const [role] = this.#behind;
+    if (role === undefined) return NEVER;
+    const some: string[] = [];
+    for (const name of this.#roles.get(role)?.stale ?? []) {
+      if (some.push(name) === JOBS_PER_STEP) break;
+    }
+    this.#settle(role, some);
+    if ((this.#roles.get(role)?.stale.size ?? 0) <= MAX_STALE) this.#behind.delete(role);
+    return NOW;
+  };
+
+  sizeOf(config: Config): Size {
+    const { tier, dedicated } = this.#ledger.demandOf(config);
+    return { class: quotaClass(isProduction(tier), dedicated), resources: config.spec.resources };
+  }
+
+  #settle(role: string, jobs: Iterable<string>): void {
+    const account = this.#roles.get(role);
+    if (!account) return;
+    for (const name of jobs) {
+      account.total = addCharges(account.total, account.jobs.get(name) ?? NO_CHARGE, -1);
+      account.jobs.delete(name);
+      account.stale.delete(name);
+      const entry = this.#indexes.jobs.get(name);
+      if (!entry?.job) continue;
+      const charge = this.#chargeOf(entry.job, entry);
+      account.total = addCharges(account.total, charge);
+      account.jobs.set(name, charge);
+    }
+    if (account.jobs.size + account.stale.size === 0) this.#roles.delete(role);
+  }
+
+  #chargeOf(job: Job, entry: JobEntry): Charge {
+    const sized = ({ count, configs }: Alike): Lot => ({
+      count,
+      sizes: configs.filter((config) => config !== undefined).map((config) => this.sizeOf(config)),
+    });
+    const charge = chargeOf([...instancesOf(job, entry), secondCopiesOf(entry)].map(sized));
+    if (job.nextTickMs === undefined) return charge;
+    return largerCharge(charge, chargeOf([sized({ count: job.instances, configs: [job.config] })]));
+  }
+}
+
+/** Tasks that may each come to have any of these configurations. */
+interface Alike {
+  count: number;
+  readonly configs: readonly (Config | undefined)[];
+}
+
+function instancesOf(job: Job, entry: JobEntry): Alike[] {
+  const { from = [], to = [] } = activeUpdateOf(entry) ?? {};
+  const extent = Math.max(extentOf(job), entry.current.length, endOf(from), endOf(to));
+  const found: Alike[] = [];
+  const edges = Float64Array.from(
+    [job.intent, job.unapplied, from, to].flat().flatMap(({ first, last }) => [first, last + 1]),
+  ).sort();
+  const { current } = entry;
+  for (let i = 0, edge = 0, count = 0; i < extent; i += count) {
+    const now = current[i]?.config;
+    // Instances are alike until a range begins or ends, or a task has another configuration.
+    while (edge < edges.length && edges[edge]! <= i) edge++;
+    const most = (edges[edge] ?? extent) - i;
+    count = i < current.length ? 1 : most;
+    while (count < most && i + count < current.length && current[i + count]?.config === now)
+      count++;
+    // A batch instance that is over has no task and is owed none.
+    const next = now || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
+    // An update may yet go either way.
+    const back = rangeHolding(from, i)?.config;
+    const forward = rangeHolding(to, i)?.config;
+    const same = found.find(
+      ({ configs: c }) => c[0] === now && c[1] === next && c[2] === back && c[3] === forward,
+    );
+    if (same) same.count += count;
+    else found.push({ count, configs: [now, next, back, forward] });
+  }
+  return found;
+}
+
+/** The outgoing tasks, or as many as a surge may come to have. */
+function secondCopiesOf(entry: JobEntry): Alike {
+  const outgoing = [...(entry.outgoing?.values() ?? [])];
+  const update = activeUpdateOf(entry);
+  if (!update?.settings.surge) {
+    return { count: outgoing.length, configs: outgoing.map((task) => task.config) };
+  }
+  const most = Math.min(Math.max(...batchSizesOf(update.settings)), countOf(update.from));
+  const configs = [...outgoing, ...update.from, ...update.to].map(({ config }) => config);
+  return { count: Math.max(outgoing.length, most), configs };
+}

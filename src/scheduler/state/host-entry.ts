@@ -1,0 +1,63 @@
+import type { Host, Withheld } from '../../model/host.ts';
+import { ascending, SortedSet } from '../../model/sorted-set.ts';
+import type { Reservation } from '../../model/task.ts';
+import { NO_ROOM, type Room, Usage } from '../../model/room.ts';
+
+/** Room in use on a host. */
+export interface Occupant {
+  readonly need: Room;
+  readonly ports: readonly number[];
+  readonly gpus: readonly number[];
+}
+
+/**
+ * Something that takes up room but is no task of ours: processes that were given up on and are not
+ * yet known to be gone, or, until a time, a port that another program was seen to use.
+ */
+export interface Stray extends Occupant {
+  readonly untilMs?: number;
+}
+
+/** One host's page in the ledger. Only the ledger changes it. */
+export interface HostEntry {
+  /** A small number that no other host has: its place in the offer columns. */
+  readonly seat: number;
+  host: Host;
+  /** `lost` is `down` for longer than the host timeout. */
+  link: 'up' | 'down' | 'lost';
+  /** When it connected, or was last heard from. */
+  sinceMs: number;
+  /** The keys of the tasks that are on it. */
+  readonly tasks: SortedSet<number>;
+  readonly strays: Map<string, Stray>;
+  /** What its driver says that others have. */
+  withheld: Withheld | undefined;
+  /** In key order. */
+  reservations: readonly Reservation[];
+  readonly usage: Usage;
+  readonly portsInUse: Map<number, number>;
+  /** Its room if it were empty. */
+  capacity: Room;
+  /** What is free and not held for a preemption. */
+  offer: Room;
+  /** The ledger's `tick` when it last came to have more to give. */
+  openedAt: number;
+}
+
+export function newHostEntry(host: Host, seat: number, nowMs: number): HostEntry {
+  return {
+    seat,
+    host,
+    link: 'down',
+    sinceMs: nowMs,
+    tasks: new SortedSet(ascending),
+    strays: new Map(),
+    withheld: undefined,
+    reservations: [],
+    usage: new Usage(),
+    portsInUse: new Map(),
+    capacity: NO_ROOM,
+    offer: NO_ROOM,
+    openedAt: 0,
+  };
+}
