@@ -13,7 +13,7 @@ import { z } from 'zod';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { makeDirectory } from '../operations/directories.ts';
 import { type Piece, ROWS_PER_READ, TABLE_NAMES } from '../store/database.ts';
-import { MIGRATIONS, upgradeFrom, versionAfter } from './migrations.ts';
+import { FORMER_NAMES, MIGRATIONS, upgradeFrom, versionAfter } from './migrations.ts';
 import type { Snapshot } from './snapshot.ts';
 
 const FORMAT = 'boreal-backup';
@@ -128,7 +128,9 @@ async function* piecesIn(path: string, head: string, version: number): AsyncIter
         hash.update(`${line}\n`);
         if (++count === 1 && line === head) continue;
         const [, name, key, data] = ROW.exec(line) ?? [];
-        const table = TABLE_NAMES.find((each) => each === name);
+        const table = TABLE_NAMES.find(
+          (each) => each === name || (name && FORMER_NAMES.get(each) === name),
+        );
         if (!table) throw new Error(`line ${count} is no row of a table`);
         if (piece?.table !== table || piece.rows.keys.length === ROWS_PER_READ) {
           if (piece) yield upgraded(piece);

@@ -145,12 +145,12 @@ test('a batch instance that has finished stays so, whichever attempt it took', a
     task(5, 1, 'FINISHED'),
     task(6, 0, 'RUNNING'),
   ];
-  const reservations = [{ key: 1 }, { key: 3 }];
+  const holds = [{ key: 1 }, { key: 3 }];
   expect(
-    await restored({ configs, tasks: backup, reservations }, later({ configs, tasks })),
+    await restored({ configs, tasks: backup, holds }, later({ configs, tasks })),
   ).toMatchObject({
     tasks: [tasks[0], tasks[1], backup[2], backup[3], tasks[4]],
-    reservations: [{ key: 3 }],
+    holds: [{ key: 3 }],
   });
 });
 

@@ -232,7 +232,7 @@ function keepTasksFinished(amendments: Amendments, then: StoredRows, since: Stor
     const finished = attempts.findIndex(({ status }) => status === 'FINISHED');
     for (const task of attempts.slice(0, finished + 1)) {
       amendments.put('tasks', task);
-      amendments.delete('reservations', task.key);
+      amendments.delete('holds', task.key);
     }
   }
 }

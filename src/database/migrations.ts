@@ -7,10 +7,31 @@ export type Migration = (table: TableName, data: string) => string;
 
 /**
  * Version 2 adds the tables `roles`, `counters`, `receipts` and `grants`. Stored cron jobs keep
- * what was the default of `onCollision`.
+ * what was the default of `onCollision`. Reservations become holds, and a victim names its preemptor.
  */
-const toVersion2: Migration = (table, data) =>
-  table === 'jobs' || table === 'versions' ? withOldCollisionDefault(data) : data;
+const toVersion2: Migration = (table, data) => {
+  if (table === 'jobs' || table === 'versions') return withOldCollisionDefault(data);
+  if (table === 'holds') return withoutEmptyAwaited(data);
+  return table === 'tasks' && /"(PREEMPTING|DRAINING)"/.test(data) ? withEviction(data) : data;
+};
+
+/** Tables that an earlier version stored under another name. */
+export const FORMER_NAMES: ReadonlyMap<TableName, string> = new Map([['holds', 'reservations']]);
+
+function withoutEmptyAwaited(data: string): string {
+  const row = JSON.parse(data) as { kind: string };
+  return row.kind === 'gathering' ? JSON.stringify({ ...row, awaited: undefined }) : data;
+}
+
+function withEviction(data: string): string {
+  const row = JSON.parse(data) as { events: [status: string, atMs: number, message?: string][] };
+  const [status, , message = ''] =
+    row.events.find(([each]) => each === 'PREEMPTING' || each === 'DRAINING') ?? [];
+  if (status === undefined) return data;
+  const by = /^Preempting in favor of (\S+)/.exec(message)?.[1];
+  const eviction = status === 'DRAINING' ? { cause: 'drain' } : { cause: 'preemption', by };
+  return JSON.stringify({ ...row, eviction });
+}
 
 function withOldCollisionDefault(data: string): string {
   const row = JSON.parse(data) as { policy: { schedule?: string; onCollision?: string } };
@@ -43,4 +64,11 @@ export function upgradeFrom(version: number, migrations = MIGRATIONS): Upgrade |
     keys,
     data: data.map((row) => due.reduce((text, migrate) => migrate(table, text), row)),
   });
+}
+
+/** Those of the rows that an upgrade changes. Most of a large database need not be written again. */
+export function changedBy(upgrade: Upgrade, table: TableName, rows: Rows): Rows {
+  const { keys, data } = upgrade(table, rows);
+  const isChanged = (_: unknown, i: number): boolean => data[i] !== rows.data[i];
+  return { keys: keys.filter(isChanged), data: data.filter(isChanged) };
 }

@@ -11,6 +11,8 @@ import {
   type Term,
 } from '../store/database.ts';
 import {
+  changedBy,
+  FORMER_NAMES,
   MIGRATIONS,
   type Migration,
   type Upgrade,
@@ -19,6 +21,7 @@ import {
 } from './migrations.ts';
 import { PostgresSession, postgresTrouble, type Query } from './postgres-session.ts';
 import {
+  absorb,
   addTerm,
   clusterRow,
   lockCluster,
@@ -168,10 +171,11 @@ export class PostgresCandidate {
 }
 
 async function migrate(query: Query, upgrade: Upgrade): Promise<void> {
+  for (const [table, former] of FORMER_NAMES) await absorb(query, table, former);
   for (const table of TABLE_NAMES) {
     let rows = await readRows(query, table, 0);
     for (; rows.keys.length > 0; rows = await readRows(query, table, rows.keys.at(-1)!)) {
-      await writeRows(query, [{ table, put: upgrade(table, rows), deleted: [] }]);
+      await writeRows(query, [{ table, put: changedBy(upgrade, table, rows), deleted: [] }]);
     }
   }
 }

@@ -104,7 +104,15 @@ export async function addTerm(query: Query, { epoch, server, sinceMs }: Term): P
   await query('INSERT INTO boreal.terms VALUES ($1, $2, $3)', [epoch, server, sinceMs]);
 }
 
-export async function readRows(query: Query, table: TableName, afterKey: number): Promise<Rows> {
+/** Moves the rows of a table that has been renamed, if it is still there. */
+export async function absorb(query: Query, table: TableName, former: string): Promise<void> {
+  const found = await query('SELECT WHERE to_regclass($1) IS NOT NULL', [`boreal.${former}`]);
+  if (found.length === 0) return;
+  await query(`INSERT INTO boreal.${table} SELECT * FROM boreal.${former}`);
+  await query(`DROP TABLE boreal.${former}`);
+}
+
+export async function readRows(query: Query, table: string, afterKey: number): Promise<Rows> {
   const rows = await query<{ key: number; data: string }>(
     `SELECT key, data FROM boreal.${table} WHERE key > $1 ORDER BY key LIMIT ${ROWS_PER_READ}`,
     [afterKey],

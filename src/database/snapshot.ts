@@ -3,10 +3,9 @@ import {
   type Piece,
   type Rows,
   TABLE_NAMES,
-  type TableName,
   type Term,
 } from '../store/database.ts';
-import { upgradeFrom } from './migrations.ts';
+import { FORMER_NAMES, upgradeFrom } from './migrations.ts';
 
 export interface Snapshot {
   readonly cluster: string;
@@ -29,13 +28,15 @@ export interface Storage {
 export function piecesFrom(
   version: number,
   present: readonly string[],
-  read: (table: TableName, afterKey: number) => Rows | Promise<Rows>,
+  read: (table: string, afterKey: number) => Rows | Promise<Rows>,
 ): Snapshot['pieces'] {
   const upgrade = upgradeFrom(version);
   return async function* () {
-    for (const table of TABLE_NAMES.filter((name) => present.includes(name))) {
-      let rows = await read(table, 0);
-      for (; rows.keys.length > 0; rows = await read(table, rows.keys.at(-1)!)) {
+    for (const table of TABLE_NAMES) {
+      const name = [FORMER_NAMES.get(table), table].find((each) => each && present.includes(each));
+      if (name === undefined) continue;
+      let rows = await read(name, 0);
+      for (; rows.keys.length > 0; rows = await read(name, rows.keys.at(-1)!)) {
         yield { table, rows: upgrade?.(table, rows) ?? rows };
       }
     }

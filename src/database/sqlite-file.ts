@@ -11,7 +11,14 @@ import {
   type TableName,
   type Term,
 } from '../store/database.ts';
-import { MIGRATIONS, type Migration, upgradeFrom, versionAfter } from './migrations.ts';
+import {
+  changedBy,
+  FORMER_NAMES,
+  MIGRATIONS,
+  type Migration,
+  upgradeFrom,
+  versionAfter,
+} from './migrations.ts';
 import { type Connection, connect, inTransaction } from './sqlite-engine.ts';
 import { SqliteTables } from './sqlite-tables.ts';
 
@@ -84,10 +91,11 @@ function migrate(tables: SqliteTables, migrations: readonly Migration[]): void {
   const upgrade = upgradeFrom(tables.version() ?? current, migrations);
   tables.create(current);
   if (!upgrade) return;
+  for (const [table, former] of FORMER_NAMES) tables.absorb(table, former);
   for (const table of TABLE_NAMES) {
     let rows = tables.read(table, 0);
     for (; rows.keys.length > 0; rows = tables.read(table, rows.keys.at(-1)!)) {
-      tables.put(table, upgrade(table, rows));
+      tables.put(table, changedBy(upgrade, table, rows));
     }
   }
 }

@@ -69,7 +69,13 @@ export class SqliteTables {
     this.#prepared('INSERT INTO terms VALUES (?, ?, ?)').run(epoch, server, sinceMs);
   }
 
-  read(table: TableName, afterKey: number): Rows {
+  /** Moves the rows of a table that has been renamed, if it is still there. */
+  absorb(table: TableName, former: string): void {
+    if (!this.names().includes(former)) return;
+    this.#connection.exec(`INSERT INTO ${table} SELECT * FROM ${former}; DROP TABLE ${former}`);
+  }
+
+  read(table: string, afterKey: number): Rows {
     const rows = this.#prepared(
       `SELECT key, data FROM ${table} WHERE key > ? ORDER BY key LIMIT ${ROWS_PER_READ}`,
     ).all(afterKey) as { key: number; data: string }[];

@@ -1,18 +1,12 @@
 /** Hosts, tries at placement, and the vetoes of tries that found no host. */
 import type { Cluster } from '../scheduler/cluster.ts';
-import type { VetoCode } from '../scheduler/rules/rules.ts';
+import { RULES } from '../scheduler/rules/rules.ts';
 import { Histogram, timer, WORK_MS } from './histogram.ts';
 import { alias, byLabel, counter, type Meter, reading, zeros } from './statistic.ts';
 
 export function placementCounts({ ledger, tables }: Cluster): Meter {
   const groups = zeros(['STATIC', 'DYNAMIC', 'MIXED']);
-  const codes: Record<VetoCode, number> = {
-    INSUFFICIENT_RESOURCES: 0,
-    CONSTRAINT_MISMATCH: 0,
-    LIMIT_NOT_SATISFIED: 0,
-    MAINTENANCE: 0,
-    DEDICATED_CONSTRAINT_MISMATCH: 0,
-  };
+  const codes = zeros(RULES.map(({ code }) => code));
   const tried = counter(
     'boreal_placement_attempts_total',
     'Tasks for which a host was sought.',

@@ -142,7 +142,7 @@ function eventsByJob(jobs: Named<Record<JobEvent, number>>): Statistic {
 }
 
 function reservationCounts({ cluster }: Scheduler): Meter {
-  const { reservations } = cluster.tables;
+  const { holds } = cluster.tables;
   const ended = counter(
     'boreal_reservations_ended_total',
     'Reservations that were used, given up, replaced or expired.',
@@ -154,7 +154,7 @@ function reservationCounts({ cluster }: Scheduler): Meter {
     'reservation_cache_expiration_removals',
   );
   let deleted = 0;
-  reservations.watch('durable', (before, after) => {
+  holds.watch('durable', (before, after) => {
     if (before) ended.value++;
     if (!after) deleted++;
   });
@@ -169,7 +169,7 @@ function reservationCounts({ cluster }: Scheduler): Meter {
       reading(
         'boreal_reservations',
         'Pending tasks for which room is held.',
-        () => reservations.size,
+        () => holds.size,
         'reservation_cache_size',
       ),
     ],

@@ -72,6 +72,12 @@ function watchLosses({ tables }) {
   tables.tasks.watch('applied', (_, task) => {
     if (task?.status === 'LOST' || task?.status === 'FAILED') losses.set(task.id, task);
   });
+  // A job's own counts go when it is forgotten.
+  tables.jobs.watch('applied', (before, after) => {
+    for (const [id, task] of after ? [] : losses) {
+      if (task.config.job === before.name) losses.set(id, { ...task, isForgotten: true });
+    }
+  });
   return losses;
 }
 
@@ -79,15 +85,15 @@ function recount(cluster, losses) {
   const { tables, ledger } = cluster.state;
   const counts = {
     jobs: tables.jobs.all().length,
-    reservation_cache_size: tables.reservations.all().length,
+    reservation_cache_size: tables.holds.all().length,
   };
   const add = (name, amount = 1) => (counts[name] = (counts[name] ?? 0) + amount);
   const tasks = cluster.tasks();
   for (const status of STATUSES)
     add(`task_store_${status}`, cluster.tasks(undefined, status).length);
 
-  for (const { status, host, config } of losses.values()) {
-    add(`tasks_${status}_${config.job}`);
+  for (const { status, host, config, isForgotten } of losses.values()) {
+    if (!isForgotten) add(`tasks_${status}_${config.job}`);
     if (status !== 'LOST') continue;
     for (const [attribute, [value]] of Object.entries(cluster.host(host).facts.attributes)) {
       add(`tasks_lost_${attribute}_${value}`);
@@ -111,6 +117,7 @@ function recount(cluster, losses) {
     const free = { ...resources, revocableCpu };
     const take = (need) => Object.keys(free).forEach((key) => (free[key] -= need[key] ?? 0));
     for (const { need } of ledger.host(name).strays.values()) take(need);
+    for (const hold of tables.holds.all()) if (hold.host === name && hold.need) take(hold.need);
     for (const task of tasks.filter(({ host, status }) => host === name && isOnHost(status))) {
       const { cpu, ram, disk } = task.config.spec.resources;
       take({ ram, disk, [task.config.spec.tier === 'revocable' ? 'revocableCpu' : 'cpu']: cpu });

@@ -1,15 +1,13 @@
 /** How many more tasks of four standard sizes the hosts have room for. */
 import { valuesOf } from '../model/constraints.ts';
-import { NO_RESOURCES, plus, type Resources } from '../model/resources.ts';
-import { DEFAULT_TIERS } from '../model/tiers.ts';
+import { plus, type Resources } from '../model/resources.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { type Demand, toDemand } from '../scheduler/rules/demand.ts';
 import type { HostEntry } from '../scheduler/state/host-entry.ts';
 import type { Ledger } from '../scheduler/state/ledger.ts';
 import { combine, NO_ROOM, type Room } from '../model/room.ts';
-import { constraintVetoes, NO_SIBLINGS } from '../scheduler/rules/rules.ts';
 import { STRIDE, type Work } from './slices.ts';
 import { labelled, type Statistic } from './statistic.ts';
+import { takesNewTasks } from '../scheduler/rules/maintenance.ts';
 
 /** Aurora's, smallest first. */
 export const SLOT_SIZES: readonly (Resources & { readonly name: string })[] = [
@@ -18,24 +16,6 @@ export const SLOT_SIZES: readonly (Resources & { readonly name: string })[] = [
   { name: 'large', cpu: 8000, ram: 16_384, disk: 32_768, gpu: 0 },
   { name: 'xlarge', cpu: 16_000, ram: 32_768, disk: 65_536, gpu: 0 },
 ];
-
-/** A task that any host would take, unless it is in maintenance. */
-const UNDEMANDING: Demand = {
-  ...toDemand(
-    {
-      role: '',
-      tier: 'preemptible',
-      priority: 0,
-      kind: 'service',
-      resources: NO_RESOURCES,
-      ports: [],
-      constraints: {},
-    },
-    DEFAULT_TIERS,
-    NO_RESOURCES,
-  ),
-  dedicated: true,
-};
 
 type Pools = Record<'ordinary' | 'revocable', number>;
 
@@ -53,8 +33,8 @@ const fits = (cpu: number, room: Room, size: Resources): number =>
 
 /** What is not promised to a pending task, on a host that takes new ones. */
 function unpromised(ledger: Ledger, entry: HostEntry): Room {
-  if (constraintVetoes(entry.host, UNDEMANDING, NO_SIBLINGS).length > 0) return NO_ROOM;
-  return entry.reservations
+  if (!takesNewTasks(entry.host)) return NO_ROOM;
+  return entry.holds
     .filter(({ kind }) => kind === 'gathering')
     .reduce((room, { config }) => combine(room, ledger.demandOf(config).need, -1), entry.offer);
 }

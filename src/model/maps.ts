@@ -1,5 +1,9 @@
 /** The value under `key`, which is made and added first if there is none. */
-export function ensure<K, V>(map: Map<K, V>, key: K, make: (key: K) => V): V {
+export function ensure<K, V>(
+  map: { get(key: K): V | undefined; set(key: K, value: V): unknown },
+  key: K,
+  make: (key: K) => V,
+): V {
   let value = map.get(key);
   if (value === undefined) {
     value = make(key);

@@ -53,6 +53,10 @@ export function mostOfEach(a: Room, b: Room): Room {
   return combine(a, combine(b, a, -1), 1);
 }
 
+export function leastOfEach(a: Room, b: Room): Room {
+  return combine(a, combine(a, b, -1), -1);
+}
+
 export function covers(room: Room, need: Room): boolean {
   return (
     need.cpu <= room.cpu &&

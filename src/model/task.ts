@@ -43,6 +43,13 @@ export interface Lineage {
   readonly home?: string;
 }
 
+/** Why the scheduler takes a task off its host, to run it again. */
+export interface Eviction {
+  readonly cause: 'drain' | 'preemption' | 'rebalance';
+  /** The id of the task that preempts it, or the key of the job that it makes room for. */
+  readonly by?: string;
+}
+
 export const NO_LINEAGE: Lineage = { ancestor: undefined, failures: 0, penaltyMs: 0 };
 
 /** One attempt to run one instance of a job. It never changes host and is never revived. */
@@ -64,6 +71,7 @@ export interface Task {
   readonly timesPartitioned: number;
   /** Its successor was started beside it, in a surge or a drain, and is the instance's current task. */
   readonly outgoing: boolean;
+  readonly eviction: Eviction | undefined;
   readonly condition: Condition | undefined;
   readonly outcome: Outcome | undefined;
 }
@@ -102,18 +110,4 @@ export function enteredAtMs(task: Task, status: Status): number | undefined {
     if (event.status === status) atMs = event.atMs;
   }
   return atMs;
-}
-
-/** Room held on a host for one pending task. */
-export interface Reservation {
-  /** The key of that task. */
-  readonly key: number;
-  readonly config: Config;
-  readonly host: string;
-  /** `preemption` waits for tasks that are stopping; `gathering`, for tasks to end by themselves. */
-  readonly kind: 'preemption' | 'gathering';
-  /** The keys of the stopping tasks whose room it counts on. */
-  readonly awaited: readonly number[];
-  /** When a preemption gives up on them. */
-  readonly expiresAtMs?: number;
 }

@@ -8,6 +8,7 @@ import { activeUpdateOf, Indexes, type JobEntry } from '../store/indexes.ts';
 import type { Tables } from '../store/tables.ts';
 import { authorize } from './access/caller.ts';
 import { type Context, permit } from './context.ts';
+import { releaseOrphans } from '../scheduler/state/holds.ts';
 
 export interface Restorer {
   /** Reads all of a backup, so a damaged one is refused here. */
@@ -67,10 +68,8 @@ export class Recovery {
         `In the backup, ${updating.name} is being updated; kill its tasks after the restore.`,
       );
     }
-    for (const { key } of tasks) {
-      tables.reservations.delete(key);
-      tables.tasks.delete(key);
-    }
+    for (const { key } of tasks) tables.tasks.delete(key);
+    releaseOrphans(tables);
     for (const [{ job }, instances] of stopped) {
       tables.jobs.put({ ...job!, intent: assign(job!.intent, rangesOf(instances), undefined) });
     }

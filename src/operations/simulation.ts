@@ -29,7 +29,7 @@ export const SIMULATED_TABLES = [
   'quotas',
   'jobs',
   'tasks',
-  'reservations',
+  'holds',
   'versions',
   'updates',
   'steps',

@@ -8,7 +8,7 @@ import { eventsOf, type Task, type TaskEvent } from '../model/task.ts';
 import { formatSize } from '../model/units.ts';
 import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../protocol/rest.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { waitText } from '../scheduler/explain/words.ts';
+import { waitText } from '../model/words.ts';
 import { misplacedTasks, unmetRules } from '../scheduler/hosts/misplaced.ts';
 import { statusOf } from '../scheduler/jobs/progress.ts';
 import type { HostEntry } from '../scheduler/state/host-entry.ts';

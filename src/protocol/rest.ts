@@ -153,13 +153,11 @@ export const instanceChoice = fields({ instances: instanceRanges.max(100_000).op
 export const scaleRequest = fields({ instances: jobSchema.shape.instances.unwrap() });
 
 export const veto = z.object({
-  code: z.enum([
-    'DEDICATED_CONSTRAINT_MISMATCH',
-    'MAINTENANCE',
-    'CONSTRAINT_MISMATCH',
-    'LIMIT_NOT_SATISFIED',
-    'INSUFFICIENT_RESOURCES',
-  ]),
+  code: z
+    .string()
+    .describe(
+      'The rule: DEDICATED_CONSTRAINT_MISMATCH, MAINTENANCE, CONSTRAINT_MISMATCH, LIMIT_NOT_SATISFIED or INSUFFICIENT_RESOURCES. More may be added.',
+    ),
   reason: z.string().describe("Aurora's words, such as Insufficient: RAM."),
   score: z.int(),
   detail: z.string().describe('The same in a sentence, with the numbers.'),

@@ -84,7 +84,7 @@ const census = z.object({
 const departure = z.object({
   ...instance,
   from: z.string(),
-  cause: z.enum(['drain', 'failure', 'preemption', 'update']),
+  cause: z.enum(['drain', 'failure', 'preemption', 'update', 'rebalance']),
   preemptedBy: z.string().optional().describe('A job.'),
   outcome: z.enum(['moves', 'waits', 'stops']).describe('stops: no task is meant to follow it.'),
   to: z.string().optional(),

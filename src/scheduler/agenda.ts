@@ -1,5 +1,6 @@
 import { ensure } from '../model/maps.ts';
 import { SortedSet } from '../model/sorted-set.ts';
+import type { WaitKind } from '../protocol/rest.ts';
 import { NEVER, NOW } from './work-loop.ts';
 
 /** When to look at an item again, if nobody marks it first. */
@@ -68,4 +69,12 @@ export class Agenda {
   get nextMs(): number {
     return this.#marked.size > 0 ? NOW : (this.#alarms.first()?.atMs ?? NEVER);
   }
+}
+
+/** Why an update or a drain cannot go on with an instance yet. People read the very same value. */
+export interface Wait extends Rest {
+  readonly kind: WaitKind;
+  readonly detail: string;
+  /** Sets going what is waited for. Only the scheduler calls it, never a reader. */
+  readonly ask?: () => void;
 }

@@ -11,6 +11,10 @@ import type { Ledger } from './state/ledger.ts';
 import type { NearestFit } from './queue/nearest-fit.ts';
 import type { Accounts } from './state/accounts.ts';
 import type { Settings } from './settings.ts';
+import type { Holds } from './state/holds.ts';
+import type { Queue } from './queue/queue.ts';
+import type { Scorer } from './scoring/policies.ts';
+import type { RecentFailures } from './scoring/failures.ts';
 
 /** Everything that a decision may read or use. */
 export interface Cluster {
@@ -18,6 +22,10 @@ export interface Cluster {
   readonly tables: Tables;
   readonly indexes: Indexes;
   readonly ledger: Ledger;
+  readonly holds: Holds;
+  readonly queue: Queue;
+  readonly scorer: Scorer;
+  readonly failures: RecentFailures;
   readonly accounts: Accounts;
   readonly memory: MemoryBudget;
   readonly availability: Availability;

@@ -20,10 +20,9 @@ import { MemoryBudget } from './memory/budget.ts';
 import { loadWithinMemory, restoreTasksOfUpdates } from './memory/loading.ts';
 import type { Observer } from './observations.ts';
 import { gathering } from './planning/gathering.ts';
-import { homing } from './planning/homing.ts';
 import { Ledger } from './state/ledger.ts';
 import { NearestFit } from './queue/nearest-fit.ts';
-import { Placer } from './planning/placer.ts';
+import { placer } from './planning/placer.ts';
 import { wants } from './planning/wants.ts';
 import { Preemptor } from './planning/preemptor.ts';
 import { Accounts } from './state/accounts.ts';
@@ -33,6 +32,12 @@ import { StatusIntake } from './hosts/intake.ts';
 import { pruning } from './tasks/pruning.ts';
 import { updater } from './controllers/updates.ts';
 import { type Activity, WorkLoop } from './work-loop.ts';
+import { Holds } from './state/holds.ts';
+import { Queue } from './queue/queue.ts';
+import { Scorer } from './scoring/policies.ts';
+import { holdExpiry } from './planning/held-room.ts';
+import { RecentFailures } from './scoring/failures.ts';
+import { rebalancing } from './controllers/rebalance.ts';
 
 export interface SchedulerParts {
   readonly database: Database;
@@ -86,6 +91,10 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     tables,
     indexes,
     ledger,
+    holds: new Holds(tables.holds, { indexes, ledger, settings, clock }),
+    queue: new Queue(tables, indexes, ledger),
+    scorer: new Scorer(settings.placementPolicy, ledger, tables),
+    failures: new RecentFailures(tables),
     accounts,
     memory,
     availability: new Availability(tables, indexes),
@@ -103,8 +112,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
   restoreTasksOfUpdates(cluster);
 
   const intake = new StatusIntake(cluster);
-  const placer = new Placer(cluster);
-  const preemptor = new Preemptor(cluster, placer);
+  const preemptor = new Preemptor(cluster);
   const reconciliation = new Reconciliation(cluster);
   for (const name of TABLE_NAMES) tables[name].watch('applied', loop.wake);
   const held = (activity: Activity): Activity => unlessHeld(cluster, activity);
@@ -115,8 +123,14 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     restoreHold(cluster),
     ...[systemJobs(cluster), cron(cluster)].map(held),
     convergence(cluster),
-    ...[updater(cluster), drains(cluster), homing(cluster)].map(held),
-    ...[placer.step, preemptor.step, gathering(cluster, placer)].map(held),
+    ...[updater(cluster), drains(cluster)].map(held),
+    ...[
+      placer(cluster),
+      holdExpiry(cluster),
+      preemptor.step,
+      gathering(cluster),
+      rebalancing(cluster),
+    ].map(held),
     wants(cluster),
     straySweep(cluster),
     reconciliation.step,

@@ -2,19 +2,20 @@
  * How few hosts would hold the work. Every task that can move is taken off its host and placed again,
  * the most awkward first, on hosts that are brought into use only as they are needed.
  */
-import { staysOnHost } from '../model/job.ts';
+import { featuresOf, staysOnHost } from '../model/job.ts';
 import { tally } from '../model/maps.ts';
 import { NO_RESOURCES, plus, RESOURCE_NAMES, type Resources } from '../model/resources.ts';
 import { isOnHost } from '../model/status.ts';
 import { type Config, NONE, type Task } from '../model/task.ts';
 import { type FewestHosts, MAX_LISTED } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { placeGroup } from '../scheduler/planning/fit.ts';
+import { place } from '../scheduler/planning/fit.ts';
 import { fitsOn } from '../scheduler/state/fit.ts';
 import type { HostEntry } from '../scheduler/state/host-entry.ts';
 import { sizeOf } from '../model/room.ts';
 import { isInService } from './census.ts';
 import type { World } from './world.ts';
+import { newRequest } from '../scheduler/queue/request.ts';
 
 export function findFewestHosts(world: World): FewestHosts {
   return world.cluster.store.rehearse(() => repack(world));
@@ -45,24 +46,25 @@ function repack({ cluster, report }: World): FewestHosts {
   };
   let placed = 0;
 
-  function place(config: Config): void {
+  function pack(config: Config): void {
+    const request = newRequest(ledger, config);
     const count = work.get(config)!;
-    let left = count - placeGroup(cluster, config, seats, count);
+    let left = count - place(cluster, request, seats, count);
     for (const entry of unused) {
       if (left === 0) break;
       if (!fitsOn(ledger, entry, config)) continue;
       bringIn(entry);
-      left -= placeGroup(cluster, config, [entry.seat], left);
+      left -= place(cluster, request, [entry.seat], left);
     }
     placed += count - left;
     report({ stage: 'packing, tasks', done: placed, total });
   }
 
   const { choosy, others } = mostAwkwardFirst(cluster, [...work.keys()]);
-  choosy.forEach(place);
+  choosy.forEach(pack);
   // These are needed in any case. Having them from the start mixes tasks of different shapes.
   for (const entry of [...unused].slice(0, Math.max(0, atLeast - seats.length))) bringIn(entry);
-  others.forEach(place);
+  others.forEach(pack);
 
   const packed = new Set(hosts.filter(isUsed));
   const isNoBetter = placed < total || packed.size > usedNow.size;
@@ -79,9 +81,9 @@ function repack({ cluster, report }: World): FewestHosts {
 }
 
 /** Makes PENDING what can move and forgets what was. Returns how many of each there are. */
-function withdrawAll({ tables, ledger }: Cluster): Map<Config, number> {
+function withdrawAll({ tables, ledger, holds }: Cluster): Map<Config, number> {
   const work = new Map<Config, number>();
-  for (const { key } of tables.reservations.all()) tables.reservations.delete(key);
+  for (const { key } of tables.holds.all()) holds.release(key);
   const moves = ({ status, config, host }: Task): boolean =>
     isOnHost(status) && !staysOnHost(config.spec) && ledger.host(host!)?.link === 'up';
   for (const task of tables.tasks.all()) {
@@ -134,14 +136,17 @@ function mostAwkwardFirst(
   configs: readonly Config[],
 ): { choosy: Config[]; others: Config[] } {
   const isChoosy = (config: Config): boolean => {
-    const { need, constraints } = ledger.demandOf(config);
+    const { need } = ledger.demandOf(config);
+    const { spec } = config;
     return (
-      need.gpu + need.revocableCpu > 0 || constraints.some(([, wish]) => wish.in ?? wish.notIn)
+      need.gpu + need.revocableCpu > 0 ||
+      featuresOf(spec).length > 0 ||
+      Object.values(spec.constraints).some((wish) => wish.in ?? wish.notIn)
     );
   };
   const sorted = configs.toSorted((one, other) => {
     const [a, b] = [ledger.demandOf(one), ledger.demandOf(other)];
-    return Number(b.hasLimit) - Number(a.hasLimit) || sizeOf(b.need) - sizeOf(a.need);
+    return Number(b.isLiftedByJob) - Number(a.isLiftedByJob) || sizeOf(b.need) - sizeOf(a.need);
   });
   return { choosy: sorted.filter(isChoosy), others: sorted.filter((each) => !isChoosy(each)) };
 }

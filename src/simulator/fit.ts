@@ -9,14 +9,15 @@ import { viewOfAmounts } from '../operations/views.ts';
 import type { Fit, Question } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { NOT_CONNECTED } from '../scheduler/explain/funnel.ts';
-import { placeGroup } from '../scheduler/planning/fit.ts';
-import { offerTo, vetoesOn } from '../scheduler/state/fit.ts';
+import { place } from '../scheduler/planning/fit.ts';
+import { vetoesOn, viewNow } from '../scheduler/state/fit.ts';
 import type { HostEntry } from '../scheduler/state/host-entry.ts';
 import { reasonOf } from '../scheduler/rules/rules.ts';
 import { limitOf } from '../scheduler/jobs/quota.ts';
 import { createTask } from '../scheduler/tasks/lifecycle.ts';
 import { checkJobs } from './changes.ts';
 import type { World } from './world.ts';
+import { newRequest } from '../scheduler/queue/request.ts';
 
 const MAX_PLACED = 250_000;
 const TASKS_PER_PASS = 5000;
@@ -67,7 +68,7 @@ export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
       placed += more
     ) {
       for (let i = 0; i < TASKS_PER_PASS; i++) createTask(cluster, config, instance++);
-      more = placeGroup(cluster, config, seats, TASKS_PER_PASS);
+      more = place(cluster, newRequest(ledger, config), seats, TASKS_PER_PASS);
       report({ stage: 'filling the room that is left, tasks', done: placed, total: 0 });
     }
 
@@ -99,9 +100,14 @@ function standInsFor({ ledger }: Cluster, config: Config): Map<HostEntry, HostEn
   return new Map(
     Array.from(ledger.eligible(demand), (seat) => {
       const entry = ledger.atSeat(seat);
-      if (demand.hasLimit || entry.reservations.length > 0) return [entry, entry];
+      if (demand.isLiftedByJob || entry.holds.length > 0) return [entry, entry];
       const { gpus, withheldGpu } = entry.usage;
-      const room = [offerTo(ledger, entry, config), entry.host.resources.gpu, gpus, withheldGpu];
+      const room = [
+        viewNow(ledger, entry, config).room,
+        entry.host.resources.gpu,
+        gpus,
+        withheldGpu,
+      ];
       return [entry, ensure(byRoom, JSON.stringify(room), () => entry)];
     }),
   );

@@ -5,7 +5,6 @@ import { enteredAtMs, isHealthy, type Task } from '../model/task.ts';
 import type { Departure, Prediction } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import type { HostEntry } from '../scheduler/state/host-entry.ts';
-import { PREEMPTED_FOR } from '../scheduler/planning/claim.ts';
 
 const CAUSES: Partial<Record<Status, Departure['cause']>> = {
   DRAINING: 'drain',
@@ -95,15 +94,14 @@ export class Witness {
 
   #departureOf(task: Task, hasFailed: boolean): Departure {
     const { indexes } = this.#cluster;
-    const { config, instance, status, event } = task;
-    const cause = hasFailed ? 'failure' : CAUSES[status]!;
-    const preemptor = event.message?.slice(PREEMPTED_FOR.length).split(' ')[0] ?? '';
+    const { config, instance, status, event, eviction } = task;
+    const cause = hasFailed ? 'failure' : (eviction?.cause ?? CAUSES[status]!);
     const leaving = {
       job: config.job,
       instance,
       from: task.host!,
       cause,
-      ...(cause === 'preemption' && { preemptedBy: indexes.task(preemptor)?.config.job }),
+      ...(cause === 'preemption' && { preemptedBy: indexes.task(eviction?.by ?? '')?.config.job }),
     };
     const { current } = this.#tasksOf(task);
     const job = indexes.job(config.job);

@@ -5,7 +5,7 @@ import { isActive } from '../model/update.ts';
 import type { Origin } from '../operations/simulation.ts';
 import type { Prediction, Question } from '../protocol/simulation.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
-import { counted } from '../scheduler/explain/words.ts';
+import { counted } from '../model/words.ts';
 import { isHeld } from '../scheduler/hosts/restored.ts';
 import { UNKNOWN_START_MS } from './ideal-hosts.ts';
 

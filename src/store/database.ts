@@ -8,7 +8,7 @@ export const TABLE_NAMES = [
   'quotas',
   'jobs',
   'tasks',
-  'reservations',
+  'holds',
   'webhooks',
   'versions',
   'updates',

@@ -18,6 +18,7 @@ export class Store {
   readonly #database: Database;
   readonly #commits: CommitQueue;
   #depth = 0;
+  #rehearsals = 0;
   #changes: Change[] = [];
   #effects: Effect[] = [];
   #followUps: Effect[] = [];
@@ -62,7 +63,16 @@ export class Store {
 
   /** Runs `work` and then undoes it, to find out what would happen. */
   rehearse<T>(work: () => T): T {
-    return this.#run(work, true);
+    this.#rehearsals++;
+    try {
+      return this.#run(work, true);
+    } finally {
+      this.#rehearsals--;
+    }
+  }
+
+  get isRehearsing(): boolean {
+    return this.#rehearsals > 0;
   }
 
   /** For what the outside world sees: a launch, a kill, an acknowledgement. */

@@ -61,7 +61,7 @@ test('a row of every kind is loaded as it was, and configurations are shared aga
     tables.webhooks.put({ key: 1, name: 'chat', unsent: ['{}'] });
     tables.audit.put({ key: 1, atMs: 2, actor: 'ci', action: 'secret.set', target: 'www/db' });
   });
-  cluster.until(() => cluster.state.tables.reservations.size > 0);
+  cluster.until(() => cluster.state.tables.holds.size > 0);
   cluster.settle();
   const before = cluster.state.tables;
 

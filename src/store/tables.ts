@@ -2,12 +2,13 @@
 import type { AuditEntry, Grant, Secret, Token } from '../model/access.ts';
 import type { CronRun } from '../model/cron-run.ts';
 import { must } from '../model/errors.ts';
+import type { Hold } from '../model/hold.ts';
 import type { Host } from '../model/host.ts';
 import type { Home, Job, PastDefinition } from '../model/intent.ts';
 import { jobKeyOf, type TaskSpec } from '../model/job.ts';
 import type { Resources } from '../model/resources.ts';
 import type { NumberedRole } from '../model/role-ids.ts';
-import type { Config, Reservation, Task } from '../model/task.ts';
+import type { Config, Task } from '../model/task.ts';
 import type { Step, Update } from '../model/update.ts';
 import type { Counter } from './counters.ts';
 import { type Change, type Codec, type Row, Table } from './table.ts';
@@ -73,7 +74,7 @@ export interface Tables {
   readonly quotas: Table<Quota>;
   readonly jobs: Table<Job>;
   readonly tasks: Table<Task>;
-  readonly reservations: Table<Reservation>;
+  readonly holds: Table<Hold>;
   readonly webhooks: Table<Webhook>;
   readonly versions: Table<PastDefinition>;
   readonly updates: Table<Update>;
@@ -145,7 +146,7 @@ export function createTables(record: (change: Change) => void): Tables {
     jobs: new Table('jobs', referringCodec<Job>(), record),
     tasks: new Table('tasks', taskCodec(configAt), record),
     webhooks: new Table('webhooks', plainCodec<Webhook>(), record),
-    reservations: new Table('reservations', referringCodec<Reservation>(), record),
+    holds: new Table('holds', referringCodec<Hold>(), record),
     versions: new Table('versions', referringCodec<PastDefinition>(), record),
     updates: new Table('updates', referringCodec<Update>(), record),
     steps: new Table('steps', plainCodec<Step>(), record),

@@ -4,6 +4,7 @@ import type { Status } from '../model/status.ts';
 import {
   type Condition,
   type Config,
+  type Eviction,
   type Lineage,
   NO_LINEAGE,
   NONE,
@@ -27,29 +28,41 @@ interface StoredTask {
   readonly dueAtMs?: number;
   readonly timesPartitioned?: number;
   readonly outgoing?: true;
+  readonly eviction?: Eviction;
   readonly condition?: Condition;
   readonly outcome?: Outcome;
 }
 
 /** Written by hand, at a third of the cost of building an object for `JSON.stringify`. */
 function encode(task: Task): string {
+  const { id, config, instance, status, lineage, host, ports, gpus, dueAtMs } = task;
+  const { timesPartitioned, outgoing, eviction, condition, outcome } = task;
   let events = '';
   for (let event: TaskEvent | undefined = task.event; event; event = event.previous) {
     const message = event.message === undefined ? '' : `,${JSON.stringify(event.message)}`;
     events = `["${event.status}",${event.atMs}${message}]${events && ','}${events}`;
   }
-  // An id holds only characters that JSON leaves alone.
-  let text = `{"id":"${task.id}","config":${task.config.key},"instance":${task.instance}`;
-  text += `,"status":"${task.status}","events":[${events}]`;
-  if (task.lineage !== NO_LINEAGE) text += field('lineage', task.lineage);
-  if (task.host !== undefined) text += field('host', task.host);
-  if (task.ports.length > 0) text += field('ports', task.ports);
-  if (task.gpus.length > 0) text += field('gpus', task.gpus);
-  if (task.dueAtMs !== undefined) text += `,"dueAtMs":${task.dueAtMs}`;
-  if (task.timesPartitioned > 0) text += field('timesPartitioned', task.timesPartitioned);
-  if (task.outgoing) text += field('outgoing', true);
-  if (task.condition) text += field('condition', task.condition);
-  if (task.outcome) text += field('outcome', task.outcome);
+  // Its type makes the compiler ask for every field that a task has.
+  const parts: Record<Exclude<keyof Task, 'key'>, string> = {
+    // An id holds only characters that JSON leaves alone.
+    id: `"id":"${id}"`,
+    config: `,"config":${config.key}`,
+    instance: `,"instance":${instance}`,
+    status: `,"status":"${status}"`,
+    event: `,"events":[${events}]`,
+    lineage: lineage === NO_LINEAGE ? '' : field('lineage', lineage),
+    host: host === undefined ? '' : field('host', host),
+    ports: ports.length > 0 ? field('ports', ports) : '',
+    gpus: gpus.length > 0 ? field('gpus', gpus) : '',
+    dueAtMs: dueAtMs === undefined ? '' : `,"dueAtMs":${dueAtMs}`,
+    timesPartitioned: timesPartitioned > 0 ? field('timesPartitioned', timesPartitioned) : '',
+    outgoing: outgoing ? field('outgoing', true) : '',
+    eviction: eviction ? field('eviction', eviction) : '',
+    condition: condition ? field('condition', condition) : '',
+    outcome: outcome ? field('outcome', outcome) : '',
+  };
+  let text = '{';
+  for (const name in parts) text += parts[name as keyof typeof parts];
   return `${text}}`;
 }
 
@@ -80,6 +93,7 @@ export function taskCodec(configAt: (key: number) => Config): Codec<Task> {
       dueAtMs: stored.dueAtMs,
       timesPartitioned: stored.timesPartitioned ?? 0,
       outgoing: stored.outgoing ?? false,
+      eviction: stored.eviction,
       condition: stored.condition,
       outcome: stored.outcome,
     };

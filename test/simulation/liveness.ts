@@ -56,7 +56,7 @@ export function checkComesToRest(simulation: Simulation): void {
       if (isLast && wantedConfig(job, instance)) assert.match(status, /FINISHED|FAILED/, id);
     }
   }
-  assert.deepEqual(tables.reservations.all(), [], 'a reservation has leaked');
+  assert.deepEqual(tables.holds.all(), [], 'a hold has leaked');
   assert(indexes.ended.size <= simulation.settings.historyMaxTasks, 'the history is over its cap');
   assert.equal(simulation.scheduler.queuedStatuses() + simulation.scheduler.cachedSlots(), 0);
   checkMemoryIsDisk(simulation);
@@ -82,13 +82,13 @@ function checkIsEverywhere({ state }: Simulation, job: Job, active: readonly Tas
   assert.equal(waiting.length, bare.length, `the tasks of ${job.name} that wait for a host`);
 }
 
-/** Returns after a whole period in which no active task or reservation changed. */
+/** Returns after a whole period in which no active task or hold changed. */
 function waitForQuiet(simulation: Simulation): void {
   const { time, state } = simulation;
   const searches = (): number => simulation.observed('preemption-search').length;
   let changes = 0;
   state.tables.tasks.watch('applied', (_, after) => (changes += after ? 1 : 0));
-  state.tables.reservations.watch('applied', () => changes++);
+  state.tables.holds.watch('applied', () => changes++);
   for (let period = 0; period < MAX_PERIODS; period++) {
     changes = 0;
     let steps = 0;

@@ -67,6 +67,23 @@ export function straysOn({ strays }: HostEntry): Footprint[] {
   }));
 }
 
+export function heldOn({ holds }: HostEntry): Footprint[] {
+  return holds.flatMap((hold) => {
+    if (hold.kind !== 'instance') return [];
+    const { need, gpus } = hold;
+    const ports = Array.from({ length: need.ports }, () => 0);
+    return [
+      { resources: need, revocable: false, ports, gpus },
+      {
+        resources: { ...NO_RESOURCES, cpu: need.revocableCpu },
+        revocable: true,
+        ports: [],
+        gpus: [],
+      },
+    ];
+  });
+}
+
 export function recount(cluster: Cluster, tasks: readonly Task[]): void {
   const configs = cluster.tables.configs.all();
   const placed = tasks.filter((task) => isOnHost(task.status));
@@ -181,7 +198,7 @@ function recountAvailability(
 function recountHosts(cluster: Cluster, placed: readonly Task[]): void {
   const { ledger, tables } = cluster;
   const hosts = tables.hosts.all();
-  const reservations = tables.reservations.all();
+  const holds = tables.holds.all();
   same('the number of hosts', ledger.hostCount, hosts.length);
   for (const host of hosts) {
     const entry = ledger.host(host.name)!;
@@ -193,13 +210,13 @@ function recountHosts(cluster: Cluster, placed: readonly Task[]): void {
     );
     const tasks = placed.filter((task) => task.host === host.name);
     sameList(`the tasks on ${host.name}`, ledger.tasksOn(entry), tasks);
-    const held = reservations.filter((reservation) => reservation.host === host.name);
-    sameList(`the reservations on ${host.name}`, entry.reservations, held);
+    const held = holds.filter((hold) => hold.host === host.name);
+    sameList(`the holds on ${host.name}`, entry.holds, held);
     same(`whether ${host.name} has strays`, ledger.withStrays.has(entry), entry.strays.size > 0);
 
     const users = [...tasks.map((task) => footprintOf(cluster, task)), ...straysOn(entry)];
     const cells = (room: Room): number[] => [...amounts(room), room.revocableCpu, room.ports];
-    const free = cells(leftOn(host, users));
+    const free = cells(leftOn(host, [...users, ...heldOn(entry)]));
     sameList(`what is free on ${host.name}`, cells(entry.usage.roomOn(host)), free);
     const offer = held.length > 0 ? cells(ledger.offerOn(entry)) : free;
     sameList(`the offer of ${host.name}`, cells(entry.offer), offer);
@@ -218,11 +235,11 @@ function recountHosts(cluster: Cluster, placed: readonly Task[]): void {
 }
 
 function recountPresence({ ledger, tables }: Cluster, placed: Task[], configs: Config[]): void {
-  const promised = tables.reservations.all().filter(({ kind }) => kind === 'preemption');
+  const promised = tables.holds.all().filter(({ kind }) => kind === 'preemption');
   const entries = ledger.hosts();
   for (const config of configs) {
-    const count = promised.filter((reservation) => reservation.config === config).length;
-    same(`the reservations of ${config.job}`, ledger.reservedFor(config), count);
+    const count = promised.filter((hold) => hold.config === config).length;
+    same(`the holds of ${config.job}`, ledger.preemptingFor(config), count);
   }
   for (const job of new Set(configs.map((config) => config.job))) {
     const where = [...placed, ...promised]

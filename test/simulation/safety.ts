@@ -163,9 +163,11 @@ function checkState(cluster: Cluster): void {
   checkConstraints(cluster, placed);
   checkUpdates(cluster);
   checkHosts(cluster, placed);
-  for (const { key, config } of tables.reservations.all()) {
+  for (const { key, config, kind, host } of tables.holds.all()) {
     const task = tables.tasks.get(key);
-    assert(task?.status === 'PENDING' && task.config === config, 'a reservation has no task');
+    assert(task?.config === config && !isEnded(task.status), 'a hold has no task');
+    if (kind !== 'instance') assert.equal(task.status, 'PENDING', 'a hold outlasts its wait');
+    else assert.equal(task.host ?? host, host, "a hold is not on its task's host");
   }
   for (const role of cluster.accounts.roles()) {
     const limit = cluster.indexes.quotas.get(role)?.limit ?? NO_RESOURCES;

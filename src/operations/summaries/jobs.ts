@@ -5,7 +5,7 @@ import { extentOf } from '../../model/intent.ts';
 import { mapPaced } from '../../model/pacer.ts';
 import { processesOf } from '../../model/processes.ts';
 import { isEnded } from '../../model/status.ts';
-import { eventsOf, type Task } from '../../model/task.ts';
+import { type Task } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { InstanceState } from '../../protocol/rest.ts';
 import {
@@ -19,7 +19,6 @@ import {
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { visitInstances } from '../../scheduler/jobs/progress.ts';
 import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
-import { PREEMPTED_FOR } from '../../scheduler/planning/claim.ts';
 import { historyOf } from '../../store/indexes.ts';
 import { type Context, findJob, read } from '../context.ts';
 import { findTask } from '../tasks.ts';
@@ -124,11 +123,8 @@ function successorOf({ indexes }: Cluster, { config, instance, key }: Task): Tas
   return [...historyOf(entry, instance, key), ...later].find((task) => task && task.key > key);
 }
 
-function preemptorOf(task: Task): string | undefined {
-  const message = eventsOf(task).find(({ status }) => status === 'PREEMPTING')?.message;
-  if (!message?.startsWith(PREEMPTED_FOR)) return undefined;
-  return message.slice(PREEMPTED_FOR.length).split(' ')[0];
-}
+const preemptorOf = ({ eviction }: Task): string | undefined =>
+  eviction?.cause === 'preemption' ? eviction.by : undefined;
 
 export function getTaskDetails({ cluster }: Context, id: string): Promise<TaskDetails> {
   return read(cluster, () => {

@@ -1,5 +1,5 @@
 /**
- * A system job is a service that may have one task on a host (placement/demand.ts), and has as
+ * A system job is a service that may have one task on a host (rules/limits.ts), and has as
  * many instances as there are hosts that suit it. So placement, preemption, updates and `why` need
  * to know nothing more of it.
  */
@@ -19,7 +19,7 @@ import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { couldEverHold } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import { constraintVetoes, NO_SIBLINGS } from '../rules/rules.ts';
+import { mayStayOn } from '../rules/demand.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
 import { setIntent } from '../jobs/revisions.ts';
 
@@ -42,9 +42,7 @@ export function systemInstances(
     // Only constraints take a host away. A release too large for it must fail, not stop its task,
     // and a drain stops it in its own time: last.
     const demand = ledger.demandOf(configOf(task.instance));
-    const stays = constraintVetoes(entry.host, demand, NO_SIBLINGS).every(
-      ({ code }) => code === 'MAINTENANCE',
-    );
+    const stays = mayStayOn(demand, entry.host);
     (stays ? placed : misplaced).push(task.instance);
     if (stays) bare.delete(entry);
   }
@@ -108,8 +106,9 @@ export function systemJobs(cluster: Cluster): Activity {
 
 /** A draining host keeps its instance while the task lasts. An older configuration may suit other hosts. */
 function changesCount({ ledger, indexes }: Cluster, { status, host, config }: Task): boolean {
-  if (status === 'ASSIGNED') return config !== indexes.job(config.job)?.config;
-  return isEnded(status) && ledger.host(host!)?.host.mode === 'DRAINING';
+  const isOlder = config !== indexes.job(config.job)?.config;
+  if (status === 'ASSIGNED') return isOlder;
+  return isEnded(status) && (isOlder || ledger.host(host!)?.host.mode === 'DRAINING');
 }
 
 function follow(cluster: Cluster, job: Job): void {

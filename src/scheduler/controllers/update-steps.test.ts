@@ -95,14 +95,17 @@ describe('one instance', () => {
     expect([cluster.task('web').host, cluster.task('rival').status]).toEqual([host, 'PENDING']);
   });
 
-  test('competes for its room like any other with affinity off', async () => {
-    const cluster = await running(web(1, cores(4)));
+  test('with affinity off it goes to the best host, and still has its own to fall back on', async () => {
+    const cluster = await running(web(1, cores(3)));
     run(cluster, service('rival', cores(4)));
-    roll(cluster, web(2, cores(4, { update: { affinity: false } })));
-    expect([cluster.task('web').status, cluster.task('rival').status]).toEqual([
-      'PENDING',
-      'RUNNING',
-    ]);
+    const release = (n) => web(n, cores(3, { update: { affinity: false } }));
+    roll(cluster, release(2));
+    expect([outcome(cluster), cluster.task('rival').status]).toEqual(['ROLLED_FORWARD', 'PENDING']);
+
+    cluster.change('rival', stopJob);
+    cluster.addHost({ resources: { cpu: 3000 } });
+    roll(cluster, release(3));
+    expect([outcome(cluster), cluster.task('web').host]).toEqual(['ROLLED_FORWARD', 'host-1']);
   });
 });
 

@@ -25,19 +25,14 @@ import type { Cluster } from '../cluster.ts';
 import { untilBudget } from '../evictions/budget.ts';
 import { untilRoom } from '../evictions/room.ts';
 import { startBeside } from '../evictions/surge.ts';
-import {
-  type Move,
-  noLaterThan,
-  untilConnected,
-  untilHealthy,
-  type Wait,
-} from '../evictions/wait.ts';
+import { type Move, noLaterThan, untilConnected, untilHealthy } from '../evictions/wait.ts';
 import { amendmentTest } from '../jobs/amendments.ts';
 import { converge } from '../jobs/convergence.ts';
 import { setIntent } from '../jobs/revisions.ts';
 import { hasLostItsHost } from './system.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 import { dropStep, endUpdate, jobOf, rollBack } from './update-control.ts';
+import type { Wait } from '../agenda.ts';
 
 /** Causes that an update keeps for each direction. The first usually says it all. */
 const MAX_FAILURES_KEPT = 10;
@@ -96,11 +91,13 @@ function toBegin(scene: Scene): Move {
   if (target.spec.kind === 'system' && (!task.host || task.status === 'PARTITIONED')) {
     return () => begin(scene, 'skip');
   }
+  // A release that must never run twice does not start beside the copy that a drain is moving.
+  if (old && !allowsTwoCopies(target.spec)) return earlierTask(old);
   if (!isHealthy(task)) return untilBudget(cluster, task) ?? replace;
   if (update.kind === 'update' && amendmentTest(cluster)(task, target)) {
     return () => begin(scene, 'skip');
   }
-  if (old) return { kind: 'stop', detail: `an earlier task of it is still on ${old.host}` };
+  if (old) return earlierTask(old);
   if (update.settings.surge && allowsTwoCopies(task.config.spec) && allowsTwoCopies(target.spec)) {
     return () => begin(scene, 'surge');
   }
@@ -151,6 +148,11 @@ function toRetire(scene: Scene): Move {
     void changeStatus(cluster, old, 'KILLING', { message: killedFor(update) });
   return untilConnected(cluster, task) ?? untilBudget(cluster, old) ?? stop;
 }
+
+const earlierTask = ({ host }: Task): Wait => ({
+  kind: 'stop',
+  detail: `an earlier task of it is still on ${host}`,
+});
 
 const stopping = ({ host }: Task): Wait => ({
   kind: 'stop',

@@ -5,9 +5,9 @@ import type { Cluster } from '../cluster.ts';
 import { changeStatus, createTask } from '../tasks/lifecycle.ts';
 
 /** The instance must have no outgoing task yet. */
-export function startBeside(cluster: Cluster, task: Task, config: Config, message: string): void {
+export function startBeside(cluster: Cluster, task: Task, config: Config, message: string): Task {
   cluster.tables.tasks.put({ ...task, outgoing: true });
-  createTask(cluster, config, task.instance, { ...NO_LINEAGE, ancestor: task.id }, message);
+  return createTask(cluster, config, task.instance, { ...NO_LINEAGE, ancestor: task.id }, message);
 }
 
 /** Makes an outgoing task current again, and stops the one that was to follow it. */
@@ -17,10 +17,10 @@ export function takeBack(cluster: Cluster, task: Task, message: string): void {
   if (successor && isOnHost(successor.status)) {
     const outgoing = { ...successor, outgoing: true };
     tables.tasks.put(outgoing);
-    tables.tasks.put({ ...task, outgoing: false });
+    tables.tasks.put({ ...task, outgoing: false, eviction: undefined });
     if (!isStopping(outgoing.status)) changeStatus(cluster, outgoing, 'KILLING', { message });
   } else {
     if (successor) changeStatus(cluster, successor, 'KILLING');
-    tables.tasks.put({ ...task, outgoing: false });
+    tables.tasks.put({ ...task, outgoing: false, eviction: undefined });
   }
 }

@@ -1,7 +1,6 @@
 import { SECOND } from '../../model/clock.ts';
 import type { Task } from '../../model/task.ts';
-import type { WaitKind } from '../../protocol/rest.ts';
-import { Agenda, type Rest } from '../agenda.ts';
+import { Agenda, type Wait } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { pendingReasonOf } from '../queue/nearest-fit.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
@@ -9,14 +8,6 @@ import { type Activity, NEVER } from '../work-loop.ts';
 const LOOKS_PER_STEP = 100;
 /** Those who wait for room, or for a host, look again at most this often however much changes. */
 const HOSTS_LOOK_MS = SECOND;
-
-/** Why an update or a drain cannot go on with an instance yet. People read the very same value. */
-export interface Wait extends Rest {
-  readonly kind: WaitKind;
-  readonly detail: string;
-  /** Sets going what is waited for. Only the scheduler calls it, never a reader. */
-  readonly ask?: () => void;
-}
 
 /** Either what to do now, in a transaction, or why not. */
 export type Move = Wait | (() => void);
@@ -47,7 +38,7 @@ export function moving(cluster: Cluster, mover: Mover): { agenda: Agenda; step: 
   const { tables, store, ledger, approvals } = cluster;
   const agenda = new Agenda();
   const onHosts = new Set<number>();
-  let seen = { tick: ledger.tick, atMs: 0 };
+  let seen = { version: ledger.changes.version, atMs: 0 };
 
   const concern = (task: Task): void => {
     for (const key of mover.concerned(task)) agenda.mark(key);
@@ -76,9 +67,11 @@ export function moving(cluster: Cluster, mover: Mover): { agenda: Agenda; step: 
 
   const step: Activity = (nowMs) => {
     const hostsAtMs = (): number =>
-      onHosts.size > 0 && ledger.tick !== seen.tick ? seen.atMs + HOSTS_LOOK_MS : NEVER;
+      onHosts.size > 0 && ledger.changes.version !== seen.version
+        ? seen.atMs + HOSTS_LOOK_MS
+        : NEVER;
     if (hostsAtMs() <= nowMs) {
-      seen = { tick: ledger.tick, atMs: nowMs };
+      seen = { version: ledger.changes.version, atMs: nowMs };
       for (const key of onHosts) agenda.mark(key);
     }
     if (agenda.nextMs <= nowMs)

@@ -1,26 +1,17 @@
 /** The hosts that are left as each obstacle in turn rules some out. */
 import { ensure } from '../../model/maps.ts';
 import type { WhyGroup } from '../../protocol/rest.ts';
-import { reasonOf, type VetoCode } from '../rules/rules.ts';
+import { RULES, reasonOf, ruleOf } from '../rules/rules.ts';
 import type { Assessment } from './obstacles.ts';
 
 export const NOT_CONNECTED = 'Host is not connected';
 
-/** What a host is comes before what it has free. Within a kind, the commonest comes first. */
-const ORDER: readonly VetoCode[] = [
-  'DEDICATED_CONSTRAINT_MISMATCH',
-  'MAINTENANCE',
-  'CONSTRAINT_MISMATCH',
-  'LIMIT_NOT_SATISFIED',
-  'INSUFFICIENT_RESOURCES',
-];
-
-/** Each host counts once, against the first obstacle that it meets. */
+/** Each host counts once, against the first obstacle that it meets: by rule, and then the commonest. */
 export function funnelOf(connected: readonly Assessment[], silent: number): WhyGroup['funnel'] {
   const obstacles = new Map<string, { rank: number; hosts: Assessment[] }>();
   for (const host of connected) {
     for (const veto of host.vetoes) {
-      const newObstacle = () => ({ rank: ORDER.indexOf(veto.code), hosts: [] });
+      const newObstacle = () => ({ rank: RULES.indexOf(ruleOf(veto)), hosts: [] });
       ensure(obstacles, reasonOf(veto), newObstacle).hosts.push(host);
     }
   }

@@ -1,21 +1,18 @@
-/** Everything that stands between one group and each host. */
+/** Everything that stands between one request and each host. */
 import { valuesOf } from '../../model/constraints.ts';
 import { ensure } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import type { Config } from '../../model/task.ts';
 import type { VetoView, WhyGroup } from '../../protocol/rest.ts';
-import { couldEverHold, gatheringAgainst, offerTo } from '../state/fit.ts';
+import { counted } from '../../model/words.ts';
+import { mostOfEach } from '../../model/room.ts';
+import { constraintText } from '../rules/constraints.ts';
+import { bareView } from '../rules/demand.ts';
+import { needText, roughly, shortagesOf } from '../rules/resources.ts';
+import { allVetoes, reasonOf, ruleOf, scoreOf, type Veto } from '../rules/rules.ts';
+import { aheadOf, couldEverHold, viewNow } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
-import { mostOfEach } from '../../model/room.ts';
-import {
-  constraintVetoes,
-  NO_SIBLINGS,
-  reasonOf,
-  resourceVetoes,
-  type Veto,
-} from '../rules/rules.ts';
-import { constraintText, counted, needText, roughly, viewOfVeto } from './words.ts';
 
 export interface Assessment {
   readonly entry: HostEntry;
@@ -24,10 +21,8 @@ export interface Assessment {
 }
 
 export function assessHost(ledger: Ledger, config: Config, entry: HostEntry): Assessment {
-  const demand = ledger.demandOf(config);
-  const unmet = constraintVetoes(entry.host, demand, ledger.siblingsOf(config.job));
-  const short = resourceVetoes(demand.need, offerTo(ledger, entry, config));
-  return { entry, vetoes: unmet.concat(short) };
+  const { checks } = ledger.demandOf(config);
+  return { entry, vetoes: allVetoes(checks, viewNow(ledger, entry, config)) };
 }
 
 export function assess(ledger: Ledger, config: Config): Assessment[] {
@@ -39,16 +34,23 @@ export function assess(ledger: Ledger, config: Config): Assessment[] {
 
 /** A host can look free and yet be short, so a shortage names those for whom room is held there. */
 export function viewsOn(ledger: Ledger, config: Config, { entry, vetoes }: Assessment): VetoView[] {
-  const gathering = gatheringAgainst(ledger, entry, config);
-  const holders = entry.reservations
-    .filter((held) => held.kind === 'preemption' || held === gathering)
-    .map((held) => held.config.job);
-  const note = ` (room there is held for ${[...new Set(holders)].join(', ')})`;
+  const held = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? [] : hold.config));
+  const holders = new Set([...held, ...aheadOf(ledger, entry, config)].map(({ job }) => job));
+  const note = holders.size > 0 ? ` (room there is held for ${[...holders].join(', ')})` : '';
   return vetoes.map((veto) => {
-    const view = viewOfVeto(veto, entry.host, config.spec, ledger.demandOf(config));
-    if (!('free' in veto)) return view;
-    const devices = veto.resource === 'gpu' ? devicesNote(entry) : '';
-    return { ...view, detail: view.detail + devices + (holders.length > 0 ? note : '') };
+    const view = {
+      code: veto.code,
+      reason: reasonOf(veto),
+      score: scoreOf(veto),
+      detail: ruleOf(veto).detail(veto, entry.host, config.spec),
+      ...('attribute' in veto && { attribute: veto.attribute }),
+      ...('limit' in veto && { limit: veto.limit }),
+    };
+    if (veto.code !== 'INSUFFICIENT_RESOURCES') return view;
+    const { resource, need, free } = veto;
+    const unit = resource === 'cpu' || resource === 'gpu' ? 1000 : 1;
+    const detail = view.detail + (resource === 'gpu' ? devicesNote(entry) : '') + note;
+    return { ...view, detail, resource, need: need / unit, free: free / unit };
   });
 }
 
@@ -86,7 +88,6 @@ function obstaclesOn(hosts: readonly Assessment[]): Obstacle[] {
 
 /** Each obstacle with the hosts that it rules out, most first. */
 export function countObstacles(
-  ledger: Ledger,
   config: Config,
   hosts: readonly Assessment[],
 ): WhyGroup['obstacles'] {
@@ -95,15 +96,11 @@ export function countObstacles(
     .map((obstacle) => ({
       reason: reasonOf(obstacle.best),
       hosts: obstacle.hosts,
-      detail: obstacleDetail(ledger, config, obstacle),
+      detail: obstacleDetail(config, obstacle),
     }));
 }
 
-function obstacleDetail(
-  ledger: Ledger,
-  config: Config,
-  { best, hosts, lacking }: Obstacle,
-): string | undefined {
+function obstacleDetail(config: Config, { best, hosts, lacking }: Obstacle): string | undefined {
   if ('attribute' in best) {
     const asks = `the job asks for ${constraintText(config.spec, best.attribute)}`;
     if (lacking === 0) return asks;
@@ -111,13 +108,11 @@ function obstacleDetail(
   }
   if (!('free' in best)) return undefined;
   const has = best.free > 0 ? `the best has ${roughly(best.resource, best.free)}` : 'none has any';
-  return `needs ${needText(best, ledger.demandOf(config))}; ${has} free`;
+  return `needs ${needText(best)}; ${has} free`;
 }
 
-function stateBehind(veto: Veto): string {
-  if (veto.code !== 'MAINTENANCE') return 'dedicated';
-  return veto.closed === undefined ? 'in maintenance' : `closed (${veto.closed})`;
-}
+const stateBehind = (veto: Veto): string =>
+  ruleOf(veto).hostIs?.(veto) ?? `ruled out (${reasonOf(veto)})`;
 
 /** Where constraints rule out every host: those that do so alone or else all, which do so together. */
 function unmetEverywhere({ spec }: Config, hosts: readonly Assessment[]): string[] {
@@ -150,7 +145,7 @@ export function whyNever(ledger: Ledger, config: Config): string | undefined {
   const hosts = ledger
     .hosts()
     .map(ifWell)
-    .map((entry) => ({ entry, vetoes: constraintVetoes(entry.host, demand, NO_SIBLINGS) }));
+    .map((entry) => ({ entry, vetoes: allVetoes(demand.filter.checks, bareView(entry.host)) }));
   const allowed = hosts.filter(({ vetoes }) => vetoes.length === 0);
   const causes = allowed.length === 0 ? unmetEverywhere(config, hosts) : [];
   const which =
@@ -158,13 +153,12 @@ export function whyNever(ledger: Ledger, config: Config): string | undefined {
   const largest = (allowed.length > 0 ? allowed : hosts)
     .map(({ entry }) => entry.capacity)
     .reduce(mostOfEach);
-  for (const veto of resourceVetoes(demand.need, largest)) {
-    if (!('free' in veto)) continue;
+  for (const veto of shortagesOf(demand.need, largest)) {
     const has =
       veto.free > 0
         ? `the largest ${which} has ${roughly(veto.resource, veto.free)}`
         : `no ${which} has any`;
-    causes.push(`it needs ${needText(veto, demand)} and ${has}`);
+    causes.push(`it needs ${needText(veto)} and ${has}`);
   }
   return causes.join('; ') || 'no one host has all of the resources that it needs';
 }

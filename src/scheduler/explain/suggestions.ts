@@ -17,7 +17,8 @@ import type { Veto } from '../rules/rules.ts';
 import { abortUpdate, skipToEnd } from '../controllers/update-control.ts';
 import type { Assessment } from './obstacles.ts';
 import { playOut } from './rehearsal.ts';
-import { constraintText, counted } from './words.ts';
+import { counted } from '../../model/words.ts';
+import { constraintText } from '../rules/constraints.ts';
 
 /** A larger job is rehearsed with only this many of its waiting instances. */
 const MAX_INSTANCES_TRIED = 200;

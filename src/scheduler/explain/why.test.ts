@@ -136,7 +136,7 @@ describe('verdicts', () => {
     const { verdict, waitingOn } = why(cluster);
     expect([verdict, waitingOn]).toMatchObject(['throttled', [{ kind: 'flapping', exitCode: 3 }]]);
     expect(waitingOn[0].detail).toMatch(
-      /^instance 0 ended soon after it started, so it waits \d+s\. Its last task: Exited with code 3\.$/,
+      /^instance 0 ended soon after it started, so it waits \d+s, and keeps its room on host-0\. Its last task: Exited with code 3\.$/,
     );
   });
 });

@@ -28,8 +28,11 @@ import {
 } from './obstacles.ts';
 import { runToEnd } from './rehearsal.ts';
 import { suggestionsFor } from './suggestions.ts';
-import { constraintText, counted, waitText } from './words.ts';
 import { stepsOf } from './waits.ts';
+import { counted, waitText } from '../../model/words.ts';
+import { constraintText } from '../rules/constraints.ts';
+import { newRequest } from '../queue/request.ts';
+import { awaits } from '../../model/hold.ts';
 
 const MAX_INSTANCES_LISTED = 1000;
 const MAX_WAITS_LISTED = 10;
@@ -118,7 +121,7 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
   const { ledger } = cluster;
   const hosts = assess(ledger, config);
   const silent = ledger.hostCount - hosts.length;
-  const obstacles = countObstacles(ledger, config, hosts);
+  const obstacles = countObstacles(config, hosts);
   if (silent > 0) obstacles.push({ reason: NOT_CONNECTED, hosts: silent });
   const funnel = funnelOf(hosts, silent);
   const group = { ...blankGroup(tasks), hosts: ledger.hostCount, obstacles, funnel };
@@ -146,7 +149,9 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
 
   const never = whyNever(ledger, config);
   const waitingOn = never ? [] : waitsOf(cluster, config, tasks, hosts);
-  const roomIsComing = waitingOn.some(({ kind }) => kind !== 'gathering');
+  const roomIsComing = waitingOn.some(
+    ({ kind }) => kind === 'victims' || kind === 'preemption-delay',
+  );
   const instances = tasks.map((task) => task.instance);
   return {
     ...group,
@@ -184,13 +189,11 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
   const waits: Awaiting[] = [];
   let oldestMs = Infinity;
   for (const { key, instance, event } of tasks) {
-    const reservation = tables.reservations.get(key);
-    if (reservation?.kind !== 'preemption') oldestMs = Math.min(oldestMs, event.atMs);
-    if (!reservation || waits.length === MAX_WAITS_LISTED) continue;
-    const { kind, host, awaited } = reservation;
-    const stopping = ledger
-      .tasksOn(ledger.host(host)!)
-      .filter((task) => awaited.includes(task.key));
+    const hold = tables.holds.get(key);
+    if (hold?.kind !== 'preemption') oldestMs = Math.min(oldestMs, event.atMs);
+    if (!hold || hold.kind === 'instance' || waits.length === MAX_WAITS_LISTED) continue;
+    const { kind, host } = hold;
+    const stopping = ledger.tasksOn(ledger.host(host)!).filter((task) => awaits(hold, task));
     const held = `room on ${host} is held for instance ${instance}`;
     waits.push(
       kind === 'gathering'
@@ -205,11 +208,8 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
   }
 
   if (!hasAnyVictim(cluster, config) || oldestMs === Infinity) return waits;
-  const circumstances = {
-    siblings: ledger.siblingsOf(config.job),
-    budgets: new Budgets(cluster),
-  };
-  if (hosts.some(({ entry }) => slotOn(cluster, config, entry, circumstances))) {
+  const [request, budgets] = [newRequest(ledger, config), new Budgets(cluster)];
+  if (hosts.some(({ entry }) => slotOn(cluster, request, entry, { budgets }))) {
     const untilMs = oldestMs + settings.preemptionDelayMs;
     const delay = formatDuration(settings.preemptionDelayMs);
     const detail = `it will preempt less important tasks once it has waited ${delay}`;
@@ -218,15 +218,17 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
   return waits;
 }
 
-function explainThrottled({ indexes }: Cluster, tasks: Task[]): WhyGroup {
+function explainThrottled({ indexes, tables }: Cluster, tasks: Task[]): WhyGroup {
   const waitingOn = tasks.slice(0, MAX_WAITS_LISTED).map((task): Awaiting => {
     const { ancestor, penaltyMs, falseStarts } = task.lineage;
     const what = falseStarts ? 'could not start' : 'ended soon after it started';
     const last = ancestor === undefined ? undefined : indexes.task(ancestor);
     const ending = last?.event.message ? ` Its last task: ${last.event.message}` : '';
+    const host = tables.holds.get(task.key)?.host;
+    const kept = host === undefined ? '' : `, and keeps its room on ${host}`;
     return {
       kind: 'flapping',
-      detail: `instance ${task.instance} ${what}, so it waits ${waitText(penaltyMs)}.${ending}`,
+      detail: `instance ${task.instance} ${what}, so it waits ${waitText(penaltyMs)}${kept}.${ending}`,
       until: timeOf(task.dueAtMs ?? 0),
       tasks: last && [last.id],
       exitCode: last?.outcome?.exitCode,

@@ -117,7 +117,7 @@ function vacate(
   to: 'PARTITIONED' | 'LOST',
   message: string,
 ): void {
-  for (const { key } of entry.reservations) cluster.tables.reservations.delete(key);
+  cluster.holds.releaseOn(entry);
   for (const task of cluster.ledger.tasksOn(entry)) changeStatus(cluster, task, to, { message });
 }
 

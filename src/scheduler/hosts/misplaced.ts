@@ -9,10 +9,10 @@ import { formatAmount, WHOLE_GPU } from '../../model/resources.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { viewOfVeto } from '../explain/words.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Room } from '../../model/room.ts';
-import { constraintVetoes, type Siblings } from '../rules/rules.ts';
+import type { Siblings } from '../rules/rule.ts';
+import { allVetoes, ruleOf } from '../rules/rules.ts';
 
 /** Each rule of the task's that its host no longer satisfies, as a clause about that host. */
 export function unmetRules({ ledger }: Cluster, task: Task): string[] {
@@ -22,13 +22,15 @@ export function unmetRules({ ledger }: Cluster, task: Task): string[] {
   const { host } = entry;
   const demand = ledger.demandOf(task.config);
   const others: Siblings = (attribute, value) => ledger.siblingsOf(job)(attribute, value) - 1;
-  const broken = constraintVetoes(host, demand, others).flatMap((veto) => {
-    // Maintenance keeps new tasks away, and asks nothing of those that are there.
-    if (veto.code === 'MAINTENANCE') return [];
-    if (veto.code !== 'LIMIT_NOT_SATISFIED') return viewOfVeto(veto, host, spec, demand).detail;
-    const place = `${veto.attribute} ${valuesOf(host.attributes, veto.attribute).join(',')}`;
-    return `${place} has more than the job's limit of ${veto.limit}`;
-  });
+  const broken = allVetoes(demand.checks, { host, room: demand.need, siblings: others }).flatMap(
+    (veto) => {
+      // Maintenance keeps new tasks away, and asks nothing of those that are there.
+      if (veto.code === 'MAINTENANCE') return [];
+      if (veto.code !== 'LIMIT_NOT_SATISFIED') return ruleOf(veto).detail(veto, host, spec);
+      const place = `${veto.attribute} ${valuesOf(host.attributes, veto.attribute).join(',')}`;
+      return `${place} has more than the job's limit of ${veto.limit}`;
+    },
+  );
   const gone = task.gpus.filter((device) => device >= host.resources.gpu / WHOLE_GPU);
   if (gone.length > 0) broken.push(`it no longer has GPU ${gone.join(', ')}`);
   return broken.concat(shortages(entry, demand.need));

@@ -16,13 +16,13 @@ export function setMode(
 
 /** Repeating it keeps the drain going and replaces its deadline and its SLA. */
 export function drainHost(
-  { tables, clock }: Cluster,
+  { tables, holds, clock }: Cluster,
   entry: HostEntry,
   withinMs?: number,
   sla?: Sla,
 ): void {
   const host = { ...entry.host, modeIsEngines: undefined };
-  for (const { key } of entry.reservations) tables.reservations.delete(key);
+  holds.releaseOn(entry);
   const nowMs = clock.now();
   const drain: Host['drain'] = {
     sinceMs: host.drain?.sinceMs ?? nowMs,

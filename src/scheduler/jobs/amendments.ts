@@ -9,7 +9,8 @@ import { intersect, type Ranges, union } from '../../model/ranges.ts';
 import { isOnHost } from '../../model/status.ts';
 import { type Config, enteredAtMs, type Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { constraintVetoes, NO_SIBLINGS } from '../rules/rules.ts';
+import { mayStayOn } from '../rules/demand.ts';
+import { limitsOf } from '../rules/limits.ts';
 import { homeFor } from '../tasks/homes.ts';
 import { instancesIn } from './progress.ts';
 
@@ -30,8 +31,7 @@ export function amendmentTest(cluster: Cluster): CanAmend {
     // A host that has changed under its task is no reason to stop it for, say, a new priority.
     if (sameJson(task.config.spec.constraints, config.spec.constraints)) return true;
     const { host } = cluster.ledger.host(task.host)!;
-    const vetoes = constraintVetoes(host, cluster.ledger.demandOf(config), NO_SIBLINGS);
-    return vetoes.every(({ code }) => code === 'MAINTENANCE') && isWithinLimits(task, config);
+    return mayStayOn(cluster.ledger.demandOf(config), host) && isWithinLimits(task, config);
   };
 }
 
@@ -45,10 +45,9 @@ function limitsTest(cluster: Cluster): CanAmend {
   const { ledger } = cluster;
   const queues = new Map<string, Map<string, Task[]>>();
   return (task, config) =>
-    ledger.demandOf(config).constraints.every(([attribute, { limit = Infinity }]) =>
+    limitsOf(config.spec).every(({ attribute, limit }) =>
       valuesOf(ledger.host(task.host!)!.host.attributes, attribute).every((value) => {
-        if (limit === Infinity || ledger.siblingsOf(config.job)(attribute, value) <= limit)
-          return true;
+        if (ledger.siblingsOf(config.job)(attribute, value) <= limit) return true;
         const byValue = ensure(queues, `${config.key} ${attribute}`, () =>
           tasksByValue(cluster, config, attribute),
         );

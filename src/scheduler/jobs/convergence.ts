@@ -130,6 +130,7 @@ function convergeOne(
       amendTask(cluster, live, wanted);
   }
   const task = current[instance];
+  const hold = task && cluster.tables.holds.get(task.key);
   const old = wanted ? undefined : entry.outgoing?.get(instance);
   if (old) changeStatus(cluster, old, 'KILLING', { message: why ?? reasonToStop(job, entry) });
   if (task && task.config !== wanted) {
@@ -146,8 +147,9 @@ function convergeOne(
   }
   // A task that is still stopping is followed by the wanted one when it ends.
   if (!wanted || current[instance]) return;
-  if (task || rangeHolding(job.unapplied, instance))
-    createTask(cluster, wanted, instance, lineageFor(entry, instance, wanted));
+  if (!task && !rangeHolding(job.unapplied, instance)) return;
+  const next = createTask(cluster, wanted, instance, lineageFor(entry, instance, wanted));
+  if (hold?.kind === 'instance' && task!.host === undefined) cluster.holds.passOn(hold, next);
 }
 
 /** A batch instance that runs again only for a higher `maxFailures` has the attempts that are left. */

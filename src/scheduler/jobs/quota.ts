@@ -8,7 +8,7 @@ import {
 } from '../../model/resources.ts';
 import type { Config } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { RESOURCE_LABELS } from '../rules/rules.ts';
+import { RESOURCE_LABELS } from '../rules/resources.ts';
 
 /** A role with no quota has none, unless the whole cluster is unlimited: then undefined. */
 export function limitOf({ indexes, settings }: Cluster, role: string): Resources | undefined {

@@ -7,6 +7,7 @@ import { intersect, rangesOf, union } from '../../model/ranges.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { converge } from '../jobs/convergence.ts';
+import { releaseOrphans } from '../state/holds.ts';
 
 type Loading = Pick<Cluster, 'store' | 'indexes' | 'memory'>;
 
@@ -16,7 +17,7 @@ const isFirstTry = ({ status, lineage }: Task): boolean =>
 /** Returns how many tasks it had to put back. */
 export async function loadWithinMemory(loading: Loading): Promise<number> {
   const { store } = loading;
-  const { tasks, reservations } = store.tables;
+  const { tasks } = store.tables;
   let count = 0;
   await store.load(async (table, keys) => {
     if (table !== 'tasks') return;
@@ -24,9 +25,7 @@ export async function loadWithinMemory(loading: Loading): Promise<number> {
     count += store.transact(() => putBackExcess(loading, waiting));
     if (store.isBehind) await store.durable();
   });
-  store.transact(() => {
-    for (const { key } of reservations.all()) if (!tasks.get(key)) reservations.delete(key);
-  });
+  store.transact(() => releaseOrphans(store.tables));
   return count;
 }
 

@@ -1,92 +1,77 @@
-import type { Random } from '../../model/clock.ts';
-import { must } from '../../model/errors.ts';
-import { type Config, NONE, type Task } from '../../model/task.ts';
+/** Plans that use room which is free now. */
+import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { changeStatus } from '../tasks/lifecycle.ts';
-import type { HostEntry } from '../state/host-entry.ts';
-import type { Ledger } from '../state/ledger.ts';
+import { type Request, waitingTasks } from '../queue/request.ts';
 import { bestHosts } from '../scoring/ranking.ts';
-import { covers } from '../../model/room.ts';
-import { constraintVetoes } from '../rules/rules.ts';
+import { fitsOn } from '../state/fit.ts';
+import { type Assignment, apply } from './apply.ts';
 
-/** Places up to `limit` of a group's tasks on these hosts, and returns how many it placed. */
-export function placeGroup(
+/** Hosts among these for as many of the tasks as fit. The tasks have one configuration. */
+export function planFit(
   cluster: Cluster,
-  config: Config,
+  tasks: readonly Task[],
+  seats: ArrayLike<number>,
+): { assignments: Assignment[] } {
+  const assignments: Assignment[] = [];
+  const config = tasks[0]?.config;
+  if (!config) return { assignments };
+  const undo: (() => void)[] = [];
+  try {
+    for (const some of byPreference(cluster, config, seats)) {
+      for (const entry of bestHosts(cluster, config, some, tasks.length - assignments.length)) {
+        assignments.push({ task: tasks[assignments.length]!, entry });
+        if (assignments.length === tasks.length) return { assignments };
+        undo.push(cluster.ledger.suppose(entry, config));
+      }
+    }
+    return { assignments };
+  } finally {
+    for (const each of undo) each();
+  }
+}
+
+/** Places up to `limit` of a request's tasks on these hosts, and returns how many it placed. */
+export function place(
+  cluster: Cluster,
+  request: Request,
   seats: ArrayLike<number>,
   limit: number,
 ): number {
-  const { unreserved, reserved } = waitingTasks(cluster, config, limit);
+  const { unserved, preempting } = waitingTasks(cluster, request, limit);
   // A task with room on its way goes last, but is not kept from room that is here already.
-  const tasks = [...unreserved, ...reserved].slice(0, limit);
-  let placed = 0;
-  for (const some of byMode(cluster.ledger, seats)) {
-    if (placed === tasks.length) break;
-    for (const entry of bestHosts(cluster.ledger, config, some, tasks.length - placed)) {
-      assign(cluster, tasks[placed++]!, entry);
-    }
-  }
-  return placed;
+  const plan = planFit(cluster, [...unserved, ...preempting].slice(0, limit), seats);
+  apply(cluster, plan);
+  return plan.assignments.length;
 }
 
-/** Hosts that are scheduled for maintenance come after all others. */
-function byMode(ledger: Ledger, seats: ArrayLike<number>): ArrayLike<number>[] {
-  if (ledger.scheduled.size === 0) return [seats];
-  const all = Array.from(seats);
-  return [false, true].map((last) => all.filter((seat) => ledger.scheduled.has(seat) === last));
-}
-
-/** The oldest PENDING tasks of a group: at least `limit` for which no preemption holds room, if it has them. */
-export function waitingTasks(
-  { indexes, ledger, tables }: Cluster,
+/**
+ * The hosts in classes, each of which is used only when those before it are full: ordinary hosts,
+ * those on which the job has just failed, the one where it failed last, and those scheduled for maintenance.
+ */
+function byPreference(
+  { ledger, failures, clock }: Cluster,
   config: Config,
-  limit: number,
-): { unreserved: Task[]; reserved: Task[] } {
-  const unreserved: Task[] = [];
-  const reserved: Task[] = [];
-  for (const key of indexes.pending.get(config)?.take(limit + ledger.reservedFor(config)) ?? []) {
-    const isReserved = tables.reservations.get(key)?.kind === 'preemption';
-    (isReserved ? reserved : unreserved).push(tables.tasks.get(key)!);
-  }
-  return { unreserved, reserved };
+  seats: ArrayLike<number>,
+): ArrayLike<number>[] {
+  const failed = failures.hostsOf(config, clock.now());
+  if (ledger.scheduled.size + failed.length === 0) return [seats];
+  const classOf = new Map(failed.map((host) => [ledger.host(host)?.seat, 1]));
+  classOf.set(ledger.host(failed.at(-1) ?? '')?.seat, 2);
+  for (const seat of ledger.scheduled) classOf.set(seat, 3);
+  const classes: number[][] = [[], [], [], []];
+  for (let i = 0; i < seats.length; i++) classes[classOf.get(seats[i]) ?? 0]!.push(seats[i]!);
+  return classes;
 }
 
-/** Places each task whose victims on this host have made enough room. */
-export function redeemReservations(cluster: Cluster, entry: HostEntry): void {
-  const { ledger, tables } = cluster;
-  if (entry.link !== 'up') return;
-  for (const reservation of entry.reservations) {
-    if (reservation.kind !== 'preemption') continue;
-    const { key, config } = reservation;
-    const demand = ledger.demandOf(config);
-    if (!covers(ledger.offerOn(entry, reservation), demand.need)) continue;
-    // Dropped first, since it counts against the job's own limits.
-    tables.reservations.delete(key);
-    if (constraintVetoes(entry.host, demand, ledger.siblingsOf(config.job)).length === 0) {
-      assign(cluster, must(tables.tasks.get(key), 'the task of a reservation'), entry);
-    }
-  }
-}
-
-export function assign(cluster: Cluster, task: Task, entry: HostEntry): void {
-  const { need } = cluster.ledger.demandOf(task.config);
-  const placement = {
-    host: entry.host.name,
-    ports: need.ports > 0 ? choosePorts(entry, need.ports, cluster.random) : NONE,
-    gpus: need.gpu > 0 ? entry.usage.chooseGpus(entry.host, need.gpu) : NONE,
-  };
-  changeStatus(cluster, task, 'ASSIGNED', { placement });
-}
-
-/** At random, so that a port is seldom reused while stale clients still call it. */
-function choosePorts({ host, portsInUse }: HostEntry, count: number, random: Random): number[] {
-  const { first, last } = host.ports;
-  const chosen: number[] = [];
-  let port = first + Math.floor(random() * (last - first + 1));
-  // The veto rules have shown that enough are free.
-  while (chosen.length < count) {
-    if (!portsInUse.has(port)) chosen.push(port);
-    port = port === last ? first : port + 1;
-  }
-  return chosen;
+/** Those whose room the driver has in hand. Asking sends it to get the room, so only hosts that fit are asked about. */
+export function secured(
+  { driver, ledger, store }: Cluster,
+  config: Config,
+  seats: ArrayLike<number>,
+): ArrayLike<number> {
+  if (!driver.secure || store.isRehearsing) return seats;
+  return Array.from(seats).filter((seat) => {
+    const entry = ledger.atSeat(seat);
+    return fitsOn(ledger, entry, config) && driver.secure?.(entry.host.name);
+  });
 }

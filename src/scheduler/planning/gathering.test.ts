@@ -4,7 +4,7 @@ import { cores, hostsOf, preferred, run } from '../../../test/simulation/stories
 import { MINUTE } from '../../model/clock.ts';
 import { stopJob } from '../controllers/changes.ts';
 
-const held = (cluster) => cluster.state.tables.reservations.all();
+const held = (cluster) => cluster.state.tables.holds.all();
 
 /** Two hosts full of small tasks that end at different times, with hours more of them queued. */
 async function churning(seconds = 40) {
@@ -32,7 +32,7 @@ test.for([40, 600])(
 test('a queue that is moving gathers nothing', async () => {
   const cluster = await churning();
   const seen = [];
-  cluster.state.tables.reservations.watch('applied', (_, after) => seen.push(after?.host));
+  cluster.state.tables.holds.watch('applied', (_, after) => seen.push(after?.host));
   cluster.advance(5 * MINUTE);
   expect(seen).toEqual([]);
 });

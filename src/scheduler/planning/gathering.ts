@@ -9,72 +9,70 @@ import type { Config } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
-import { waitingTasks } from './fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import type { Group, Placer } from './placer.ts';
 import { combine, covers, type Room, sizeOf } from '../../model/room.ts';
-import { constraintVetoes } from '../rules/rules.ts';
+import { hostsToTry, type Request, waitingTasks } from '../queue/request.ts';
+import { couldEverHold } from '../state/fit.ts';
+import { apply } from './apply.ts';
 
 /** At most this share of the hosts gather at once, but always at least one. */
 const SHARE_OF_HOSTS = 0.05;
 const LOOKS_PER_DELAY = 6;
 const TESTS_PER_STEP = 5000;
 
-export function gathering(cluster: Cluster, placer: Placer): Activity {
-  const { ledger, settings, indexes } = cluster;
-  /** Hosts that have not opened since this tick are known to be of no use to the group. */
-  const uselessAt = new WeakMap<Group, number>();
+export function gathering(cluster: Cluster): Activity {
+  const { ledger, settings, indexes, queue, tables } = cluster;
   let look: Generator<void, void> | undefined;
   let nextLookMs = NOW;
 
   function* lookOver(nowMs: number): Generator<void, void> {
-    const { tick } = ledger;
-    const hosts = ledger.hosts();
+    const { version } = ledger.changes;
+    const all = ledger.hosts();
     const eventual = new Map<HostEntry, Room>();
     const suits = (config: Config, entry: HostEntry): boolean => {
       const demand = ledger.demandOf(config);
+      const room = (): Room => ensure(eventual, entry, () => eventualRoom(cluster, entry));
       return (
         entry.link === 'up' &&
-        covers(entry.capacity, demand.need) &&
-        covers(
-          ensure(eventual, entry, () => eventualRoom(cluster, entry)),
-          demand.need,
-        ) &&
-        constraintVetoes(entry.host, demand, ledger.siblingsOf(config.job)).length === 0
+        couldEverHold(entry, demand, ledger.siblingsOf(config.job)) &&
+        covers(room(), demand.need)
       );
     };
-    const served = keepOnly(cluster, suits);
-    const starving = placer
+    const gathered = tables.holds.all().filter(({ kind }) => kind === 'gathering');
+    const releases = gathered.filter(({ config, host }) => !suits(config, ledger.host(host)!));
+    apply(cluster, { releases });
+    const served = new Set(gathered.filter((h) => !releases.includes(h)).map((h) => h.config));
+    const starving = queue
       .blocked()
-      .filter((group) => !served.has(group.config) && uselessAt.get(group) !== tick)
-      .map((group) => ({
-        group,
-        rank: tierRank(group.demand.tier),
-        sinceMs: stuckSinceMs(cluster, group),
+      .filter(({ sticky, config }) => !sticky && !served.has(config))
+      .filter(({ failedAt }) => failedAt.gather !== version)
+      .map((request) => ({
+        request,
+        rank: tierRank(request.demand.tier),
+        sinceMs: stuckSinceMs(cluster, request),
       }))
       .filter(({ sinceMs }) => nowMs - sinceMs >= settings.gatherDelayMs)
       .sort((a, b) => b.rank - a.rank || a.sinceMs - b.sinceMs);
 
     let tests = 0;
-    for (const { group } of starving) {
+    for (const { request } of starving) {
       if (served.size >= Math.max(1, SHARE_OF_HOSTS * ledger.links.up)) return;
-      const { config, demand } = group;
-      const [task] = waitingTasks(cluster, config, 1).unreserved;
-      if (!task) continue;
-      const since = uselessAt.get(group) ?? -1;
+      const { config, demand } = request;
+      const [task] = waitingTasks(cluster, request, 1).unserved;
+      // A task has one hold, and the room that an instance had is worth more.
+      if (!task || tables.holds.get(task.key)) continue;
+      const hosts = hostsToTry(ledger, request, 'gather');
       const lacks = (entry: HostEntry): number => sizeOf(combine(demand.need, entry.offer, -1));
-      const [nearest] = hosts
-        .filter((entry) => entry.openedAt > since && entry.reservations.length === 0)
+      const [nearest] = (hosts === 'all' ? all : hosts)
+        .filter((entry) => entry.holds.every(({ kind }) => kind === 'instance'))
         .filter((entry) => suits(config, entry))
         .sort((a, b) => lacks(a) - lacks(b));
       if (nearest) {
-        const row = { key: task.key, config, host: nearest.host.name, awaited: [] };
-        cluster.store.transact(() =>
-          cluster.tables.reservations.put({ ...row, kind: 'gathering' }),
-        );
+        const host = nearest.host.name;
+        apply(cluster, { holds: [{ kind: 'gathering', key: task.key, config, host }] });
         served.add(config);
-      } else if (!demand.hasLimit) uselessAt.set(group, tick);
-      tests += hosts.length;
+      } else request.failedAt.gather = version;
+      tests += all.length;
       if (tests >= TESTS_PER_STEP) {
         tests = 0;
         yield;
@@ -95,25 +93,9 @@ export function gathering(cluster: Cluster, placer: Placer): Activity {
 }
 
 /** A long queue that is moving does not starve, and must not use up the few hosts that may gather. */
-function stuckSinceMs(cluster: Cluster, { config, placedAtMs }: Group): number {
-  const [oldest] = waitingTasks(cluster, config, 1).unreserved;
-  return Math.max(oldest?.event.atMs ?? Infinity, placedAtMs);
-}
-
-/** Ends each gathering that can no longer succeed, and returns the groups of the others. */
-function keepOnly(
-  { store, tables, ledger }: Cluster,
-  suits: (config: Config, entry: HostEntry) => boolean,
-): Set<Config> {
-  const kept = new Set<Config>();
-  store.transact(() => {
-    for (const { key, kind, config, host } of tables.reservations.all()) {
-      if (kind !== 'gathering') continue;
-      if (suits(config, ledger.host(host)!)) kept.add(config);
-      else tables.reservations.delete(key);
-    }
-  });
-  return kept;
+function stuckSinceMs(cluster: Cluster, request: Request): number {
+  const [oldest] = waitingTasks(cluster, request, 1).unserved;
+  return Math.max(oldest?.event.atMs ?? Infinity, request.placedAtMs);
 }
 
 /** A host's room once its batch tasks have ended. Services never end, so waiting for them is waste. */
@@ -123,6 +105,10 @@ function eventualRoom({ ledger }: Cluster, entry: HostEntry): Room {
     if (!isLongRunning(config.spec) || isStopping(status)) {
       usage.add(ledger.demandOf(config).need, gpus, -1);
     }
+  }
+  for (const hold of entry.holds) {
+    if (hold.kind === 'instance' && !isLongRunning(hold.config.spec))
+      usage.add(hold.need, hold.gpus, -1);
   }
   return usage.roomOn(entry.host);
 }

@@ -21,7 +21,8 @@ import { Mix } from '../scoring/mix.ts';
 import { gapOn, lossOf } from '../scoring/policies.ts';
 import { bestHosts } from '../scoring/ranking.ts';
 import { covers } from '../../model/room.ts';
-import { constraintVetoes, NO_SIBLINGS, reasonOf } from '../rules/rules.ts';
+import { reasonOf } from '../rules/rules.ts';
+import { admits } from '../rules/demand.ts';
 
 const running = (cluster, job) => cluster.tasks(job, 'RUNNING').length;
 
@@ -195,12 +196,12 @@ function plainBest(cluster, config) {
   const mix = new Mix();
   for (const job of cluster.state.tables.jobs.all()) mix.add(job, ledger.demandOf(job.config), 1);
   const { digest } = mix;
-  expect(ledger.mix.digest).toEqual(digest);
+  expect(cluster.state.scorer.mix.digest).toEqual(digest);
   const rack = (entry) => entry.host.attributes.rack[0];
   const rank = (entry) => [
     count((other) => other === entry),
     count((other) => rack(other) === rack(entry)),
-    lossOf(gapOn(entry, digest.choosiness), ledger.demandOf(config).need, digest),
+    lossOf(gapOn(entry, digest.filters), ledger.demandOf(config).need, digest),
     entry.seat,
   ];
   return ledger
@@ -219,18 +220,15 @@ function expectFastEqualsPlain(cluster) {
     const demand = ledger.demandOf(config);
     const allowed = ledger
       .hosts()
-      .filter(
-        ({ link, host }) =>
-          link === 'up' && constraintVetoes(host, demand, NO_SIBLINGS).length === 0,
-      );
+      .filter(({ link, host }) => link === 'up' && admits(demand.filter, host));
     expect([...ledger.eligible(demand)]).toEqual(allowed.map(({ seat }) => seat));
     for (const entry of ledger.hosts()) {
       expect(ledger.columns.covers(entry.seat, demand.need)).toBe(
         covers(ledger.offerOn(entry), demand.need),
       );
     }
-    const [fast] = bestHosts(ledger, config, ledger.eligible(demand), 1);
-    const [first] = bestHosts(ledger, config, ledger.eligible(demand), 2);
+    const [fast] = bestHosts(cluster.state, config, ledger.eligible(demand), 1);
+    const [first] = bestHosts(cluster.state, config, ledger.eligible(demand), 2);
     expect(first?.seat).toBe(fast?.seat);
     expect(fast?.seat).toBe(plainBest(cluster, config)?.seat);
     if (!indexes.pending.has(config)) continue;

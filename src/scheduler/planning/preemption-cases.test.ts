@@ -6,9 +6,10 @@ import { amountsOf, fieldsOf, plant, run } from '../../../test/simulation/storie
 import { NO_RESOURCES, plus } from '../../model/resources.ts';
 import { DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
 import { Budgets } from './budgets.ts';
-import { seekerFor } from './preemptor.ts';
+import { contenderFor } from './search.ts';
 import { slotOn } from './slot.ts';
 import { fairSequence, takeTurns } from './turns.ts';
+import { newRequest } from '../queue/request.ts';
 
 test.for(file.eligibility)('eligibility %#', ({ pending, victim, allowed }) => {
   const standing = (given) => ({ ...given, tier: DEFAULT_TIERS[given.tier] });
@@ -31,12 +32,12 @@ describe('candidates', () => {
       // A slot is claimed before the next search begins, so by then it is a reservation.
       for (const { key } of cluster.tasks(group).slice(0, cachedSlots[group] ?? 0)) {
         cluster.write(() =>
-          tables.reservations.put({ key, config, host: 'host-0', kind: 'preemption', awaited: [] }),
+          tables.holds.put({ key, config, host: 'host-0', kind: 'preemption', awaited: [] }),
         );
       }
-      const { candidates } = seekerFor(
+      const { candidates } = contenderFor(
         cluster.state,
-        config,
+        newRequest(ledger, config),
         ledger.hosts(),
         cluster.nowMs - 180_000,
       );
@@ -78,7 +79,12 @@ describe('victims', () => {
         siblings: ledger.siblingsOf(config.job),
         budgets: new Budgets(cluster.state),
       };
-      const slot = slotOn(cluster.state, config, ledger.host('host-0'), terms);
+      const slot = slotOn(
+        cluster.state,
+        newRequest(cluster.state.ledger, config),
+        ledger.host('host-0'),
+        terms,
+      );
 
       const names = slot?.victims.map((victim) => victim.task.config.spec.name);
       expect(names?.sort()).toEqual((improved ?? aurora)?.toSorted());

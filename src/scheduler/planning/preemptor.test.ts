@@ -15,11 +15,11 @@ import {
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { stopJob } from '../controllers/changes.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
-import { seekerFor } from './preemptor.ts';
-import { search } from './search.ts';
+import { contenderFor, search } from './search.ts';
+import { newRequest } from '../queue/request.ts';
 
 const DELAY = 10 * SECOND;
-const held = (cluster) => cluster.state.tables.reservations.all();
+const held = (cluster) => cluster.state.tables.holds.all();
 const claimants = (cluster) =>
   cluster.observed('preemption-claim').map(({ config }) => config.spec.name);
 
@@ -116,9 +116,14 @@ describe('the search', () => {
     run(cluster, preferred('web', 4, { instances: 2 }));
     const { state } = cluster;
     const before = cluster.tasks();
-    const seeker = seekerFor(state, cluster.job('web').config, state.ledger.hosts(), Infinity);
+    const contender = contenderFor(
+      state,
+      newRequest(state.ledger, cluster.job('web').config),
+      state.ledger.hosts(),
+      Infinity,
+    );
 
-    expect(search(state, [seeker]).next().value.slots).toHaveLength(2);
+    expect(search(state, [contender]).next().value.slots).toHaveLength(2);
 
     expect([cluster.tasks(), held(cluster)]).toEqual([before, []]);
   });
@@ -387,4 +392,24 @@ test('a new leader preempts nobody while a host that may have room has yet to re
 
   expect(cluster.task('urgent')).toMatchObject({ status: 'RUNNING', host: 'host-1' });
   expect(cluster.tasks('filler')).toHaveLength(1);
+});
+
+test.for([
+  ['on one host', [{}]],
+  ['on two hosts', [{ resources: { cpu: 2000 } }, { resources: { cpu: 2000 } }]],
+])('among equal victims %s, it takes the one that can run elsewhere', async ([, hosts]) => {
+  for (const pinnedFirst of [true, false]) {
+    const zoned = hosts.map((host) => ({ ...host, attributes: { zone: ['east'] } }));
+    const cluster = await simulate({ hosts: zoned });
+    const jobs = [
+      service('pinned', cores(2, { constraints: { zone: 'east' } })),
+      service('free', cores(2)),
+    ];
+    run(cluster, ...(pinnedFirst ? jobs : jobs.reverse()));
+    cluster.addHost();
+    run(cluster, preferred('web', 2, { constraints: { zone: 'east' } }));
+    cluster.advance(MINUTE);
+
+    expect([victimNames(cluster), cluster.tasks(undefined, 'PENDING')]).toEqual([['free'], []]);
+  }
 });

@@ -1,44 +1,32 @@
-import { ensure } from '../../model/maps.ts';
-import type { Config } from '../../model/task.ts';
-import type { Cluster } from '../cluster.ts';
-import { waitingTasks } from './fit.ts';
-import type { Group, Placer } from './placer.ts';
 import { covers } from '../../model/room.ts';
+import type { Cluster } from '../cluster.ts';
+import {
+  allHostsFor,
+  countWaiting,
+  hostsToTry,
+  type Request,
+  waitingTasks,
+} from '../queue/request.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
-import { Claims, expireReservations } from './claim.ts';
-import { type Seeker, search } from './search.ts';
+import { Claims } from './claim.ts';
+import { type Contender, contenderFor, search } from './search.ts';
 import type { Slot } from './slot.ts';
 
 const CLAIMS_PER_STEP = 50;
 
-/** What a group's last search showed, so that the next need not show it again. */
-interface Memory {
-  /** Hosts that have not opened since this tick are known to be of no use. */
-  uselessAt: number;
-  revision: number;
-  notBeforeMs: number;
-}
-
-const NOTHING_KNOWN = -1;
-
 /** Decides when to search, and for whom, and then claims what the search found. */
 export class Preemptor {
   readonly #cluster: Cluster;
-  readonly #placer: Placer;
-  readonly #memory = new WeakMap<Group, Memory>();
+  /** A search that got nowhere is not repeated at once, however much changes. */
+  readonly #notBeforeMs = new WeakMap<Request, number>();
   /** Slots that have been found and not yet claimed. */
   #cache: Slot[] = [];
   #round: Generator<void, void> | undefined;
   #nextLookMs = NOW;
-  #nextExpiryMs = NOW;
-  #seen = { blockages: 0, tick: 0 };
+  #seen = { blockages: 0, version: 0 };
 
-  constructor(cluster: Cluster, placer: Placer) {
+  constructor(cluster: Cluster) {
     this.#cluster = cluster;
-    this.#placer = placer;
-    cluster.tables.reservations.watch('applied', (_, after) => {
-      this.#nextExpiryMs = Math.min(this.#nextExpiryMs, after?.expiresAtMs ?? NEVER);
-    });
   }
 
   get cachedSlots(): number {
@@ -46,22 +34,22 @@ export class Preemptor {
   }
 
   readonly step: Activity = (nowMs) => {
-    if (this.#nextExpiryMs <= nowMs) this.#nextExpiryMs = expireReservations(this.#cluster, nowMs);
-    if (!this.#cluster.settings.preemptionEnabled) return this.#nextExpiryMs;
+    const { settings, queue, observe } = this.#cluster;
+    if (!settings.preemptionEnabled) return NEVER;
     try {
-      return Math.min(this.#nextExpiryMs, this.#advance(nowMs));
+      return this.#advance(nowMs);
     } catch (error) {
-      this.#cluster.observe({ type: 'error', during: 'preemption', error });
+      observe({ type: 'error', during: 'preemption', error });
       this.#cache = [];
       this.#round = undefined;
-      this.#seen.blockages = this.#placer.blockages;
-      this.#nextLookMs = nowMs + this.#cluster.settings.preemptionSearchIntervalMs;
+      this.#seen.blockages = queue.blockages;
+      this.#nextLookMs = nowMs + settings.preemptionSearchIntervalMs;
       return this.#nextLookMs;
     }
   };
 
   #advance(nowMs: number): number {
-    const { ledger, settings } = this.#cluster;
+    const { ledger, queue, settings } = this.#cluster;
     if (this.#round) {
       if (this.#round.next().done) {
         this.#round = undefined;
@@ -69,16 +57,17 @@ export class Preemptor {
       }
       return NOW;
     }
-    if (this.#placer.blockages !== this.#seen.blockages) this.#nextLookMs = NOW;
-    else if (ledger.tick !== this.#seen.tick) {
+    const { version } = ledger.changes;
+    if (queue.blockages !== this.#seen.blockages) this.#nextLookMs = NOW;
+    else if (version !== this.#seen.version) {
       this.#nextLookMs = Math.min(this.#nextLookMs, nowMs + settings.preemptionSearchIntervalMs);
     }
-    this.#seen = { blockages: this.#placer.blockages, tick: ledger.tick };
+    this.#seen = { blockages: queue.blockages, version };
     if (this.#nextLookMs > nowMs) return this.#nextLookMs;
 
     this.#nextLookMs = NEVER;
-    const ready = this.#placer.blocked().filter((group) => {
-      const atMs = this.#readyAtMs(group);
+    const ready = queue.blocked().filter((request) => {
+      const atMs = this.#readyAtMs(request, nowMs);
       if (atMs > nowMs) this.#nextLookMs = Math.min(this.#nextLookMs, atMs);
       return atMs <= nowMs;
     });
@@ -87,28 +76,22 @@ export class Preemptor {
     return NOW;
   }
 
-  #memoryOf(group: Group): Memory {
-    const memory = this.#memory.get(group) ?? {
-      uselessAt: NOTHING_KNOWN,
-      revision: 0,
-      notBeforeMs: NOW,
-    };
-    this.#memory.set(group, memory);
-    if (memory.revision !== group.revision) memory.uselessAt = NOTHING_KNOWN;
-    memory.revision = group.revision;
-    return memory;
-  }
-
-  #readyAtMs(group: Group): number {
-    const { ledger, settings, indexes } = this.#cluster;
-    const { config, demand } = group;
-    const { uselessAt, notBeforeMs } = this.#memoryOf(group);
-    if (uselessAt === ledger.tick || !ledger.shares.hasVictimsFor(demand)) return NEVER;
-    if (indexes.pending.get(config)?.size === ledger.reservedFor(config)) return NEVER;
-    if (notBeforeMs > this.#cluster.clock.now()) return notBeforeMs;
-    const [oldest] = waitingTasks(this.#cluster, config, 1).unreserved;
+  #readyAtMs(request: Request, nowMs: number): number {
+    const cluster = this.#cluster;
+    const { ledger, settings } = cluster;
+    const { config, demand, sticky } = request;
+    if (!ledger.shares.hasVictimsFor(demand)) return NEVER;
+    const hosts = hostsToTry(ledger, request, 'preempt');
+    if (hosts !== 'all' && hosts.length === 0) return NEVER;
+    // A quick way to see that none is unserved. Sticky tasks of one configuration are many requests.
+    const isAllServed = countWaiting(cluster, request) === ledger.preemptingFor(config);
+    if (isAllServed && !config.spec.sticky) return NEVER;
+    const notBeforeMs = this.#notBeforeMs.get(request) ?? NOW;
+    if (notBeforeMs > nowMs) return notBeforeMs;
+    const [oldest] = waitingTasks(cluster, request, 1).unserved;
     if (!oldest) return NEVER;
-    return Math.max(oldest.event.atMs + settings.preemptionDelayMs, this.#hostsAwaitedUntilMs());
+    const delayedUntilMs = oldest.event.atMs + settings.preemptionDelayMs;
+    return sticky ? delayedUntilMs : Math.max(delayedUntilMs, this.#hostsAwaitedUntilMs());
   }
 
   /** Hosts return to a new leader one by one, and the next may have room that costs nobody. */
@@ -118,33 +101,27 @@ export class Preemptor {
     return isAwaited ? startedAtMs + settings.hostTimeoutMs / 3 : NOW;
   }
 
-  *#searchAndClaim(groups: readonly Group[], nowMs: number): Generator<void, void> {
+  *#searchAndClaim(requests: readonly Request[], nowMs: number): Generator<void, void> {
     const cluster = this.#cluster;
     const { ledger, settings, clock, store, observe } = cluster;
     const startedAt = clock.elapsed();
-    const { tick } = ledger;
-    const hosts = ledger.hosts();
-    const openedSince = new Map<number, typeof hosts>();
-    const seekers = new Map<Seeker, Memory>();
-    for (const group of groups) {
-      const memory = this.#memoryOf(group);
-      const opened = ensure(openedSince, memory.uselessAt, (since) =>
-        hosts.filter((entry) => entry.openedAt > since),
+    const { version } = ledger.changes;
+    const contenders: Contender[] = [];
+    for (const request of requests) {
+      const hosts = hostsToTry(ledger, request, 'preempt');
+      const pool = (hosts === 'all' ? allHostsFor(ledger, request) : hosts).filter(({ capacity }) =>
+        covers(capacity, request.demand.need),
       );
-      const pool = opened.filter((entry) => covers(entry.capacity, group.demand.need));
-      seekers.set(
-        seekerFor(cluster, group.config, pool, nowMs - settings.preemptionDelayMs),
-        memory,
-      );
-      if (seekers.size % CLAIMS_PER_STEP === 0) yield;
+      contenders.push(contenderFor(cluster, request, pool, nowMs - settings.preemptionDelayMs));
+      if (contenders.length % CLAIMS_PER_STEP === 0) yield;
     }
 
     const { slots, counts, heldBack } = yield* search(
       cluster,
-      [...seekers.keys()].filter(({ candidates }) => candidates > 0),
+      contenders.filter(({ candidates }) => candidates > 0),
     );
-    for (const [{ config }, count] of counts)
-      observe({ type: 'preemption-turns', config, ...count });
+    for (const [{ request }, count] of counts)
+      observe({ type: 'preemption-turns', config: request.config, ...count });
     observe({ type: 'preemption-search', tookMs: clock.elapsed() - startedAt });
 
     this.#cache = slots.slice();
@@ -157,27 +134,15 @@ export class Preemptor {
     }
 
     // A host gives one slot in a search, so a search that got anywhere is followed by another.
-    const progressed = refused < slots.length;
-    // A host that was taken and then not used was kept from the others, and will not open by itself.
+    const againAtMs =
+      refused < slots.length ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
+    // A host that was taken and then not used was kept from the others, and will not change by itself.
     const allUsed = claims.takenAsFound === slots.length;
-    for (const [seeker, memory] of seekers) {
-      const count = counts.get(seeker);
-      const settled = count?.successful === 0 && allUsed && !heldBack.has(seeker);
-      if (settled) memory.uselessAt = tick;
-      memory.notBeforeMs = progressed ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
+    for (const contender of contenders) {
+      const { request } = contender;
+      const foundNone = counts.get(contender)?.successful === 0;
+      if (foundNone && allUsed && !heldBack.has(contender)) request.failedAt.preempt = version;
+      this.#notBeforeMs.set(request, againAtMs);
     }
   }
-}
-
-/** The group's tasks that have been PENDING since `latestMs` or before get a turn each. */
-export function seekerFor(
-  cluster: Cluster,
-  config: Config,
-  hosts: Seeker['hosts'],
-  latestMs: number,
-): Seeker {
-  // One more turn than there are hosts shows that they have run out.
-  const { unreserved } = waitingTasks(cluster, config, hosts.length + 1);
-  const candidates = unreserved.filter((task) => task.event.atMs <= latestMs);
-  return { config, candidates: candidates.length, oldest: candidates[0]?.key ?? 0, hosts };
 }

@@ -1,6 +1,5 @@
 /** The first stage of preemption: find slots. It stops nothing and writes nothing. */
 import { ensure } from '../../model/maps.ts';
-import type { Config } from '../../model/task.ts';
 import { compareStanding } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import type { HostEntry } from '../state/host-entry.ts';
@@ -9,9 +8,12 @@ import { Budgets } from './budgets.ts';
 import { type Slot, slotOn } from './slot.ts';
 import { fairSequence, type TurnCounts, takeTurns } from './turns.ts';
 import { compareCost } from './victims.ts';
+import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
+import { roomElsewhere } from './elsewhere.ts';
 
-export interface Seeker {
-  readonly config: Config;
+/** A request in a search. */
+export interface Contender {
+  readonly request: Request;
   /** Its tasks that have waited out the delay and have no room held for them. */
   readonly candidates: number;
   /** The key of the oldest of them. */
@@ -19,53 +21,75 @@ export interface Seeker {
   readonly hosts: readonly HostEntry[];
 }
 
+/** The request's tasks that have been PENDING since `latestMs` or before get a turn each. */
+export function contenderFor(
+  cluster: Cluster,
+  request: Request,
+  hosts: readonly HostEntry[],
+  latestMs: number,
+): Contender {
+  // One more turn than there are hosts shows that they have run out.
+  const { unserved } = waitingTasks(cluster, request, hosts.length + 1);
+  const candidates = unserved.filter((task) => task.event.atMs <= latestMs);
+  return { request, candidates: candidates.length, oldest: candidates[0]?.key ?? 0, hosts };
+}
+
 export interface Findings {
   /** At most one for each host. */
   readonly slots: Slot[];
-  readonly counts: Map<Seeker, TurnCounts>;
+  readonly counts: Map<Contender, TurnCounts>;
   /** Those for whom an SLA ruled out a victim. */
-  readonly heldBack: Set<Seeker>;
+  readonly heldBack: Set<Contender>;
 }
 
 /** The more important go first. Equals take turns, the longest waiting first. */
-function* sequenceOf({ ledger, settings }: Cluster, seekers: readonly Seeker[]): Generator<Seeker> {
-  const levels: Seeker[][] = [];
-  const demands = new Map(seekers.map((seeker) => [seeker, ledger.demandOf(seeker.config)]));
-  const above = (a: Seeker, b: Seeker): number => compareStanding(demands.get(b)!, demands.get(a)!);
-  for (const seeker of seekers.toSorted((a, b) => above(a, b) || a.oldest - b.oldest)) {
+function* sequenceOf(
+  { settings }: Cluster,
+  contenders: readonly Contender[],
+): Generator<Contender> {
+  const levels: Contender[][] = [];
+  const above = (a: Contender, b: Contender): number =>
+    compareStanding(b.request.demand, a.request.demand);
+  for (const contender of contenders.toSorted((a, b) => above(a, b) || a.oldest - b.oldest)) {
     const level = levels.at(-1);
-    if (level && above(level[0]!, seeker) === 0) level.push(seeker);
-    else levels.push([seeker]);
+    if (level && above(level[0]!, contender) === 0) level.push(contender);
+    else levels.push([contender]);
   }
   for (const level of levels) {
-    const turns = level.map((seeker) => [seeker, seeker.candidates] as const);
+    const turns = level.map((contender) => [contender, contender.candidates] as const);
     yield* fairSequence(turns, settings.preemptionBatchSize);
   }
 }
 
 /** Yields between steps, during which the cluster may change: the claim checks each slot again. */
-export function* search(cluster: Cluster, seekers: readonly Seeker[]): Generator<void, Findings> {
-  const { ledger, indexes } = cluster;
+export function* search(
+  cluster: Cluster,
+  contenders: readonly Contender[],
+): Generator<void, Findings> {
+  const { ledger } = cluster;
   const slots: Slot[] = [];
-  const heldBack = new Set<Seeker>();
+  const heldBack = new Set<Contender>();
   const budgets = new Budgets(cluster);
+  const hasRoomElsewhere = roomElsewhere(ledger);
   const promised = new Map<string, Presence>();
 
-  const counts = yield* takeTurns<Seeker, HostEntry, Slot>(sequenceOf(cluster, seekers), {
-    hostsFor: (seeker) => seeker.hosts,
-    test(seeker, entry) {
-      const { config } = seeker;
-      if (!indexes.pending.has(config)) return undefined;
+  const counts = yield* takeTurns<Contender, HostEntry, Slot>(sequenceOf(cluster, contenders), {
+    hostsFor: (contender) => contender.hosts,
+    test(contender, entry) {
+      const { request } = contender;
+      const { config } = request;
+      if (countWaiting(cluster, request) === 0) return undefined;
       const placed = ledger.siblingsOf(config.job);
       const coming = promised.get(config.job)?.siblings;
-      return slotOn(cluster, config, entry, {
+      return slotOn(cluster, request, entry, {
         siblings: coming ? (name, value) => placed(name, value) + coming(name, value) : placed,
         budgets,
-        onProtected: () => heldBack.add(seeker),
+        hasRoomElsewhere,
+        onProtected: () => heldBack.add(contender),
       });
     },
     compare: (a, b) => compareCost(a.cost, b.cost),
-    take({ config }, slot) {
+    take({ request: { config } }, slot) {
       slots.push(slot);
       ensure(promised, config.job, () => new Presence()).add(slot.entry, 1);
       for (const { task } of slot.victims) budgets.spend(task);

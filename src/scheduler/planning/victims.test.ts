@@ -8,6 +8,7 @@ import { covers, needOf, Usage } from '../../model/room.ts';
 import { Budgets } from './budgets.ts';
 import { slotOn } from './slot.ts';
 import { chooseVictims, costOf } from './victims.ts';
+import { newRequest } from '../queue/request.ts';
 
 const subsetsOf = (items) =>
   items.reduce((sets, item) => sets.flatMap((set) => [set, [...set, item]]), [[]]);
@@ -88,7 +89,9 @@ test('pitfall 4: with steady demand evictions stop, each was allowed, and none i
       expect(
         ledger
           .hosts()
-          .filter((entry) => slotOn(cluster.state, config, entry, terms))
+          .filter((entry) =>
+            slotOn(cluster.state, newRequest(cluster.state.ledger, config), entry, terms),
+          )
           .map(({ slot }) => slot),
       ).toEqual([]);
     }

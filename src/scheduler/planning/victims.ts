@@ -10,6 +10,8 @@ export interface Victim {
   readonly demand: Demand;
   /** Stopping it would take its job below its SLA. */
   readonly overBudget: boolean;
+  /** No other host has room for it. */
+  readonly stranded: boolean;
 }
 
 /** What it costs to stop a set of victims. Each part matters more than all that follow. */
@@ -23,6 +25,10 @@ export interface Cost {
 /** Each victim costs this beyond its size, about a tenth of a core, so one is stopped rather than two halves. */
 const LOSS_PER_VICTIM = 0.006;
 
+/** One that would be left waiting costs twice as much as one that can start again at once. */
+const lossOf = ({ demand, stranded }: Victim): number =>
+  (sizeOf(demand.need) + LOSS_PER_VICTIM) * (stranded ? 2 : 1);
+
 export function costOf(victims: readonly Victim[]): Cost {
   let overBudget = 0;
   let standing: Standing | undefined;
@@ -30,7 +36,7 @@ export function costOf(victims: readonly Victim[]): Cost {
   for (const victim of victims) {
     if (victim.overBudget) overBudget++;
     if (!standing || compareStanding(victim.demand, standing) > 0) standing = victim.demand;
-    loss += sizeOf(victim.demand.need) + LOSS_PER_VICTIM;
+    loss += lossOf(victim);
   }
   return { overBudget, standing, loss };
 }
@@ -66,6 +72,7 @@ export function chooseVictims(
         Number(b.overBudget) - Number(a.overBudget) ||
         compareStanding(b.demand, a.demand) ||
         bySize * (sizeOf(a.demand.need) - sizeOf(b.demand.need)) ||
+        Number(b.stranded) - Number(a.stranded) ||
         // The older has more work to lose.
         a.task.key - b.task.key,
     );

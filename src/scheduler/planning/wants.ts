@@ -10,14 +10,12 @@ import { type Activity, NEVER } from '../work-loop.ts';
 export function wants({ driver, indexes, store, tables }: Cluster): Activity {
   let told: Wants = { waiting: false, hosts: [] };
   let hosts: string[] | undefined;
-  tables.reservations.watch('applied', () => (hosts = undefined));
+  tables.holds.watch('applied', () => (hosts = undefined));
   return () => {
     if (!driver.want) return NEVER;
     const waiting = indexes.taskCounts.PENDING > 0;
     if (hosts && waiting === told.waiting) return NEVER;
-    hosts ??= tables.reservations
-      .all()
-      .flatMap(({ kind, host }) => (kind === 'preemption' ? [host] : []));
+    hosts ??= tables.holds.all().flatMap(({ kind, host }) => (kind === 'preemption' ? [host] : []));
     const now = { waiting, hosts };
     if (!sameJson(now, told)) store.transact(() => store.afterCommit(() => driver.want?.(now)));
     told = now;

@@ -3,7 +3,8 @@ import type { Config, Task } from '../../model/task.ts';
 import { vetoesOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
-import { reasonOf, scoreOf, shortfallOf, type Veto } from '../rules/rules.ts';
+import { shortfallOf } from '../rules/resources.ts';
+import { reasonOf, scoreOf, type Veto } from '../rules/rules.ts';
 
 const MEMORY_MS = 10 * MINUTE;
 
@@ -20,7 +21,7 @@ export function missOf(host: string, vetoes: readonly Veto[]): Miss {
   let shortfall = 0;
   for (const veto of vetoes) {
     score += scoreOf(veto);
-    shortfall += shortfallOf(veto);
+    if (veto.code === 'INSUFFICIENT_RESOURCES') shortfall += shortfallOf(veto);
   }
   return { host, vetoes, score, shortfall };
 }
@@ -52,8 +53,8 @@ export const NO_HOST_REASON = 'No host is connected';
 
 interface Memory {
   miss: Miss;
-  /** Hosts that have opened since this tick of the ledger may be nearer. */
-  tick: number;
+  /** Hosts that have changed since this version may be nearer. */
+  version: number;
   readonly expiresAtMs: number;
 }
 
@@ -64,7 +65,7 @@ export function pendingReasonOf(
   return lineage.home ? `Keeps to host ${lineage.home}` : nearestFit.pendingReason(ledger, config);
 }
 
-/** Remembers each group's nearest miss in its latest failed pass, so that listing tasks is cheap. */
+/** Remembers each request's nearest miss in its latest failed pass, so that listing tasks is cheap. */
 export class NearestFit {
   readonly #clock: Clock;
   readonly #memory = new WeakMap<Config, Memory>();
@@ -79,10 +80,10 @@ export class NearestFit {
   }
 
   /** A nearer miss replaces the one remembered, but does not put off its expiry. */
-  report(config: Config, miss: Miss, tick = 0): void {
+  report(config: Config, miss: Miss, version = 0): void {
     const record = this.remembered(config) && this.#memory.get(config);
     if (record) record.miss = nearer(record.miss, miss);
-    else this.#memory.set(config, { miss, tick, expiresAtMs: this.#clock.now() + MEMORY_MS });
+    else this.#memory.set(config, { miss, version, expiresAtMs: this.#clock.now() + MEMORY_MS });
   }
 
   forget(config: Config): void {
@@ -93,12 +94,12 @@ export class NearestFit {
     if (before && (!after || before.status === 'PENDING')) this.forget(before.config);
   }
 
-  /** Tests a group against every connected host, and remembers the nearest. */
+  /** Tests a request against every connected host, and remembers the nearest. */
   survey(ledger: Ledger, config: Config): Miss[] {
     const misses = missesOf(ledger, config);
     const nearest = nearestMiss(misses);
     this.forget(config);
-    if (nearest) this.report(config, nearest, ledger.tick);
+    if (nearest) this.report(config, nearest, ledger.changes.version);
     return misses;
   }
 
@@ -115,15 +116,17 @@ export class NearestFit {
     const record = this.remembered(config) && this.#memory.get(config);
     const entry = record && ledger.host(record.miss.host);
     if (!record || entry?.link !== 'up') return false;
+    const { changes } = ledger;
+    // An eased limit brings hosts nearer that did not change themselves.
+    const { isLiftedByJob } = ledger.demandOf(config);
+    if (isLiftedByJob && changes.hasJobChangedSince(config.job, record.version)) return false;
     let miss = missOn(ledger, entry, config);
     if (nearer(miss, record.miss) !== miss) return false;
-    for (const other of record.tick === ledger.tick ? [] : ledger.hosts()) {
-      if (other.link === 'up' && other.openedAt > record.tick) {
-        miss = nearer(miss, missOn(ledger, other, config));
-      }
+    for (const other of changes.hostsSince(record.version)) {
+      if (other.link === 'up') miss = nearer(miss, missOn(ledger, other, config));
     }
     record.miss = miss;
-    record.tick = ledger.tick;
+    record.version = changes.version;
     return true;
   }
 }

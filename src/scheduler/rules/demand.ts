@@ -1,38 +1,41 @@
-import { type Constraint, FEATURES, isDedicated } from '../../model/constraints.ts';
 import { Refusal } from '../../model/errors.ts';
-import { featuresOf, type TaskSpec } from '../../model/job.ts';
+import type { Host } from '../../model/host.ts';
+import type { TaskSpec } from '../../model/job.ts';
 import { plus, type Resources } from '../../model/resources.ts';
+import { NO_ROOM, needOf, type Room } from '../../model/room.ts';
 import type { Standing, Tiers } from '../../model/tiers.ts';
-import { needOf, type Room } from '../../model/room.ts';
+import { type HostView, NO_SIBLINGS } from './rule.ts';
+import { allVetoes, type Check, passes, RULES } from './rules.ts';
 
 /** A task specification as placement sees it. */
 export interface Demand extends Standing {
   /** With the driver's overhead. */
   readonly need: Room;
-  readonly constraints: readonly (readonly [attribute: string, constraint: Constraint])[];
-  /** Equal for demands with equal constraints. */
-  readonly signature: string;
-  readonly dedicated: boolean;
-  readonly hasLimit: boolean;
+  /** The rules that apply to it, gravest first. */
+  readonly checks: readonly Check[];
+  readonly filter: HostFilter;
+  /** Some rule depends on where the job's other tasks are. */
+  readonly isLiftedByJob: boolean;
 }
 
-/** What decides which hosts are open to a task, however empty they are. */
-export type Choosiness = Pick<Demand, 'constraints' | 'dedicated'>;
+/** The checks that depend on the host alone, whatever runs on it. */
+export interface HostFilter {
+  /** Equal for filters that pass the same hosts. */
+  readonly signature: string;
+  readonly checks: readonly Check[];
+}
 
-type Demanding = Pick<
-  TaskSpec,
-  | 'role'
-  | 'kind'
-  | 'tier'
-  | 'priority'
-  | 'resources'
-  | 'ports'
-  | 'constraints'
-  | 'image'
-  | 'volumes'
->;
+/** All that a filter may read. */
+export const bareView = (host: Host): HostView => ({ host, room: NO_ROOM, siblings: NO_SIBLINGS });
 
-export function toDemand(spec: Demanding, tiers: Tiers, overhead: Resources): Demand {
+export const admits = ({ checks }: HostFilter, host: Host): boolean =>
+  passes(checks, bareView(host));
+
+/** Whether a task may stay on the host. Maintenance keeps new tasks away, and asks nothing of the others. */
+export const mayStayOn = ({ filter }: Demand, host: Host): boolean =>
+  allVetoes(filter.checks, bareView(host)).every(({ code }) => code === 'MAINTENANCE');
+
+export function toDemand(spec: TaskSpec, tiers: Tiers, overhead: Resources): Demand {
   const tier = Object.hasOwn(tiers, spec.tier) ? tiers[spec.tier] : undefined;
   if (!tier) {
     throw new Refusal(
@@ -40,17 +43,19 @@ export function toDemand(spec: Demanding, tiers: Tiers, overhead: Resources): De
       `Stored jobs of role ${spec.role} use the tier ${spec.tier}; define it again in the server's configuration.`,
     );
   }
-  const constraints = Object.entries(spec.constraints);
-  for (const feature of featuresOf(spec)) constraints.push([FEATURES, { in: [feature] }]);
-  if (spec.kind === 'system') constraints.push(['host', { limit: 1 }]);
+  const need = needOf(plus(spec.resources, overhead), tier.revocable, spec.ports.length);
+  const checks = RULES.map((rule) => ({ rule, wants: rule.wants(spec, need) })).filter(
+    ({ wants }) => wants !== undefined,
+  );
+  const ofHost = checks.filter(({ rule }) => rule.liftedBy.every((change) => change === 'host'));
+  const signature = JSON.stringify(ofHost.map(({ rule, wants }) => [rule.code, wants]));
   return {
     role: spec.role,
     tier,
     priority: spec.priority,
-    need: needOf(plus(spec.resources, overhead), tier.revocable, spec.ports.length),
-    constraints,
-    signature: JSON.stringify(constraints),
-    dedicated: isDedicated(spec.constraints),
-    hasLimit: constraints.some(([, { limit }]) => limit !== undefined),
+    need,
+    checks,
+    filter: { signature, checks: ofHost },
+    isLiftedByJob: checks.some(({ rule }) => rule.liftedBy.includes('job')),
   };
 }

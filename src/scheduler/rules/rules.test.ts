@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import file from '../../../test/cases/placement.json' with { type: 'json' };
 import { service, simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { amountsOf, fieldsOf, plant } from '../../../test/simulation/stories.ts';
-import { groupOf, reasonOf, scoreOf, vetoes } from './rules.ts';
+import { gravestVetoes, groupOf, reasonOf, scoreOf } from './rules.ts';
 
 describe('placement.json', () => {
   test.for(file.cases)('$name', async ({ host, task, overhead, siblings = [], expect: wanted }) => {
@@ -15,19 +15,19 @@ describe('placement.json', () => {
     const states = siblings.map(({ state }, i) => ({ status: state, host: `host-${i}` }));
     const job = plant(cluster, service('web', { ...fieldsOf(task), role }), states);
     const { ledger } = cluster.state;
-    const { free, attributes = {}, mode = 'NONE', downtimeInMs } = host;
+    const { free, attributes = {}, mode = 'NONE' } = host;
     const room = {
       ...amountsOf(free),
       revocableCpu: 1000 * (free.revocableCpu ?? 0),
       ports: free.ports ?? 0,
+      places: 1,
     };
 
-    const found = vetoes(
-      { attributes, mode, downtimeInMs },
+    const found = gravestVetoes(ledger.demandOf(job.config).checks, {
+      host: { attributes, mode },
       room,
-      ledger.demandOf(job.config),
-      ledger.siblingsOf(job.name),
-    );
+      siblings: ledger.siblingsOf(job.name),
+    });
 
     const views = found.map((veto) => ({
       type: veto.code,

@@ -5,7 +5,7 @@
 import { sameJson } from '../../model/equal.ts';
 import type { Job } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
-import type { Choosiness, Demand } from '../rules/demand.ts';
+import type { Demand, HostFilter } from '../rules/demand.ts';
 
 /** Bounds the cost of judging a host. It is also the number of bits in a mask. */
 const MAX_KINDS = 32;
@@ -17,7 +17,7 @@ export interface Kind {
   readonly cpu: number;
   readonly ram: number;
   readonly gpu: number;
-  /** An index into the digest's `choosiness`. */
+  /** An index into the digest's `filters`. */
   readonly choice: number;
   /** Those of a digest add up to 1. */
   readonly share: number;
@@ -26,13 +26,12 @@ export interface Kind {
 /** The commonest kinds. It is the same object for as long as it says the same. */
 export interface Digest {
   readonly kinds: readonly Kind[];
-  readonly choosiness: readonly Choosiness[];
+  readonly filters: readonly HostFilter[];
 }
 
 interface Tally extends Omit<Kind, 'choice' | 'share'> {
   readonly name: string;
-  /** A `Choosiness`, in JSON. */
-  readonly rules: string;
+  readonly filter: HostFilter;
   weight: number;
   roughWeight: number;
 }
@@ -48,21 +47,14 @@ const commonerFirst = (a: Tally, b: Tally): number =>
 export class Mix {
   readonly #tallies = new Map<string, Tally>();
   #commonest: Tally[] = [];
-  #digest: Digest = { kinds: [], choosiness: [] };
+  #digest: Digest = { kinds: [], filters: [] };
   #isStale = false;
 
-  add({ instances }: Job, { need, constraints, dedicated }: Demand, times: 1 | -1): void {
+  add({ instances }: Job, { need, filter }: Demand, times: 1 | -1): void {
     const [cpu, ram] = [rounded(need.cpu, SIZE_BITS), rounded(need.ram, SIZE_BITS)];
-    // Limits concern a job's own instances alone.
-    const rules = JSON.stringify({
-      constraints: constraints
-        .filter(([, rule]) => rule.in ?? rule.notIn)
-        .map(([attribute, rule]) => [attribute, { ...rule, limit: undefined }]),
-      dedicated,
-    } satisfies Choosiness);
     const { gpu } = need;
-    const name = `${cpu} ${ram} ${gpu} ${rules}`;
-    const blank = (): Tally => ({ name, cpu, ram, gpu, rules, weight: 0, roughWeight: 0 });
+    const name = `${cpu} ${ram} ${gpu} ${filter.signature}`;
+    const blank = (): Tally => ({ name, cpu, ram, gpu, filter, weight: 0, roughWeight: 0 });
     const tally = ensure(this.#tallies, name, blank);
     // One vast job says less about what comes next than many small ones.
     tally.weight += times * Math.ceil(Math.sqrt(Math.max(1, instances)));
@@ -80,20 +72,22 @@ export class Mix {
     this.#isStale = false;
     this.#commonest = [...this.#tallies.values()].sort(commonerFirst).slice(0, MAX_KINDS);
     const total = this.#commonest.reduce((sum, { roughWeight }) => sum + roughWeight, 0);
-    const allRules = [...new Set(this.#commonest.map(({ rules }) => rules))].sort();
-    const kinds = this.#commonest.map(({ cpu, ram, gpu, rules, roughWeight }) => ({
+    const bySignature = new Map(this.#commonest.map(({ filter }) => [filter.signature, filter]));
+    const signatures = [...bySignature.keys()].sort();
+    const kinds = this.#commonest.map(({ cpu, ram, gpu, filter, roughWeight }) => ({
       cpu,
       ram,
       gpu,
-      choice: allRules.indexOf(rules),
+      choice: signatures.indexOf(filter.signature),
       share: roughWeight / total,
     }));
     const known = this.#digest;
-    const fresh = allRules.map((rules) => JSON.parse(rules) as Choosiness);
-    const choosiness = sameJson(fresh, known.choosiness) ? known.choosiness : fresh;
-    if (choosiness !== known.choosiness || !sameJson(kinds, known.kinds)) {
-      this.#digest = { kinds, choosiness };
-    }
+    const knownSignatures = known.filters.map(({ signature }) => signature);
+    const filters = sameJson(signatures, knownSignatures)
+      ? known.filters
+      : signatures.map((signature) => bySignature.get(signature)!);
+    if (filters !== known.filters || !sameJson(kinds, known.kinds))
+      this.#digest = { kinds, filters };
     return this.#digest;
   }
 }

@@ -2,11 +2,12 @@
 import { ensure } from '../../model/maps.ts';
 import type { PlacementPolicy } from '../../model/placement.ts';
 import { dominantShare, WHOLE_GPU } from '../../model/resources.ts';
-import type { Choosiness } from '../rules/demand.ts';
+import { admits, type HostFilter } from '../rules/demand.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import type { Digest, Mix } from './mix.ts';
+import { type Digest, Mix } from './mix.ts';
 import type { Room } from '../../model/room.ts';
-import { constraintVetoes, NO_SIBLINGS } from '../rules/rules.ts';
+import type { Ledger } from '../state/ledger.ts';
+import type { Tables } from '../../store/tables.ts';
 import { extentOf, type Gap, gapAfter, worthOf } from './worth.ts';
 
 /** Of a task on the host in this seat. It is at least 0, and means nothing if the task does not fit. */
@@ -17,10 +18,10 @@ const FULLNESS = 1e-4;
 /** Past this many gaps and costs, all are forgotten and worked out again as they are needed. */
 const MAX_REMEMBERED = 200_000;
 
-export function gapOn({ host, offer, usage }: HostEntry, choosiness: readonly Choosiness[]): Gap {
+export function gapOn({ host, offer, usage }: HostEntry, filters: readonly HostFilter[]): Gap {
   let choices = 0;
-  for (const [choice, rules] of choosiness.entries()) {
-    if (constraintVetoes(host, rules, NO_SIBLINGS).length === 0) choices |= 1 << choice;
+  for (const [choice, filter] of filters.entries()) {
+    if (admits(filter, host)) choices |= 1 << choice;
   }
   return {
     cpu: offer.cpu,
@@ -42,25 +43,26 @@ export function lossOf(gap: Gap, need: Room, { kinds }: Digest): number {
 }
 
 /** Applies a policy, and remembers what it has worked out until a host or the mix changes. */
-export class Appraiser {
+export class Scorer {
+  readonly mix = new Mix();
   readonly #policy: PlacementPolicy;
-  readonly #mix: Mix;
-  readonly #entryAt: (seat: number) => HostEntry;
+  readonly #ledger: Ledger;
   readonly #gaps = new Map<string, Gap>();
   readonly #losses = new Map<string, Map<Gap, number>>();
   #gapAtSeat: (Gap | undefined)[] = [];
   #digest: Digest;
   #lossCount = 0;
 
-  constructor(policy: PlacementPolicy, mix: Mix, entryAt: (seat: number) => HostEntry) {
+  constructor(policy: PlacementPolicy, ledger: Ledger, { jobs }: Tables) {
     this.#policy = policy;
-    this.#mix = mix;
-    this.#entryAt = entryAt;
-    this.#digest = mix.digest;
-  }
-
-  hostChanged(seat: number): void {
-    this.#gapAtSeat[seat] = undefined;
+    this.#ledger = ledger;
+    this.#digest = this.mix.digest;
+    ledger.onOfferChange((seat) => (this.#gapAtSeat[seat] = undefined));
+    jobs.index((before, after) => {
+      if (before?.config === after?.config && before?.instances === after?.instances) return;
+      if (before) this.mix.add(before, ledger.demandOf(before.config), -1);
+      if (after) this.mix.add(after, ledger.demandOf(after.config), 1);
+    });
   }
 
   /** Good for one pass of placement. */
@@ -73,7 +75,7 @@ export class Appraiser {
         return (seat) => extentOf(this.#gapAt(seat));
       case 'spread':
         return (seat) => {
-          const { host, offer } = this.#entryAt(seat);
+          const { host, offer } = this.#ledger.atSeat(seat);
           const { cpu, ram } = host.resources;
           const used = { cpu: cpu - offer.cpu + need.cpu, ram: ram - offer.ram + need.ram };
           const gpu = need.gpu > 0 ? host.resources.gpu - offer.gpu + need.gpu : 0;
@@ -104,7 +106,7 @@ export class Appraiser {
 
   #gapAt(seat: number): Gap {
     return (this.#gapAtSeat[seat] ??= this.#shared(
-      gapOn(this.#entryAt(seat), this.#digest.choosiness),
+      gapOn(this.#ledger.atSeat(seat), this.#digest.filters),
     ));
   }
 
@@ -115,14 +117,14 @@ export class Appraiser {
   }
 
   #forgetStale(): void {
-    const [known, digest] = [this.#digest, this.#mix.digest];
+    const [known, digest] = [this.#digest, this.mix.digest];
     const isFull = this.#gaps.size + this.#lossCount > MAX_REMEMBERED;
     this.#digest = digest;
     if (isFull || digest !== known) {
       this.#losses.clear();
       this.#lossCount = 0;
     }
-    if (isFull || digest.choosiness !== known.choosiness) {
+    if (isFull || digest.filters !== known.filters) {
       this.#gaps.clear();
       this.#gapAtSeat = this.#gapAtSeat.map(() => undefined);
     }

@@ -6,7 +6,7 @@ import type { Config } from '../../model/task.ts';
 import { fitsOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
-import type { Cost } from './policies.ts';
+import type { Cost, Scorer } from './policies.ts';
 
 /** A host's rank is its siblings times this, plus its cost, which is always less. */
 const PER_SIBLING = 2 ** 24;
@@ -23,16 +23,16 @@ let ranks = new Float64Array(0);
 const isAhead = (a: number, b: number): boolean => (ranks[a]! - ranks[b]! || a - b) < 0;
 const siblingsAt = (seat: number): number => Math.floor(ranks[seat]! / PER_SIBLING);
 
-/** Yields the best host for each of up to `count` tasks. Place each before asking for the next. */
+/** Yields the best host for each of up to `count` tasks. Count each in the ledger before asking for the next. */
 export function* bestHosts(
-  ledger: Ledger,
+  { ledger, scorer }: { readonly ledger: Ledger; readonly scorer: Scorer },
   config: Config,
   seats: ArrayLike<number>,
   count: number,
 ): Generator<HostEntry, void> {
   if (ranks.length < ledger.columns.seats) ranks = new Float64Array(ledger.columns.seats);
   const { need } = ledger.demandOf(config);
-  const costAt = ledger.appraiser.costOf(need);
+  const costAt = scorer.costOf(need);
   if (count === 1) {
     // Most passes replace one task, and for that only each rack's best host matters.
     const rack = bestRack(racksWithRoom(ledger, config, seats, costAt, 'best'));

@@ -18,6 +18,7 @@ import {
   quotaClass,
   type Size,
 } from './charge.ts';
+import { isDedicated } from '../../model/constraints.ts';
 
 /** A request works out its role's stale jobs in one piece, so more than this are done beforehand. */
 const MAX_STALE = 1000;
@@ -84,7 +85,8 @@ export class Accounts {
   };
 
   sizeOf(config: Config): Size {
-    const { tier, dedicated } = this.#ledger.demandOf(config);
+    const { tier } = this.#ledger.demandOf(config);
+    const dedicated = isDedicated(config.spec.constraints);
     return { class: quotaClass(isProduction(tier), dedicated), resources: config.spec.resources };
   }
 

@@ -1,44 +1,73 @@
-/** The veto rules, applied to the hosts in the ledger. */
-import type { Config, Reservation } from '../../model/task.ts';
+/** The rules, applied to the hosts in the ledger. */
+import { combine, covers } from '../../model/room.ts';
+import type { Config } from '../../model/task.ts';
 import { mayPreempt, tierRank } from '../../model/tiers.ts';
 import type { Demand } from '../rules/demand.ts';
+import { type HostView, NO_SIBLINGS, type Siblings } from '../rules/rule.ts';
+import { gravestVetoes, passes, type Veto } from '../rules/rules.ts';
 import type { HostEntry } from './host-entry.ts';
 import type { Ledger } from './ledger.ts';
-import { combine, covers, type Room } from '../../model/room.ts';
-import { constraintVetoes, NO_SIBLINGS, type Veto, vetoes } from '../rules/rules.ts';
 
-/** The room being gathered on a host, if this group must leave it alone. More important work need not. */
-export function gatheringAgainst(
-  ledger: Ledger,
-  entry: HostEntry,
-  config: Config,
-): Reservation | undefined {
-  return entry.reservations.find((reservation) => {
-    if (reservation.kind !== 'gathering' || reservation.config === config) return false;
-    const [ours, theirs] = [ledger.demandOf(config), ledger.demandOf(reservation.config)];
-    return tierRank(ours.tier) <= tierRank(theirs.tier) && !mayPreempt(ours, theirs);
+const NOBODY: readonly Config[] = [];
+
+/** System jobs have first call on this share of a host. Beyond it they queue, or any role could take every host. */
+const SYSTEM_SHARE = 0.25;
+
+/** The system jobs that have no task on the host yet, and for which it keeps room. */
+export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config[] {
+  const isMissing = ({ job }: Config): boolean => !ledger.presenceOf(job)?.onHost.has(entry);
+  if (!ledger.systemConfigs.some(isMissing)) return NOBODY;
+  const { cpu, ram, disk } = entry.capacity;
+  let left = {
+    ...entry.capacity,
+    cpu: cpu * SYSTEM_SHARE,
+    ram: ram * SYSTEM_SHARE,
+    disk: disk * SYSTEM_SHARE,
+    gpu: 0,
+  };
+  return ledger.systemConfigs.filter((config) => {
+    const demand = ledger.demandOf(config);
+    if (!covers(left, demand.need) || !couldEverHold(entry, demand)) return false;
+    left = combine(left, demand.need, -1);
+    return isMissing(config);
   });
 }
 
-/** What a task of this group could have on a host now. */
-export function offerTo(ledger: Ledger, entry: HostEntry, config: Config): Room {
-  const gathering = gatheringAgainst(ledger, entry, config);
-  return gathering ? combine(entry.offer, ledger.demandOf(gathering.config).need, -1) : entry.offer;
+/** Waiting work that a task of this configuration must leave room for. More important work need not. */
+export function aheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
+  const system = config.spec.kind === 'system' ? NOBODY : systemJobsDue(ledger, entry);
+  if (system.length + entry.holds.length === 0) return NOBODY;
+  const ours = ledger.demandOf(config);
+  const gathering = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? hold.config : []));
+  return [...new Set([...system, ...gathering])].filter((other) => {
+    const theirs = ledger.demandOf(other);
+    const outranks = tierRank(ours.tier) > tierRank(theirs.tier) || mayPreempt(ours, theirs);
+    return other !== config && !outranks;
+  });
 }
 
-export function vetoesOn(ledger: Ledger, entry: HostEntry, config: Config): Veto[] {
-  const offer = offerTo(ledger, entry, config);
-  return vetoes(entry.host, offer, ledger.demandOf(config), ledger.siblingsOf(config.job));
+/** The host as it is now, for a task of this configuration. */
+export function viewNow(ledger: Ledger, entry: HostEntry, config: Config): HostView {
+  let room = entry.offer;
+  for (const other of aheadOf(ledger, entry, config))
+    room = combine(room, ledger.demandOf(other).need, -1);
+  return { host: entry.host, room, siblings: ledger.siblingsOf(config.job) };
+}
+
+export function vetoesOn(ledger: Ledger, entry: HostEntry, config: Config): readonly Veto[] {
+  return gravestVetoes(ledger.demandOf(config).checks, viewNow(ledger, entry, config));
 }
 
 export function fitsOn(ledger: Ledger, entry: HostEntry, config: Config): boolean {
-  return entry.link === 'up' && vetoesOn(ledger, entry, config).length === 0;
+  const { checks } = ledger.demandOf(config);
+  return entry.link === 'up' && passes(checks, viewNow(ledger, entry, config));
 }
 
-/** Whether the host could hold such a task if nothing else were running anywhere. */
-export function couldEverHold(entry: HostEntry, demand: Demand): boolean {
-  return (
-    covers(entry.capacity, demand.need) &&
-    constraintVetoes(entry.host, demand, NO_SIBLINGS).length === 0
-  );
+/** Whether the host could hold such a task if it were empty. By default, the job has no other tasks. */
+export function couldEverHold(
+  { host, capacity }: HostEntry,
+  { need, checks }: Demand,
+  siblings: Siblings = NO_SIBLINGS,
+): boolean {
+  return covers(capacity, need) && passes(checks, { host, room: capacity, siblings });
 }

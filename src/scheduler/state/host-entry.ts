@@ -1,6 +1,6 @@
+import type { Hold } from '../../model/hold.ts';
 import type { Host, Withheld } from '../../model/host.ts';
 import { ascending, SortedSet } from '../../model/sorted-set.ts';
-import type { Reservation } from '../../model/task.ts';
 import { NO_ROOM, type Room, Usage } from '../../model/room.ts';
 
 /** Room in use on a host. */
@@ -18,7 +18,7 @@ export interface Stray extends Occupant {
   readonly untilMs?: number;
 }
 
-/** One host's page in the ledger. Only the ledger changes it. */
+/** One host's entry in the ledger. Only the ledger changes it. */
 export interface HostEntry {
   /** A small number that no other host has: its place in the offer columns. */
   readonly seat: number;
@@ -33,15 +33,15 @@ export interface HostEntry {
   /** What its driver says that others have. */
   withheld: Withheld | undefined;
   /** In key order. */
-  reservations: readonly Reservation[];
+  holds: readonly Hold[];
   readonly usage: Usage;
   readonly portsInUse: Map<number, number>;
   /** Its room if it were empty. */
   capacity: Room;
-  /** What is free and not held for a preemption. */
+  /** What is free and not held for a preemption or an instance. */
   offer: Room;
-  /** The ledger's `tick` when it last came to have more to give. */
-  openedAt: number;
+  /** The version of the ledger's `changes` at which it last became worth another try. */
+  changedAt: number;
 }
 
 export function newHostEntry(host: Host, seat: number, nowMs: number): HostEntry {
@@ -53,11 +53,11 @@ export function newHostEntry(host: Host, seat: number, nowMs: number): HostEntry
     tasks: new SortedSet(ascending),
     strays: new Map(),
     withheld: undefined,
-    reservations: [],
+    holds: [],
     usage: new Usage(),
     portsInUse: new Map(),
     capacity: NO_ROOM,
     offer: NO_ROOM,
-    openedAt: 0,
+    changedAt: 0,
   };
 }

@@ -1,23 +1,24 @@
 import type { Clock } from '../../model/clock.ts';
 import { valuesOf } from '../../model/constraints.ts';
 import { must } from '../../model/errors.ts';
+import type { Hold } from '../../model/hold.ts';
 import type { HeldTask, Host, Withheld } from '../../model/host.ts';
 import { ensure, tally } from '../../model/maps.ts';
-import { plus, type Resources } from '../../model/resources.ts';
+import { NO_RESOURCES, plus, type Resources } from '../../model/resources.ts';
+import { combine, covers, NO_ROOM, needOf, type Room, sizeOf, Usage } from '../../model/room.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 import { isOnHost } from '../../model/status.ts';
-import { type Config, NONE, type Reservation, type Task } from '../../model/task.ts';
+import { type Config, NONE, type Task } from '../../model/task.ts';
 import type { Tables } from '../../store/tables.ts';
+import { admits, type Demand, toDemand } from '../rules/demand.ts';
+import { NO_SIBLINGS, type Siblings } from '../rules/rule.ts';
 import type { Settings } from '../settings.ts';
+import { Changes } from './changes.ts';
 import { OfferColumns } from './columns.ts';
-import { type Demand, toDemand } from '../rules/demand.ts';
 import { type HostEntry, newHostEntry, type Occupant, type Stray } from './host-entry.ts';
-import { Mix } from '../scoring/mix.ts';
-import { Appraiser } from '../scoring/policies.ts';
 import { Presence } from './presence.ts';
-import { combine, covers, NO_ROOM, needOf, type Room, Usage } from '../../model/room.ts';
 import { Shares } from './shares.ts';
-import { constraintVetoes, NO_SIBLINGS, type Siblings } from '../rules/rules.ts';
+import type { Job } from '../../model/intent.ts';
 
 const MAX_CACHED_CONSTRAINT_SETS = 1024;
 
@@ -27,32 +28,31 @@ const holdsRoom = (task: Task | undefined): task is Task =>
 const isAmended = (before: Task, after: Task | undefined): boolean =>
   after !== undefined && after.config !== before.config;
 
+const systemConfigOf = (job: Job | undefined): Config | undefined =>
+  job?.config.spec.kind === 'system' && !job.suspended ? job.config : undefined;
+
 /** It is connected, and would take the demand if it were empty and large enough. */
 export function isEligible({ link, host }: HostEntry, demand: Demand): boolean {
-  return link === 'up' && constraintVetoes(host, demand, NO_SIBLINGS).length === 0;
+  return link === 'up' && admits(demand.filter, host);
 }
 
 /**
- * What is free on every host. It is an index of the hosts, tasks and reservations tables, so it
+ * What is free on every host. It is an index of the hosts, tasks and holds tables, so it
  * follows a transaction and its undo. Links, strays and what is withheld come from the driver, and
  * are not stored.
  */
 export class Ledger {
   readonly columns = new OfferColumns();
   readonly shares = new Shares();
-  readonly mix = new Mix();
-  readonly appraiser: Appraiser;
+  readonly changes = new Changes();
   readonly links = { up: 0, down: 0, lost: 0 };
   /** Hosts that are down, longest first. */
   readonly down = new SortedSet<HostEntry>((a, b) => a.sinceMs - b.sinceMs || a.seat - b.seat);
   /** The seats of hosts in mode SCHEDULED. */
   readonly scheduled = new Set<number>();
+  /** Of the system jobs that are meant to be running, smallest first. */
+  systemConfigs: readonly Config[] = [];
   readonly withStrays = new Set<HostEntry>();
-  /** Hosts that have come to have more to give, and jobs that have left one. The placer drains both. */
-  readonly opened = new Set<HostEntry>();
-  readonly thinned = new Set<string>();
-  /** Rises whenever a host opens. */
-  tick = 0;
 
   readonly #tables: Tables;
   readonly #byName = new Map<string, HostEntry>();
@@ -60,21 +60,25 @@ export class Ledger {
   readonly #freeSeats: number[] = [];
   readonly #demands = new Map<Config, Demand>();
   readonly #presence = new Map<string, Presence>();
-  readonly #reserved = new Map<Config, number>();
+  readonly #preempting = new Map<Config, number>();
+  readonly #offerListeners: ((seat: number) => void)[] = [];
   readonly #eligible = new Map<string, Int32Array>();
 
   constructor(tables: Tables, settings: Settings, overhead: Resources, clock: Clock) {
-    const { tiers, placementPolicy } = settings;
+    const { tiers } = settings;
     this.#tables = tables;
-    this.appraiser = new Appraiser(placementPolicy, this.mix, (seat) => this.atSeat(seat));
     tables.configs.index((before, after) => {
       if (before) this.#demands.delete(before);
       if (after) this.#demands.set(after, toDemand(after.spec, tiers, overhead));
     });
     tables.jobs.index((before, after) => {
-      if (before?.config === after?.config && before?.instances === after?.instances) return;
-      if (before) this.mix.add(before, this.demandOf(before.config), -1);
-      if (after) this.mix.add(after, this.demandOf(after.config), 1);
+      const [old, now] = [systemConfigOf(before), systemConfigOf(after)];
+      if (old === now) return;
+      const size = (config: Config): number => sizeOf(this.demandOf(config).need);
+      this.systemConfigs = [
+        ...this.systemConfigs.filter((config) => config !== old),
+        ...(now ? [now] : []),
+      ].sort((a, b) => size(a) - size(b) || a.key - b.key);
     });
     tables.hosts.index((before, after) => this.#applyHost(before, after, clock.now()));
     tables.tasks.index((before, after) => {
@@ -82,29 +86,52 @@ export class Ledger {
       if (holdsRoom(before)) this.#applyTask(before, -1);
       if (holdsRoom(after)) this.#applyTask(after, 1);
     });
-    tables.reservations.index((before, after) => {
-      if (before) this.#applyReservation(before, -1);
-      if (after) this.#applyReservation(after, 1);
+    tables.holds.index((before, after) => {
+      if (before) this.#applyHold(before, -1);
+      if (after) this.#applyHold(after, 1);
     });
+    this.#noteChanges(tables);
+  }
 
-    tables.tasks.watch('applied', (before, after) => {
-      if (holdsRoom(before) && !holdsRoom(after)) this.#left(before.host!, before.config);
+  /** The changes to rows that can lift a veto. Links, strays and what is withheld note their own. */
+  #noteChanges({ tasks, hosts, holds, jobs }: Tables): void {
+    const { changes } = this;
+    const left = (host: string, { job }: Config): void => {
+      changes.hostChanged(this.host(host));
+      changes.jobChanged(job);
+    };
+    tasks.watch('applied', (before, after) => {
+      if (holdsRoom(before) && !holdsRoom(after)) left(before.host!, before.config);
       // Back within reach, or with another tier or priority, it may now be a victim.
       else if (before?.host && (before.status === 'PARTITIONED' || isAmended(before, after)))
-        this.#open(this.host(before.host));
+        changes.hostChanged(this.host(before.host));
+      // Its back-off is over, so it can use the room that was held for it.
+      else if (before?.status === 'THROTTLED') this.reopen(holds.get(before.key)?.host ?? '');
     });
-    tables.hosts.watch('applied', (before, after) => {
+    hosts.watch('applied', (before, after) => {
       const entry = before && after && this.host(after.name);
       if (!entry) return;
-      this.#open(entry);
+      changes.hostChanged(entry);
       // Its tasks may now count against the limits of another rack.
-      for (const { config } of this.tasksOn(entry)) this.thinned.add(config.job);
+      for (const { config } of this.tasksOn(entry)) changes.jobChanged(config.job);
     });
-    tables.reservations.watch('applied', (before, after) => {
-      if (before) this.#left(before.host, before.config);
-      // Victims may free more than was needed.
-      if (after) this.#open(this.host(after.host));
+    holds.watch('applied', (before, after) => {
+      if (before) left(before.host, before.config);
+      // Its task may fit there already.
+      if (after) changes.hostChanged(this.host(after.host));
     });
+    jobs.watch('applied', (before, after) => {
+      if (before && !after) changes.forgetJob(before.name);
+      // The room that was kept for a system job may be free again, on any host.
+      const old = systemConfigOf(before);
+      if (old && old !== systemConfigOf(after))
+        for (const entry of this.hosts()) changes.hostChanged(entry);
+    });
+  }
+
+  /** Also called when a transaction is undone. */
+  onOfferChange(listener: (seat: number) => void): void {
+    this.#offerListeners.push(listener);
   }
 
   get hostCount(): number {
@@ -144,15 +171,15 @@ export class Ledger {
     return this.#presence.get(job)?.siblings ?? NO_SIBLINGS;
   }
 
-  /** How many of the group's tasks have room held for them by a preemption. */
-  reservedFor(config: Config): number {
-    return this.#reserved.get(config) ?? 0;
+  /** How many tasks of the configuration have room held for them by a preemption. */
+  preemptingFor(config: Config): number {
+    return this.#preempting.get(config) ?? 0;
   }
 
   /** The seats of the eligible hosts. */
   eligible(demand: Demand): Int32Array {
     if (this.#eligible.size > MAX_CACHED_CONSTRAINT_SETS) this.#eligible.clear();
-    return ensure(this.#eligible, demand.signature, () => {
+    return ensure(this.#eligible, demand.filter.signature, () => {
       const hosts = this.hosts().filter((entry) => isEligible(entry, demand));
       return Int32Array.from(hosts, (entry) => entry.seat);
     });
@@ -162,15 +189,15 @@ export class Ledger {
    * What is free once preemptions have theirs. Each holds what it needs less what its victims
    * have yet to give back, so the hold grows as they end and the rest of the host stays in use.
    */
-  offerOn(entry: HostEntry, except?: Reservation): Room {
+  offerOn(entry: HostEntry): Room {
     const free = entry.usage.roomOn(entry.host);
-    if (entry.reservations.length === 0) return free;
+    if (entry.holds.length === 0) return free;
     let held = NO_ROOM;
     const awaited = new Set<number>();
-    for (const reservation of entry.reservations) {
-      if (reservation.kind !== 'preemption' || reservation === except) continue;
-      held = combine(held, this.demandOf(reservation.config).need, 1);
-      for (const key of reservation.awaited) awaited.add(key);
+    for (const hold of entry.holds) {
+      if (hold.kind !== 'preemption') continue;
+      held = combine(held, this.demandOf(hold.config).need, 1);
+      for (const key of hold.awaited) awaited.add(key);
     }
     // Which devices will come free is not known, so one who needs any holds them all.
     const gpu = held.gpu > 0 ? free.gpu : 0;
@@ -181,12 +208,24 @@ export class Ledger {
     return combine(free, { ...held, gpu }, -1);
   }
 
+  /** Counts one more task on the host while a plan is made. Returns what takes it away again. */
+  suppose(entry: HostEntry, config: Config): () => void {
+    const { need } = this.demandOf(config);
+    const gpus = need.gpu > 0 ? entry.usage.chooseGpus(entry.host, need.gpu) : NONE;
+    const count = (times: 1 | -1): void => {
+      this.#occupy(entry, { need, ports: NONE, gpus }, times);
+      this.#addPresence(config.job, entry, times);
+    };
+    count(1);
+    return () => count(-1);
+  }
+
   setLink(entry: HostEntry, link: HostEntry['link'], sinceMs: number): void {
     this.#countLink(entry, -1);
     entry.link = link;
     entry.sinceMs = sinceMs;
     this.#countLink(entry, 1);
-    if (link === 'up') this.#open(entry);
+    if (link === 'up') this.changes.hostChanged(entry);
   }
 
   /** Keeps the room of a task that was given up on until its host confirms that it is gone. */
@@ -215,12 +254,12 @@ export class Ledger {
     this.#applyWithheld(entry, 1);
     this.#refresh(entry);
     // Room that a preemption holds is no part of the offer, but may now be complete.
-    if (!covers(before, entry.offer) || entry.reservations.length > 0) this.#open(entry);
+    if (!covers(before, entry.offer) || entry.holds.length > 0) this.changes.hostChanged(entry);
   }
 
-  /** Has blocked groups try the host again. */
+  /** Has blocked requests try the host again. */
   reopen(host: string): void {
-    this.#open(this.host(host));
+    this.changes.hostChanged(this.host(host));
   }
 
   #applyWithheld({ withheld, usage, portsInUse }: HostEntry, times: 1 | -1): void {
@@ -253,7 +292,7 @@ export class Ledger {
       entry.strays.set(id, stray);
     } else {
       entry.strays.delete(id);
-      this.#open(entry);
+      this.changes.hostChanged(entry);
     }
     if (entry.strays.size > 0) this.withStrays.add(entry);
     else this.withStrays.delete(entry);
@@ -270,7 +309,7 @@ export class Ledger {
       this.#bySeat[entry.seat] = undefined;
       this.#freeSeats.push(entry.seat);
       this.withStrays.delete(entry);
-      this.opened.delete(entry);
+      this.changes.forgetHost(entry);
     }
     if (!after) return;
     if (entry) {
@@ -299,15 +338,19 @@ export class Ledger {
     this.shares.add(this.demandOf(task.config), task.config.spec.resources, times);
   }
 
-  #applyReservation(reservation: Reservation, times: 1 | -1): void {
-    const entry = must(this.host(reservation.host), 'the host of a reservation');
-    entry.reservations =
+  #applyHold(hold: Hold, times: 1 | -1): void {
+    const entry = must(this.host(hold.host), 'the host of a hold');
+    entry.holds =
       times > 0
-        ? [...entry.reservations, reservation].sort((a, b) => a.key - b.key)
-        : entry.reservations.filter((other) => other !== reservation);
-    if (reservation.kind === 'preemption') {
-      this.#addPresence(reservation.config.job, entry, times);
-      tally(this.#reserved, reservation.config, times);
+        ? [...entry.holds, hold].sort((a, b) => a.key - b.key)
+        : entry.holds.filter((other) => other !== hold);
+    if (hold.kind === 'preemption') {
+      this.#addPresence(hold.config.job, entry, times);
+      tally(this.#preempting, hold.config, times);
+    } else if (hold.kind === 'instance') {
+      entry.usage.add(hold.need, hold.gpus, times);
+      // It can be preempted as its task could.
+      this.shares.add(this.demandOf(hold.config), NO_RESOURCES, times);
     }
     this.#refresh(entry);
   }
@@ -331,7 +374,7 @@ export class Ledger {
   #refresh(entry: HostEntry): void {
     entry.offer = this.offerOn(entry);
     this.columns.setOffer(entry.seat, entry.offer);
-    this.appraiser.hostChanged(entry.seat);
+    for (const listener of this.#offerListeners) listener(entry.seat);
   }
 
   #countLink(entry: HostEntry, times: 1 | -1): void {
@@ -339,16 +382,5 @@ export class Ledger {
     if (entry.link === 'up') this.#eligible.clear();
     else if (entry.link === 'down' && times > 0) this.down.add(entry);
     else if (entry.link === 'down') this.down.delete(entry);
-  }
-
-  #left(host: string, config: Config): void {
-    this.#open(this.host(host));
-    this.thinned.add(config.job);
-  }
-
-  #open(entry: HostEntry | undefined): void {
-    if (!entry) return;
-    entry.openedAt = ++this.tick;
-    this.opened.add(entry);
   }
 }

@@ -1,5 +1,4 @@
 /** Carries out the state machine: the only code that creates tasks or changes their state. */
-import { sameJson } from '../../model/equal.ts';
 import { must } from '../../model/errors.ts';
 import { wantedConfig } from '../../model/intent.ts';
 import { changeBetween, mayFixFailure } from '../../model/job-change.ts';
@@ -10,6 +9,7 @@ import { newTaskId } from '../../model/task-id.ts';
 import {
   type Condition,
   type Config,
+  type Eviction,
   type Lineage,
   NO_LINEAGE,
   NONE,
@@ -38,6 +38,7 @@ export interface Particulars {
   readonly reported?: boolean;
   readonly condition?: Condition;
   readonly outcome?: Outcome;
+  readonly eviction?: Eviction;
   /** With ASSIGNED. */
   readonly placement?: Pick<Task, 'host' | 'ports' | 'gpus'>;
 }
@@ -49,7 +50,7 @@ export function createTask(
   instance: number,
   lineage: Lineage = NO_LINEAGE,
   message?: string,
-): void {
+): Task {
   if (cluster.indexes.entryOf(config).current[instance]) {
     throw new Error('Instance ID collision detected.');
   }
@@ -57,7 +58,7 @@ export function createTask(
   const atMs = cluster.clock.now();
   const status = lineage.penaltyMs > 0 ? 'THROTTLED' : 'PENDING';
   const home = homeFor(cluster, config, instance);
-  cluster.tables.tasks.put({
+  const task: Task = {
     key,
     id: newTaskId(config.job, instance, key, cluster.random),
     config,
@@ -71,9 +72,12 @@ export function createTask(
     dueAtMs: status === 'THROTTLED' ? atMs + lineage.penaltyMs : undefined,
     timesPartitioned: 0,
     outgoing: false,
+    eviction: undefined,
     condition: undefined,
     outcome: undefined,
-  });
+  };
+  cluster.tables.tasks.put(task);
+  return task;
 }
 
 export function changeStatus(
@@ -97,22 +101,15 @@ export function changeStatus(
 
 /** Gives a live task a configuration that it can take as it is (jobs/amendments.ts). */
 export function amendTask(cluster: Cluster, old: Task, config: Config): void {
-  const { tables, ledger } = cluster;
-  const { tasks, reservations } = tables;
-  const { key, status, instance, event } = old;
+  const { tables, holds } = cluster;
+  const { status, instance, event } = old;
   const home = homeFor(cluster, config, instance);
   const lineage = home === old.lineage.home ? old.lineage : { ...old.lineage, home };
   let task = { ...old, config, lineage };
   if (status === 'PARTITIONED')
     task = { ...task, dueAtMs: firstDeadline(cluster, task, status, event.atMs) };
-  const reservation = reservations.get(key);
-  reservations.delete(key);
-  tasks.put(task);
-  // Victims have been stopped for it, so it keeps their room if that still suits it.
-  const [was, is] = [ledger.demandOf(old.config), ledger.demandOf(config)];
-  const suits =
-    was.signature === is.signature && sameJson(was.need, is.need) && lineage === old.lineage;
-  if (reservation?.kind === 'preemption' && suits) reservations.put({ ...reservation, config });
+  tables.tasks.put(task);
+  holds.amend(old, task);
   if (config.spec.sticky && status !== 'ASSIGNED') settleIn(cluster, task);
   if (config.spec.timeLimit !== old.config.spec.timeLimit) sendTimeLimit(cluster, task);
   dropIfUnused(cluster, old.config);
@@ -131,7 +128,7 @@ function isWithdrawing({ clock, ledger }: Cluster, task: Task | undefined): bool
 }
 
 export function deleteTask(cluster: Cluster, task: Task): void {
-  cluster.tables.reservations.delete(task.key);
+  cluster.holds.release(task.key);
   cluster.tables.tasks.delete(task.key);
   dropIfUnused(cluster, task.config);
 }
@@ -177,7 +174,7 @@ function advance(
   rule: Transition,
   particulars: Particulars,
 ): void {
-  if (task.status === 'PENDING') cluster.tables.reservations.delete(task.key);
+  if (task.status === 'PENDING') cluster.holds.release(task.key);
   let next = record(cluster, task, to, particulars, rule.reschedule === 'ifFailuresAllow');
   if (rule.thenLost) next = record(cluster, next, 'LOST', { message: PARTITIONED_MESSAGE }, false);
 
@@ -189,7 +186,11 @@ function advance(
     cluster.store.onSuccess(() => cluster.ledger.holdStray(task));
   }
   if (task.config.spec.sticky && wasFalseStart(next)) undoSettling(cluster, next);
-  if (!task.outgoing) startSuccessor(cluster, next, task.status, rule);
+  const spare = cluster.holds.release(task.key);
+  const successor = task.outgoing ? undefined : startSuccessor(cluster, next, task.status, rule);
+  // An evicted task's room is wanted for something else, and a lost one's is in doubt.
+  if (successor && particulars.reported && !next.eviction && to !== 'LOST')
+    cluster.holds.keepFor(successor, next, spare);
 }
 
 function record(
@@ -217,6 +218,7 @@ function record(
     dueAtMs: firstDeadline(cluster, task, status, atMs),
     timesPartitioned: task.timesPartitioned + (status === 'PARTITIONED' ? 1 : 0),
     outgoing: task.outgoing,
+    eviction: particulars.eviction ?? task.eviction,
     condition: particulars.condition,
     outcome: particulars.outcome,
   };
@@ -260,22 +262,36 @@ function startsAfresh({ status, config }: Task, { spec }: Config): boolean {
     : mayFixFailure(config.spec, spec);
 }
 
-function startSuccessor(cluster: Cluster, ended: Task, from: Status, rule: Transition): void {
+function startSuccessor(
+  cluster: Cluster,
+  ended: Task,
+  from: Status,
+  rule: Transition,
+): Task | undefined {
   const { config, instance, lineage } = ended;
   const job = must(cluster.indexes.entryOf(config).job, 'the job of an active task');
   const wanted = wantedConfig(job, instance);
   // An instance whose intent is unapplied gets its task from convergence.
-  if (!wanted || rangeHolding(job.unapplied, instance)) return;
+  if (!wanted || rangeHolding(job.unapplied, instance)) return undefined;
 
   if (from === 'KILLING' || (wanted !== config && startsAfresh(ended, wanted))) {
-    createTask(cluster, wanted, instance, { ...NO_LINEAGE, ancestor: ended.id });
-  } else if (wasFalseStart(ended)) {
-    createTask(cluster, wanted, instance, lineageAfterFalseStart(cluster, ended), 'Rescheduled');
-  } else if (isRescheduled(rule.reschedule, wanted.spec, lineage.failures)) {
+    return createTask(cluster, wanted, instance, { ...NO_LINEAGE, ancestor: ended.id });
+  }
+  if (wasFalseStart(ended)) {
+    return createTask(
+      cluster,
+      wanted,
+      instance,
+      lineageAfterFalseStart(cluster, ended),
+      'Rescheduled',
+    );
+  }
+  if (isRescheduled(rule.reschedule, wanted.spec, lineage.failures)) {
     const penaltyMs = penaltyAfterMs(ended, cluster.settings, cluster.random);
     const message =
       penaltyMs > 0 ? `Rescheduled, penalized for ${penaltyMs} ms for flapping` : 'Rescheduled';
     const inherited = { ancestor: ended.id, failures: lineage.failures, penaltyMs };
-    createTask(cluster, wanted, instance, inherited, message);
+    return createTask(cluster, wanted, instance, inherited, message);
   }
+  return undefined;
 }

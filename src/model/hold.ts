@@ -1,0 +1,41 @@
+import type { Room } from './room.ts';
+import type { Config, Task } from './task.ts';
+
+interface Held {
+  /** The key of the task that it is held for. */
+  readonly key: number;
+  readonly config: Config;
+  readonly host: string;
+}
+
+/** Room that tasks are being stopped to free. */
+export interface PreemptionHold extends Held {
+  readonly kind: 'preemption';
+  /** The keys of the stopping tasks whose room it counts on. */
+  readonly awaited: readonly number[];
+  /** When it gives up on them. */
+  readonly expiresAtMs: number;
+}
+
+/** Room that grows as batch tasks end by themselves, for a large task that has waited long. */
+export interface GatheringHold extends Held {
+  readonly kind: 'gathering';
+}
+
+/**
+ * Room that an instance already had. While its task waits, that is all of it. While a smaller
+ * release runs, it is the rest, which a rollback would need.
+ */
+export interface InstanceHold extends Held {
+  readonly kind: 'instance';
+  readonly need: Room;
+  readonly gpus: readonly number[];
+  /** It outlasts this for as long as the job is being updated. */
+  readonly expiresAtMs: number;
+}
+
+/** Room that is kept on a host for one task. */
+export type Hold = PreemptionHold | GatheringHold | InstanceHold;
+
+export const awaits = (hold: Hold, { key }: Task): boolean =>
+  hold.kind === 'preemption' && hold.awaited.includes(key);

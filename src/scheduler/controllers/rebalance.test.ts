@@ -1,0 +1,106 @@
+/** A system job reaches every host. */
+import { expect, test } from 'vitest';
+import { watchServing, web } from '../../../test/simulation/changing.ts';
+import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
+import { cores, hostsOf, preferred, run } from '../../../test/simulation/stories.ts';
+import { HOUR, MINUTE } from '../../model/clock.ts';
+import { eventsOf } from '../../model/task.ts';
+import { explainJob } from '../explain/why.ts';
+import { stopJob } from './changes.ts';
+
+const agent = (cpu = 0.5) => service('agent', cores(cpu, { role: 'ops', kind: 'system' }));
+const moved = (cluster) => cluster.tasks().filter(({ eviction }) => eviction);
+
+/** Its first hosts are full of the job, and the others are empty. */
+async function packed(job, full, empty) {
+  const cluster = await simulate({ hosts: full });
+  run(cluster, job);
+  for (let i = 0; i < empty; i++) cluster.addHost();
+  cluster.advance(MINUTE);
+  return cluster;
+}
+
+test('services move aside, one task from each full host, and none ever stops serving', async () => {
+  const job = web(1, cores(1, { instances: 124, sla: { percentage: 99.9 } }));
+  const cluster = await packed({ ...job, env: { ...job.env, START_MS: '20000' } }, 31, 19);
+  const fewest = watchServing(cluster);
+  run(cluster, agent());
+  cluster.advance(5 * MINUTE);
+
+  expect(new Set(hostsOf(cluster, 'agent')).size).toBe(50);
+  expect([fewest(), hostsOf(cluster, 'web').length, moved(cluster).length]).toEqual([124, 124, 31]);
+  expect(eventsOf(moved(cluster)[0]).at(-2).message).toBe(
+    `Moved to make room for ${cluster.job('agent').name}.`,
+  );
+});
+
+test.for([
+  ['a batch job', batch('job', cores(1, { instances: 4, command: 'serve' }))],
+  ['a sticky service', service('job', cores(1, { instances: 4, sticky: true }))],
+  [
+    'a service that must never run twice',
+    service('job', cores(1, { instances: 4, atMostOne: true })),
+  ],
+  ['more important work', preferred('job', 1, { instances: 4 })],
+  ['a service with nowhere to go', service('job', cores(4))],
+])('%s is not moved', async ([, job]) => {
+  const cluster = await packed(job, 1, 1);
+  run(cluster, agent());
+  cluster.advance(HOUR);
+
+  expect([hostsOf(cluster, 'agent'), moved(cluster)]).toEqual([['host-1'], []]);
+});
+
+test('a move whose successor fails is called off', async () => {
+  const cluster = await packed(
+    web(1, cores(2, { instances: 2, env: { START_MS: '20000' } })),
+    1,
+    1,
+  );
+  run(cluster, agent());
+  const [next] = cluster.tasks('web', 'STARTING');
+  cluster.host('host-1').end(next.id, { state: 'TASK_FAILED' });
+  cluster.advance(5 * MINUTE);
+
+  expect([hostsOf(cluster, 'web'), moved(cluster)]).toEqual([['host-0', 'host-0'], []]);
+});
+
+test('room that batch tasks free is kept for it, on every host at once', async () => {
+  const queue = batch('queue', cores(1, { instances: 400, command: 'sleep 20' }));
+  const cluster = await simulate({ hosts: 10 });
+  run(cluster, queue, { ...agent(), role: 'www' });
+  cluster.advance(21_000);
+
+  expect(hostsOf(cluster, 'agent')).toHaveLength(10);
+});
+
+test('a host that joins keeps room for it, though other work is waiting', async () => {
+  const cluster = await simulate();
+  run(cluster, agent(), batch('queue', cores(1, { instances: 100, command: 'serve' })));
+  for (let i = 0; i < 5; i++) {
+    cluster.addHost();
+    cluster.advance(10);
+  }
+  cluster.advance(MINUTE);
+
+  expect([hostsOf(cluster, 'agent').length, hostsOf(cluster, 'queue').length]).toEqual([6, 18]);
+});
+
+test('why names it, and its room is free again once it is stopped', async () => {
+  const cluster = await packed(batch('old', cores(3.5, { command: 'serve' })), 1, 0);
+  run(cluster, agent(1), service('small', cores(0.5)));
+  const [{ vetoes }] = explainJob(cluster.state, cluster.job('small')).groups;
+  expect(vetoes[0].detail).toContain(`held for ${cluster.job('agent').name}`);
+
+  cluster.change('agent', stopJob);
+  cluster.settle();
+  expect(cluster.task('small').status).toBe('RUNNING');
+});
+
+test('one that asks for over a quarter of a host queues like any job', async () => {
+  const cluster = await packed(web(1, cores(1, { instances: 3 })), 1, 1);
+  run(cluster, agent(4), service('small', cores(1)));
+  cluster.advance(30_000);
+
+  expect([cluster.task('small').status, moved(cluster)]).toEqual(['RUNNING', []]);
+});

@@ -1,0 +1,129 @@
+/**
+ * Makes room for a system job on hosts that were packed full before it came, by moving services
+ * to other hosts. Each has its successor placed first, and serves until that one is healthy.
+ */
+import { SECOND } from '../../model/clock.ts';
+import { wantedConfig } from '../../model/intent.ts';
+import { allowsTwoCopies } from '../../model/job.ts';
+import { combine, NO_ROOM } from '../../model/room.ts';
+import { isStopping } from '../../model/status.ts';
+import { type Config, isHealthy, type Task } from '../../model/task.ts';
+import { activeUpdateOf } from '../../store/indexes.ts';
+import type { Cluster } from '../cluster.ts';
+import { startMove } from '../evictions/moves.ts';
+import { apply } from '../planning/apply.ts';
+import { roomElsewhere } from '../planning/elsewhere.ts';
+import { planFit, secured } from '../planning/fit.ts';
+import { chooseVictims, type Victim } from '../planning/victims.ts';
+import { aheadOf, systemJobsDue } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import { type Activity, NEVER, NOW } from '../work-loop.ts';
+
+/** Room on any host can allow a move, so a look goes over all of them, and at most this often. */
+const LOOK_MS = 5 * SECOND;
+const HOSTS_PER_STEP = 25;
+
+export function rebalancing(cluster: Cluster): Activity {
+  const { ledger, indexes, tables } = cluster;
+  let look: Generator<void, void> | undefined;
+  let nextLookMs = NOW;
+  let seenVersion = -1;
+  // A task that has become healthy, or whose update has ended, can now be moved.
+  tables.tasks.watch('applied', (_, after) => after && isHealthy(after) && (seenVersion = -1));
+  tables.updates.watch('applied', () => (seenVersion = -1));
+
+  function* lookOver(): Generator<void, void> {
+    const hasRoomElsewhere = roomElsewhere(ledger);
+    let count = 0;
+    for (const entry of ledger.hosts()) {
+      if (entry.link !== 'up') continue;
+      const due = systemJobsDue(ledger, entry).filter((config) => indexes.pending.has(config));
+      if (due.length === 0) continue;
+      makeRoom(cluster, entry, due, hasRoomElsewhere);
+      if (++count % HOSTS_PER_STEP === 0) yield;
+    }
+  }
+
+  return (nowMs) => {
+    if (!look) {
+      if (!ledger.systemConfigs.some((config) => indexes.pending.has(config))) {
+        seenVersion = -1;
+        return NEVER;
+      }
+      if (seenVersion === ledger.changes.version) return NEVER;
+      if (nowMs < nextLookMs) return nextLookMs;
+      seenVersion = ledger.changes.version;
+      nextLookMs = nowMs + LOOK_MS;
+      look = lookOver();
+    }
+    if (look.next().done) look = undefined;
+    return NOW;
+  };
+}
+
+function makeRoom(
+  cluster: Cluster,
+  entry: HostEntry,
+  due: readonly Config[],
+  hasRoomElsewhere: (task: Task) => boolean,
+): void {
+  const { ledger } = cluster;
+  const usage = entry.usage.copy();
+  const candidates: Victim[] = [];
+  for (const task of ledger.tasksOn(entry)) {
+    const demand = ledger.demandOf(task.config);
+    if (task.outgoing || isStopping(task.status)) usage.add(demand.need, task.gpus, -1);
+    else if (hasRoomElsewhere(task) && mayMove(cluster, task, entry, due))
+      candidates.push({ task, demand, overBudget: false, stranded: false });
+  }
+  const need = due.reduce((sum, config) => combine(sum, ledger.demandOf(config).need, 1), NO_ROOM);
+  const moved = chooseVictims(entry.host, usage, need, candidates) ?? [];
+
+  // Moving some of them would disturb a service for nothing.
+  const targets = planMoves(
+    cluster,
+    moved.map(({ task }) => task),
+    entry,
+  );
+  if (targets.length < moved.length) return;
+  cluster.store.transact(() => {
+    for (const [i, { task }] of moved.entries()) {
+      const next = startMove(cluster, task, { cause: 'rebalance', by: due[0]!.job });
+      apply(cluster, { assignments: [{ task: next, entry: targets[i]! }] });
+    }
+  });
+}
+
+/** Another host for each of the tasks, as far as they have one. */
+function planMoves(cluster: Cluster, tasks: readonly Task[], from: HostEntry): HostEntry[] {
+  const { ledger } = cluster;
+  const targets: HostEntry[] = [];
+  const undo: (() => void)[] = [];
+  for (const task of tasks) {
+    const { config } = task;
+    const others = ledger.eligible(ledger.demandOf(config)).filter((seat) => seat !== from.seat);
+    const [found] = planFit(cluster, [task], secured(cluster, config, others)).assignments;
+    if (!found) break;
+    targets.push(found.entry);
+    undo.push(ledger.suppose(found.entry, config));
+  }
+  for (const each of undo) each();
+  return targets;
+}
+
+/** Only a settled service that loses nothing by it, and does not matter more than the system jobs. */
+function mayMove(cluster: Cluster, task: Task, entry: HostEntry, due: readonly Config[]): boolean {
+  const { ledger, indexes, failures, clock } = cluster;
+  const { config, instance } = task;
+  const ofJob = indexes.entryOf(config);
+  const ahead = aheadOf(ledger, entry, config);
+  return (
+    allowsTwoCopies(config.spec) &&
+    isHealthy(task) &&
+    wantedConfig(ofJob.job!, instance) === config &&
+    !ofJob.outgoing?.has(instance) &&
+    !activeUpdateOf(ofJob) &&
+    failures.hostsOf(config, clock.now()).length === 0 &&
+    due.every((system) => ahead.includes(system))
+  );
+}

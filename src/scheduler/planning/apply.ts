@@ -1,0 +1,67 @@
+/** Planning reads the cluster and returns a plan. Only this carries one out. */
+import type { Random } from '../../model/clock.ts';
+import type { Hold } from '../../model/hold.ts';
+import type { Status } from '../../model/status.ts';
+import { type Eviction, NONE, type Task } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import { changeStatus } from '../tasks/lifecycle.ts';
+
+export interface Assignment {
+  readonly task: Task;
+  readonly entry: HostEntry;
+}
+
+/** Its parts are carried out in this order. */
+export interface Plan {
+  readonly releases?: readonly Hold[];
+  readonly evictions?: readonly (Eviction & { readonly task: Task; readonly message: string })[];
+  readonly assignments?: readonly Assignment[];
+  readonly holds?: readonly Hold[];
+}
+
+const STATUS_OF: Record<Eviction['cause'], Status> = {
+  drain: 'DRAINING',
+  rebalance: 'DRAINING',
+  preemption: 'PREEMPTING',
+};
+
+/** In one transaction: all of the plan, or none of it. Nothing may change between making it and this. */
+export function apply(cluster: Cluster, plan: Plan): void {
+  const { releases = [], evictions = [], assignments = [], holds = [] } = plan;
+  cluster.store.transact(() => {
+    for (const { key } of releases) cluster.holds.release(key);
+    for (const { task, message, ...eviction } of evictions) {
+      changeStatus(cluster, task, STATUS_OF[eviction.cause], { message, eviction });
+    }
+    for (const assignment of assignments) assign(cluster, assignment);
+    for (const hold of holds) cluster.holds.put(hold);
+  });
+}
+
+function assign(cluster: Cluster, { task, entry }: Assignment): void {
+  const { ledger, holds, random } = cluster;
+  const { need } = ledger.demandOf(task.config);
+  // First, so that the task can have the devices that were held for it.
+  const kept = holds.release(task.key);
+  const placement = {
+    host: entry.host.name,
+    ports: need.ports > 0 ? choosePorts(entry, need.ports, random) : NONE,
+    gpus: need.gpu > 0 ? entry.usage.chooseGpus(entry.host, need.gpu) : NONE,
+  };
+  changeStatus(cluster, task, 'ASSIGNED', { placement });
+  if (kept) holds.keepForRollback({ ...task, ...placement });
+}
+
+/** At random, so that a port is seldom reused while stale clients still call it. */
+function choosePorts({ host, portsInUse }: HostEntry, count: number, random: Random): number[] {
+  const { first, last } = host.ports;
+  const chosen: number[] = [];
+  let port = first + Math.floor(random() * (last - first + 1));
+  // The rules have shown that enough are free.
+  while (chosen.length < count) {
+    if (!portsInUse.has(port)) chosen.push(port);
+    port = port === last ? first : port + 1;
+  }
+  return chosen;
+}

@@ -1,0 +1,126 @@
+/** Gives tasks the room that was held for them, and releases holds that have lasted too long. */
+import type { Hold } from '../../model/hold.ts';
+import { staysOnHost } from '../../model/job.ts';
+import { updateSettingsOf } from '../../model/policy.ts';
+import { covers } from '../../model/room.ts';
+import { isStopping } from '../../model/status.ts';
+import type { Task } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+import { couldEverHold, fitsOn } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import { type Activity, NEVER, NOW } from '../work-loop.ts';
+import { apply, type Plan } from './apply.ts';
+import { planFit, secured } from './fit.ts';
+
+/**
+ * How often each PENDING task has given up on its victims. Each time it waits twice as long for
+ * the next, or those that are slow to stop would win their room back and be evicted for ever.
+ */
+export const timesGivenUp = new WeakMap<Task, number>();
+
+/** The hosts on which a hold may have become usable since this version. */
+export function holdsToTry({ ledger, tables, queue }: Cluster, version: number): Set<HostEntry> {
+  const { changes } = ledger;
+  if (tables.holds.size === 0 || version === changes.version) return new Set();
+  const hosts = new Set(changes.hostsSince(version));
+  const eased = queue
+    .all()
+    .filter(
+      ({ config, demand }) =>
+        demand.isLiftedByJob && changes.hasJobChangedSince(config.job, version),
+    );
+  for (const { config, host } of eased.length > 0 ? tables.holds.all() : []) {
+    if (eased.some((request) => request.config === config)) hosts.add(ledger.host(host)!);
+  }
+  return hosts;
+}
+
+/** Places each task whose hold on this host is enough for it. A gathering is left to the queue. */
+export function useHolds(cluster: Cluster, entry: HostEntry): void {
+  if (entry.link !== 'up') return;
+  for (const hold of entry.holds) {
+    const task = cluster.tables.tasks.get(hold.key);
+    if (task?.status !== 'PENDING' || hold.kind === 'gathering') continue;
+    const withoutHold: Rehearse = (work) =>
+      cluster.store.rehearse(() => {
+        cluster.holds.release(hold.key);
+        return work();
+      });
+    apply(
+      cluster,
+      hold.kind === 'instance'
+        ? planForInstance(cluster, task, entry, withoutHold)
+        : withoutHold(() => planForPreemptor(cluster, task, entry, hold)),
+    );
+  }
+}
+
+type Rehearse = <T>(work: () => T) => T;
+
+function planForPreemptor({ ledger }: Cluster, task: Task, entry: HostEntry, hold: Hold): Plan {
+  const demand = ledger.demandOf(task.config);
+  if (!covers(entry.offer, demand.need)) return {};
+  const isAllowed = couldEverHold(entry, demand, ledger.siblingsOf(task.config.job));
+  return isAllowed ? { assignments: [{ task, entry }] } : { releases: [hold] };
+}
+
+/** It may trade its room for as much on a better host. A task that needs more waits its turn. */
+function planForInstance(
+  cluster: Cluster,
+  task: Task,
+  entry: HostEntry,
+  withoutHold: Rehearse,
+): Plan {
+  const { ledger } = cluster;
+  const { config, lineage } = task;
+  const isWelcome = (lineage.home ?? entry.host.name) === entry.host.name;
+  if (!isWelcome || !withoutHold(() => fitsOn(ledger, entry, config))) return {};
+  if (prefersItsHost(cluster, task, entry)) return { assignments: [{ task, entry }] };
+  const seats = ledger.eligible(ledger.demandOf(config));
+  const best = withoutHold(() => planFit(cluster, [task], seats)).assignments[0]?.entry ?? entry;
+  const isInHand = best === entry || secured(cluster, config, [best.seat]).length > 0;
+  return { assignments: [{ task, entry: isInHand ? best : entry }] };
+}
+
+/** After an update or a restart the old host has the image and the caches. After an exit it is suspect. */
+function prefersItsHost(
+  { indexes }: Cluster,
+  { config, lineage }: Task,
+  entry: HostEntry,
+): boolean {
+  if (staysOnHost(config.spec)) return true;
+  const ending = indexes.task(lineage.ancestor ?? '')?.event.previous;
+  const { affinity } = updateSettingsOf(indexes.job(config.job)!.policy);
+  return affinity && entry.host.mode === 'NONE' && (!ending || isStopping(ending.status));
+}
+
+export function holdExpiry(cluster: Cluster): Activity {
+  const { tables, holds, store, observe } = cluster;
+  let nextMs = NOW;
+  tables.holds.watch('applied', (_, after) => {
+    const hold = after && tables.holds.get(after.key);
+    if (hold) nextMs = Math.min(nextMs, holds.expiryOf(hold));
+  });
+  tables.updates.watch('applied', (before, after) => {
+    if (after?.status !== before?.status && tables.holds.size > 0) nextMs = NOW;
+  });
+  return (nowMs) => {
+    if (nextMs > nowMs) return nextMs;
+    nextMs = NEVER;
+    const releases: Hold[] = [];
+    for (const hold of tables.holds.all()) {
+      const atMs = holds.expiryOf(hold);
+      if (atMs > nowMs) nextMs = Math.min(nextMs, atMs);
+      else releases.push(hold);
+    }
+    store.transact(() => {
+      apply(cluster, { releases });
+      for (const { key } of releases.filter(({ kind }) => kind === 'preemption')) {
+        const task = tables.tasks.get(key)!;
+        timesGivenUp.set(task, (timesGivenUp.get(task) ?? 0) + 1);
+        store.afterCommit(() => observe({ type: 'reservation-expired' }));
+      }
+    });
+    return nextMs;
+  };
+}

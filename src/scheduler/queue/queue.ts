@@ -1,0 +1,127 @@
+import { ensure } from '../../model/maps.ts';
+import { covers, mostOfEach, NO_ROOM } from '../../model/room.ts';
+import type { Config, Task } from '../../model/task.ts';
+import type { Indexes } from '../../store/indexes.ts';
+import type { Tables } from '../../store/tables.ts';
+import { couldEverHold, fitsOn } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import { isEligible, type Ledger } from '../state/ledger.ts';
+import { FairQueue } from './fair-queue.ts';
+import { countWaiting, hostsToTry, newRequest, oldestKey, type Request } from './request.ts';
+
+/**
+ * Every PENDING task is in one request, and every request is ready, blocked or impossible.
+ * Nothing polls: a blocked request costs nothing until the ledger changes.
+ */
+export class Queue {
+  /** Those that may fit, in fair order. */
+  readonly ready: FairQueue;
+  /** Rises whenever a task is found to be blocked. */
+  blockages = 0;
+  /** Those that other tasks are in the way of. */
+  readonly #blocked = new Set<Request>();
+  /** Those that no known host could hold even if it were empty. */
+  readonly #impossible = new Set<Request>();
+  /** By configuration, or by the key of a sticky task. */
+  readonly #requests = new Map<Config | number, Request>();
+  readonly #state: { tables: Tables; indexes: Indexes; ledger: Ledger };
+  #seenVersion = 0;
+
+  constructor(tables: Tables, indexes: Indexes, ledger: Ledger) {
+    this.#state = { tables, indexes, ledger };
+    this.ready = new FairQueue(ledger.shares);
+    for (const keys of indexes.pending.values()) this.#add(tables.tasks.get(keys.first()!)!);
+    for (const keys of indexes.homing.values()) {
+      for (const key of keys) this.#add(tables.tasks.get(key)!);
+    }
+    tables.tasks.watch('applied', (before, after) => {
+      if (before?.status === 'PENDING') this.#dropIfServed(before);
+      if (after?.status === 'PENDING') this.#add(after);
+    });
+    tables.hosts.watch('applied', (_, after) => {
+      const entry = after && ledger.host(after.name);
+      for (const request of this.#impossible) {
+        if (!entry || !couldEverHold(entry, request.demand)) continue;
+        this.#impossible.delete(request);
+        this.block(request);
+      }
+    });
+  }
+
+  all(): Request[] {
+    return [...this.#requests.values()];
+  }
+
+  blocked(): Request[] {
+    return [...this.#blocked];
+  }
+
+  /** For a request that has left `ready` with tasks that did not fit. */
+  block(request: Request): void {
+    this.#blocked.add(request);
+    this.blockages++;
+  }
+
+  /** Sets a blocked request aside if only a new or changed host could help it. */
+  setAsideIfImpossible(request: Request): void {
+    if (this.#state.ledger.someHost((entry) => couldEverHold(entry, request.demand))) return;
+    this.#blocked.delete(request);
+    this.#impossible.add(request);
+  }
+
+  /** Makes ready each blocked request that a change has made room for. */
+  wake(): void {
+    const { ledger } = this.#state;
+    const { changes } = ledger;
+    if (changes.version === this.#seenVersion) return;
+    const changed = this.#blocked.size > 0 ? changes.hostsSince(this.#seenVersion) : [];
+    this.#seenVersion = changes.version;
+    // Most requests need more than the best of these has, which one comparison shows.
+    const most = changed.reduce((room, { offer }) => mostOfEach(room, offer), NO_ROOM);
+    const eligible = new Map<string, HostEntry[]>();
+    const mayFit = (request: Request): boolean => {
+      const { config, demand, sticky } = request;
+      const { need, filter } = demand;
+      const fits = (entry: HostEntry): boolean =>
+        covers(entry.offer, need) && fitsOn(ledger, entry, config);
+      const hosts = hostsToTry(ledger, request, 'fit');
+      if (hosts === 'all') return true;
+      if (sticky) return hosts.some(fits);
+      if (!covers(most, need)) return false;
+      const admitted = (): HostEntry[] => changed.filter((entry) => isEligible(entry, demand));
+      return ensure(eligible, filter.signature, admitted).some(fits);
+    };
+    for (const request of this.#blocked) {
+      if (mayFit(request)) this.#makeReady(request);
+      else request.failedAt.fit = changes.version;
+    }
+  }
+
+  /** It queues by the age of its oldest task. */
+  #makeReady(request: Request): void {
+    this.#blocked.delete(request);
+    request.order = oldestKey(this.#state, request)!;
+    this.ready.add(request);
+  }
+
+  #add(task: Task): void {
+    const known = this.#requests.get(nameOf(task));
+    if (known && this.#blocked.has(known)) this.blockages++;
+    if (known) return;
+    const request = newRequest(this.#state.ledger, task.config, task);
+    // Watchers hear of a transaction's changes after all of them, so the task may have moved on.
+    if (countWaiting(this.#state, request) === 0) return;
+    this.#requests.set(nameOf(task), request);
+    this.#makeReady(request);
+  }
+
+  #dropIfServed(task: Task): void {
+    const request = this.#requests.get(nameOf(task));
+    if (!request || countWaiting(this.#state, request) > 0) return;
+    for (const set of [this.ready, this.#blocked, this.#impossible]) set.delete(request);
+    this.#requests.delete(nameOf(task));
+  }
+}
+
+const nameOf = ({ key, config, lineage }: Task): Config | number =>
+  lineage.home === undefined ? config : key;

@@ -1,0 +1,91 @@
+import type { Config, Task } from '../../model/task.ts';
+import type { Indexes } from '../../store/indexes.ts';
+import type { Tables } from '../../store/tables.ts';
+import type { Demand } from '../rules/demand.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import type { Ledger } from '../state/ledger.ts';
+
+/** The ways to get room: take what is free, preempt, gather, or replace one of the job's own tasks. */
+export type Way = 'fit' | 'preempt' | 'gather' | 'replace';
+
+/** Tasks that wait for a host and are alike, so that they are matched against hosts once. */
+export interface Request {
+  readonly config: Config;
+  readonly demand: Demand;
+  /** If present, it is this one task, for this one host. Otherwise it is the configuration's others. */
+  readonly sticky: { readonly task: number; readonly host: string } | undefined;
+  /** Its place among equals; lower is sooner. It must not change while it is in a `FairQueue`. */
+  order: number;
+  /** When one of its tasks was last placed. */
+  placedAtMs: number;
+  /** The version of the ledger's changes at which each way was last found to be of no use. */
+  readonly failedAt: Partial<Record<Way, number>>;
+}
+
+interface State {
+  readonly tables: Pick<Tables, 'tasks'> & { readonly holds: Pick<Tables['holds'], 'get'> };
+  readonly indexes: Indexes;
+  readonly ledger: Ledger;
+}
+
+export function newRequest(ledger: Ledger, config: Config, task?: Task): Request {
+  const host = task?.lineage.home;
+  const sticky = task && host !== undefined ? { task: task.key, host } : undefined;
+  return { config, demand: ledger.demandOf(config), sticky, order: 0, placedAtMs: 0, failedAt: {} };
+}
+
+/**
+ * The hosts on which a way may work now: those that have changed since it failed. This is the one
+ * place that decides when a blocked request is tried again.
+ */
+export function hostsToTry(
+  ledger: Ledger,
+  { config, demand, sticky, failedAt }: Request,
+  way: Way,
+): readonly HostEntry[] | 'all' {
+  const { changes } = ledger;
+  const since = failedAt[way];
+  if (since === undefined) return 'all';
+  if (demand.isLiftedByJob && changes.hasJobChangedSince(config.job, since)) return 'all';
+  if (!sticky) return changes.hostsSince(since);
+  const home = ledger.host(sticky.host)!;
+  return home.changedAt > since ? [home] : [];
+}
+
+/** What `hostsToTry` means by all. */
+export function allHostsFor(ledger: Ledger, { sticky }: Request): HostEntry[] {
+  return sticky ? [ledger.host(sticky.host)!] : ledger.hosts();
+}
+
+export function countWaiting({ tables, indexes }: State, { config, sticky }: Request): number {
+  if (!sticky) return indexes.pending.get(config)?.size ?? 0;
+  const task = tables.tasks.get(sticky.task);
+  const isSame = task?.config === config && task.lineage.home === sticky.host;
+  return isSame && task.status === 'PENDING' ? 1 : 0;
+}
+
+export function oldestKey(state: State, request: Request): number | undefined {
+  if (countWaiting(state, request) === 0) return undefined;
+  return request.sticky?.task ?? state.indexes.pending.get(request.config)!.first();
+}
+
+/** Its oldest tasks: at least `limit` for which no preemption is making room, if it has so many. */
+export function waitingTasks(
+  state: State,
+  request: Request,
+  limit: number,
+): { unserved: Task[]; preempting: Task[] } {
+  const { tables, indexes, ledger } = state;
+  const { config, sticky } = request;
+  const unserved: Task[] = [];
+  const preempting: Task[] = [];
+  if (countWaiting(state, request) === 0) return { unserved, preempting };
+  const keys = sticky
+    ? [sticky.task]
+    : indexes.pending.get(config)!.take(limit + ledger.preemptingFor(config));
+  for (const key of keys) {
+    const list = tables.holds.get(key)?.kind === 'preemption' ? preempting : unserved;
+    list.push(tables.tasks.get(key)!);
+  }
+  return { unserved, preempting };
+}
