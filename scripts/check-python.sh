@@ -13,7 +13,7 @@ if [ ! -x "$tools/bin/mypy" ]; then
   micromamba create --quiet --yes --prefix "$tools" --channel conda-forge ruff=0.16 mypy=2.3
 fi
 
-cd src/jobfile/python
+cd src/aurora/python
 "$tools/bin/ruff" format --no-cache --check
 "$tools/bin/ruff" check --no-cache
 "$tools/bin/mypy" --cache-dir "$tools/mypy-cache"

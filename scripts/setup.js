@@ -76,7 +76,7 @@ function buildProgram() {
   }
   run('node_modules/.bin/rolldown', '--config');
   run('node_modules/.bin/tsc', '--project', 'tsconfig.types.json');
-  cpSync('src/jobfile/python/aurora_config', 'dist/python/aurora_config', { recursive: true });
+  cpSync('src/aurora/python/aurora_config', 'dist/python/aurora_config', { recursive: true });
   // npm makes it executable only once, so a command from `npm link` would not outlast a rebuild.
   chmodSync('dist/cli.js', 0o755);
   writeFileSync('dist/job.schema.json', run(process.execPath, 'dist/cli.js', 'schema'));

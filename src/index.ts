@@ -5,7 +5,7 @@ export type { ExecOptions, ExecOutput } from './client/exec.ts';
 export type { EventFilter, StreamOptions } from './client/following.ts';
 export type { Canary, Expectation, LogOptions, Paging, TaskFilter } from './client/options.ts';
 export type { SimulateOptions } from './client/simulate.ts';
-export { defineJob } from './jobfile/define-job.ts';
+export { defineJob } from './client/jobfile/define-job.ts';
 export type { Refusal, RefusalCode } from './model/errors.ts';
 export type { JobInput } from './model/job.ts';
 export type {

@@ -1,5 +1,5 @@
 /** How the server answers, and what it costs, while other things go on. */
-import { MAX_REST_MS } from '../../src/drivers/agents/send-pacer.ts';
+import { MAX_REST_MS } from '../../src/server/drivers/agents/send-pacer.ts';
 import type { JobInput } from '../../src/model/job.ts';
 import type { ClusterView, JobStatus, Why } from '../../src/protocol/rest.ts';
 import { type BenchCluster, pathOf, withCluster } from '../cluster.ts';

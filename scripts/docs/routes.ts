@@ -2,10 +2,10 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { FastifyInstance, RouteOptions } from 'fastify';
 import { z } from 'zod';
-import { type ApiOptions, createApi } from '../../src/api/app.ts';
-import { Front } from '../../src/api/front.ts';
-import { DEFAULT_LIMITS } from '../../src/api/limits.ts';
-import type { Access, App } from '../../src/api/route.ts';
+import { type ApiOptions, createApi } from '../../src/server/api/app.ts';
+import { Front } from '../../src/server/api/front.ts';
+import { DEFAULT_LIMITS } from '../../src/server/api/limits.ts';
+import type { Access, App } from '../../src/server/api/route.ts';
 import { code, fromPlain, table } from './markdown.ts';
 import type { Writer } from './writer.ts';
 

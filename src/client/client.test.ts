@@ -61,7 +61,7 @@ describe('the endpoint', () => {
   });
 });
 
-// The real server is met in test/cli.test.ts. This one gives the answers that it would not.
+// The real server is met in test/cli/cli.test.ts. This one gives the answers that it would not.
 describe('against a stand-in', () => {
   async function serving(answer) {
     const asked = [];

@@ -5,7 +5,7 @@ import type { Tables } from '../store/tables.ts';
 import type { Approvals } from './state/approvals.ts';
 import type { Availability } from './state/availability.ts';
 import type { Driver } from './driver.ts';
-import type { MemoryBudget } from './memory/budget.ts';
+import type { MemoryBudget } from './state/memory.ts';
 import type { Observer } from './observations.ts';
 import type { Ledger } from './state/ledger.ts';
 import type { NearestFit } from './queue/nearest-fit.ts';

@@ -13,7 +13,7 @@ import {
 import { dirname, join } from 'node:path';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { textOf } from '../model/text.ts';
-import { makeDataDirectory, makePrivate } from '../operations/directories.ts';
+import { makeDataDirectory, makePrivate } from './operations/directories.ts';
 
 const MIN_TOKEN_LENGTH = 16;
 

@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../model/clock.ts';
 import type { Log } from '../model/log.ts';
-import type { FileToken } from '../operations/access/file-tokens.ts';
-import type { Services } from '../operations/context.ts';
+import type { FileToken } from './operations/access/file-tokens.ts';
+import type { Services } from './operations/context.ts';
 import { admitTokens, type Keys } from './access.ts';
 
 const POLL_MS = SECOND / 4;
@@ -28,7 +28,7 @@ export interface IntroductionParts {
 /** Introduces this server, and hears the others whenever it leads. Gives a function that ends that. */
 export async function startIntroductions(parts: IntroductionParts): Promise<() => Promise<void>> {
   const { url, keys, log } = parts;
-  const { Introductions } = await import('../database/postgres-introductions.ts');
+  const { Introductions } = await import('./storage/postgres-introductions.ts');
   const board = new Introductions(parts.database);
   const own = JSON.stringify({
     server: url,

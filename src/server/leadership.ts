@@ -1,6 +1,6 @@
 /** A server's life: it stands for election, leads for a term or stands by, and stands again. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Front, type Role, STARTING } from '../api/front.ts';
+import { type Front, type Role, STARTING } from './api/front.ts';
 import { SECOND } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { Complaint, type Log } from '../model/log.ts';

@@ -1,7 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { z } from 'zod';
-import type { App } from '../api/route.ts';
+import type { App } from './api/route.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { type Address, hostPort, hostToBind, isLoopback } from '../protocol/addresses.ts';
 

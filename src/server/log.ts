@@ -1,6 +1,6 @@
 import { destination, pino, stdTimeFunctions } from 'pino';
 import type { Log } from '../model/log.ts';
-import { makePrivate } from '../operations/directories.ts';
+import { makePrivate } from './operations/directories.ts';
 import type { Observer } from '../scheduler/observations.ts';
 
 const STDERR = 2;

@@ -1,10 +1,10 @@
 /** Restores a backup under a running server, for Aurora's staged recovery. */
 import { join } from 'node:path';
-import { readBackup } from '../database/backup-file.ts';
-import type { Backups } from '../database/backups.ts';
-import { restore } from '../database/restore.ts';
-import { type Location, storageAt } from '../database/storage.ts';
-import type { Restorer } from '../operations/recovery.ts';
+import { readBackup } from './storage/backup-file.ts';
+import type { Backups } from './storage/backups.ts';
+import { restore } from './storage/restore.ts';
+import { type Location, storageAt } from './storage/storage.ts';
+import type { Restorer } from './operations/recovery.ts';
 import type { Piece } from '../store/database.ts';
 import { createTables } from '../store/tables.ts';
 import type { Errand } from './leadership.ts';

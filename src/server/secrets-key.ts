@@ -4,10 +4,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { textOf } from '../model/text.ts';
-import type { AuditLog } from '../operations/access/audit.ts';
-import { THE_SERVER } from '../operations/access/caller.ts';
-import { KEY_BYTES, pathOf, type SealingKey, sealingKey } from '../operations/secrets/sealing.ts';
-import { Vault } from '../operations/secrets/vault.ts';
+import type { AuditLog } from './operations/access/audit.ts';
+import { THE_SERVER } from './operations/access/caller.ts';
+import { KEY_BYTES, pathOf, type SealingKey, sealingKey } from './operations/secrets/sealing.ts';
+import { Vault } from './operations/secrets/vault.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { writeOnce } from './data-dir.ts';
 

@@ -1,12 +1,12 @@
 /** Builds everything that lasts for one term of leadership, and takes it down again. */
-import { coordinatorClient } from '../coordinators/ask.ts';
-import type { Backups } from '../database/backups.ts';
-import type { ClusterDriver } from '../drivers/driver.ts';
-import { type Metrics, type MetricsSettings, startMetrics } from '../metrics/metrics.ts';
+import { coordinatorClient } from './coordinators/ask.ts';
+import type { Backups } from './storage/backups.ts';
+import type { ClusterDriver } from './drivers/driver.ts';
+import { type Metrics, type MetricsSettings, startMetrics } from './metrics/metrics.ts';
 import { must } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
-import { enrolmentOf } from '../operations/access/enrolment.ts';
-import type { Guards, Services } from '../operations/context.ts';
+import { enrolmentOf } from './operations/access/enrolment.ts';
+import type { Guards, Services } from './operations/context.ts';
 import type { Cluster } from '../scheduler/cluster.ts';
 import { restoreReminder } from '../scheduler/hosts/restored.ts';
 import { recordsOf } from '../scheduler/records.ts';
@@ -14,7 +14,7 @@ import { startScheduler } from '../scheduler/scheduler.ts';
 import type { Settings } from '../scheduler/settings.ts';
 import type { Database } from '../store/database.ts';
 import { Closers } from './closers.ts';
-import type { MakeDriver } from './drivers.ts';
+import type { MakeDriver } from './load-driver.ts';
 import { logObservations } from './log.ts';
 import { type OutletSettings, type Outlets, startOutlets } from './outlets.ts';
 import { systemClock } from './system-clock.ts';

@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { Disk } from '../../test/simulation/disk.ts';
 import { Dice } from '../../test/simulation/random.ts';
-import { VirtualTime } from '../simulator/time.ts';
+import { VirtualTime } from '../server/simulator/time.ts';
 import { NO_RESOURCES } from '../model/resources.ts';
 import { Store } from './store.ts';
 

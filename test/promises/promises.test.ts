@@ -8,7 +8,7 @@ import { lostFrom } from './breaks.ts';
 import { answersAt, FROZEN, frozenJson, OPENED_MS, RELEASES, site } from './frozen.ts';
 import { loadedRows } from './stored.ts';
 import { breaksIn, currentSurfaces, SURFACE_NAMES } from './surfaces.ts';
-import { FORMER_NAMES } from '../../src/database/migrations.ts';
+import { FORMER_NAMES } from '../../src/server/storage/migrations.ts';
 
 const atEnd = afterTheseTests();
 let today: ReturnType<typeof currentSurfaces>;
@@ -34,7 +34,9 @@ describe.each(RELEASES)('release %s', (release) => {
     const rows = await loadedRows(withDatabase().dataDir);
     const counts = Object.entries(rows).map(([table, { length }]) => [table, length]);
     const formerly = counts.map(([table, count]) => [FORMER_NAMES.get(table) ?? table, count]);
-    expect(Object.fromEntries([...counts, ...formerly])).toMatchObject(frozenJson(release, 'row-counts'));
+    expect(Object.fromEntries([...counts, ...formerly])).toMatchObject(
+      frozenJson(release, 'row-counts'),
+    );
     const { error } = z.fromJSONSchema(today.rows).safeParse({ Rows: rows });
     expect(error && z.prettifyError(error)).toBeUndefined();
   });

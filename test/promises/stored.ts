@@ -1,5 +1,5 @@
 /** A data directory's rows, as the scheduler loads them. */
-import { openSqlite } from '../../src/database/sqlite.ts';
+import { openSqlite } from '../../src/server/storage/sqlite.ts';
 import { systemClock } from '../../src/server/system-clock.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import { Store } from '../../src/store/store.ts';

@@ -1,5 +1,5 @@
-import { AuditLog } from '../../src/operations/access/audit.ts';
-import { THE_SERVER } from '../../src/operations/access/caller.ts';
+import { AuditLog } from '../../src/server/operations/access/audit.ts';
+import { THE_SERVER } from '../../src/server/operations/access/caller.ts';
 
 /** Calls a use case as an admin, and runs the simulation until it can answer. */
 export function ask(cluster, operation, ...args) {

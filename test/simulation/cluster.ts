@@ -20,7 +20,7 @@ import type { Faults } from './faults.ts';
 import { type Command, exitWith, PretendHost } from './host.ts';
 import { Network } from './network.ts';
 import { Dice } from './random.ts';
-import { VirtualTime } from '../../src/simulator/time.ts';
+import { VirtualTime } from '../../src/server/simulator/time.ts';
 
 /** Resources are millicores, MiB and thousandths of a GPU. */
 export interface HostInput extends Partial<Omit<HostFacts, 'resources'>> {

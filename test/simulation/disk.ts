@@ -7,7 +7,7 @@ import {
 } from '../../src/store/database.ts';
 import type { Faults } from './faults.ts';
 import type { Dice } from './random.ts';
-import type { VirtualTime } from '../../src/simulator/time.ts';
+import type { VirtualTime } from '../../src/server/simulator/time.ts';
 
 const ROWS_PER_READ = 64;
 

@@ -8,7 +8,7 @@ import {
   type StatusUpdate,
 } from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
-import type { VirtualTime } from '../../src/simulator/time.ts';
+import type { VirtualTime } from '../../src/server/simulator/time.ts';
 
 const RESEND_MS = 10 * SECOND;
 

@@ -5,7 +5,7 @@ import {
   type Metrics,
   type MetricsSettings,
   startMetrics,
-} from '../../src/metrics/metrics.ts';
+} from '../../src/server/metrics/metrics.ts';
 import type { VarsFormat } from '../../src/protocol/metrics.ts';
 import { Simulation, type SimulationOptions, withHosts } from './cluster.ts';
 

@@ -5,7 +5,7 @@ import type { Driver, DriverListener, StatusSource } from '../../src/scheduler/d
 import type { Faults } from './faults.ts';
 import type { Command, PretendHost } from './host.ts';
 import type { Dice } from './random.ts';
-import type { VirtualTime } from '../../src/simulator/time.ts';
+import type { VirtualTime } from '../../src/server/simulator/time.ts';
 
 const LATENCY_MS = 1;
 

@@ -1,6 +1,9 @@
 /** Events and discovery on a simulated cluster. */
 import { setImmediate } from 'node:timers/promises';
-import { DEFAULT_EVENT_SETTINGS, type EventSettings } from '../../src/operations/events/events.ts';
+import {
+  DEFAULT_EVENT_SETTINGS,
+  type EventSettings,
+} from '../../src/server/operations/events/events.ts';
 import { startOutlets } from '../../src/server/outlets.ts';
 import { type SimulationOptions, simulate } from './cluster.ts';
 

@@ -1,5 +1,5 @@
 import type { Random } from '../../src/model/clock.ts';
-import { seededRandom } from '../../src/simulator/random.ts';
+import { seededRandom } from '../../src/server/simulator/random.ts';
 
 export class Dice {
   readonly random: Random;

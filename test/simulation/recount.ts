@@ -14,7 +14,7 @@ import { isEnded, isOnHost, STATUSES } from '../../src/model/status.ts';
 import type { Config, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
-import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/memory/costs.ts';
+import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/state/memory-costs.ts';
 import type { HostEntry } from '../../src/scheduler/state/host-entry.ts';
 import type { Room } from '../../src/model/room.ts';
 import { instancesRequired, instancesUp } from './disruption.ts';

@@ -25,7 +25,7 @@ import { keepingFinished } from './progress.ts';
 import { Dice } from './random.ts';
 import { chargeOf } from './recount.ts';
 import { watchSafety } from './safety.ts';
-import { START_MS } from '../../src/simulator/time.ts';
+import { START_MS } from '../../src/server/simulator/time.ts';
 import { Wishes, wishesIn } from './wishes.ts';
 import * as workload from './workload.ts';
 

@@ -2,9 +2,9 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { afterAll, onTestFinished, type TestContext } from 'vitest';
-import { postgresElection } from '../../src/database/postgres.ts';
-import { openSqlite } from '../../src/database/sqlite.ts';
-import type { Location } from '../../src/database/storage.ts';
+import { postgresElection } from '../../src/server/storage/postgres.ts';
+import { openSqlite } from '../../src/server/storage/sqlite.ts';
+import type { Location } from '../../src/server/storage/storage.ts';
 import type { Database, TableChanges, TableName } from '../../src/store/database.ts';
 import { directoryWith } from './files.ts';
 import { POSTGRES_BIN, Postgres } from './postgres.ts';

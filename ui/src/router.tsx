@@ -1,4 +1,4 @@
-/** The server answers the same sections with this page: see src/api/console-routes.ts. */
+/** The server answers the same sections with this page: see src/server/api/console-routes.ts. */
 import {
   createRootRoute,
   createRoute,

@@ -1,13 +1,13 @@
 /** The commands that take job files. */
 import { BorealClient } from '../../client/client.ts';
 import type { Canary, Expectation } from '../../client/options.ts';
-import { writeBriefly } from '../../jobfile/brief.ts';
+import { writeBriefly } from '../../client/jobfile/brief.ts';
 import {
   type FileOptions,
   readJobFiles,
   type WrittenJob,
   withLines,
-} from '../../jobfile/job-files.ts';
+} from '../../client/jobfile/job-files.ts';
 import { writeJob } from '../../model/job-schema.ts';
 import { type JobInput, jobKeyOf } from '../../model/job.ts';
 import type { Applied } from '../../protocol/rest.ts';

@@ -7,7 +7,7 @@ import { advertisedUrl } from '../../server/advertise.ts';
 import { period } from '../../server/config.ts';
 import { addressSchema } from '../../server/listen.ts';
 import { startServer } from '../../server/server.ts';
-import { databaseUrl } from '../../server/storage.ts';
+import { databaseUrl } from '../../server/open-storage.ts';
 import { UsageError } from '../failure.ts';
 import { type Output, show } from '../output.ts';
 import { joinCommand } from '../views/joining.ts';

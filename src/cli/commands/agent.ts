@@ -29,7 +29,7 @@ export function addExecutorCommand(program: Command): void {
     .addOption(users.singleUser)
     .addOption(users.taskPath)
     .action(async (flags) => {
-      const { runExecutor } = await import('../../executor/executor.ts');
+      const { runExecutor } = await import('../../host/mesos-executor/executor.ts');
       await runExecutor(flags, note);
     });
 }
@@ -87,17 +87,17 @@ export function addAgentCommand(program: Command): void {
 
   agent.action(async ({ simulate: hostsFile, dataDir, server, ...flags }) => {
     if (!server) return agent.error("error: required option '--server <urls>' not specified");
-    const { parseFlags } = await import('../../agent/options.ts');
+    const { parseFlags } = await import('../../host/agent/options.ts');
     if (hostsFile !== undefined) {
-      const { simulate } = await import('../../agent/simulate.ts');
+      const { simulate } = await import('../../host/agent/simulate.ts');
       const { simulatedHostsSchema } = await import('../../protocol/host-file.ts');
-      const { readDataFile } = await import('../../jobfile/data-file.ts');
+      const { readDataFile } = await import('../../client/jobfile/data-file.ts');
       const options = parseFlags({ server, ...flags });
       return simulate(readDataFile(hostsFile, simulatedHostsSchema), options, note);
     }
     if (!dataDir) return agent.error(NO_DATA_DIR);
-    const { startAgent } = await import('../../agent/agent.ts');
-    const { runUntilTold } = await import('../../agent/parent.ts');
+    const { startAgent } = await import('../../host/agent/agent.ts');
+    const { runUntilTold } = await import('../../host/agent/parent.ts');
     await runUntilTold(await startAgent(dataDir, parseFlags({ server, ...flags }), note));
   });
 
@@ -110,7 +110,7 @@ export function addAgentCommand(program: Command): void {
   stop.action(async ({ json, ...own }) => {
     const dataDir = own.dataDir ?? agent.opts().dataDir;
     if (!dataDir) return stop.error(NO_DATA_DIR);
-    const { stopTasks } = await import('../../agent/agent.ts');
+    const { stopTasks } = await import('../../host/agent/agent.ts');
     const stoppedTasks = await stopTasks(dataDir, note);
     console.log(json ? JSON.stringify({ stoppedTasks }) : `Tasks stopped: ${stoppedTasks}.`);
   });
@@ -125,7 +125,7 @@ export function addAgentCommand(program: Command): void {
     // Commander gives an option that both commands have to the outer one.
     const dataDir = own.dataDir ?? agent.opts().dataDir;
     if (!dataDir) return reset.error(NO_DATA_DIR);
-    const { resetAgent } = await import('../../agent/agent.ts');
+    const { resetAgent } = await import('../../host/agent/agent.ts');
     const stoppedTasks = await resetAgent(dataDir, note);
     console.log(
       json

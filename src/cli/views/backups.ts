@@ -1,4 +1,4 @@
-import type { Difference, Preview } from '../../database/restore.ts';
+import type { Difference, Preview } from '../../server/storage/restore.ts';
 import type { BackupView, RestoreState } from '../../protocol/backups.ts';
 import { bad, dim, indent, table } from './style.ts';
 import { bytes, command, number, plural, someOf, span } from './words.ts';

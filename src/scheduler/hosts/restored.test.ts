@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
 import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { cores, run } from '../../../test/simulation/stories.ts';
-import { carryOver } from '../../database/carry-over.ts';
+import { carryOver } from '../../server/storage/carry-over.ts';
 import { HOUR, MINUTE } from '../../model/clock.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
 import { explainJob } from '../explain/why.ts';

@@ -7,7 +7,7 @@ import { isEnded } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { costOfEndedTask } from '../memory/costs.ts';
+import { costOfEndedTask } from '../state/memory-costs.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { deleteTask } from './lifecycle.ts';
 

@@ -1,10 +1,10 @@
 /** The driver's parts with neither master nor scheduler, for tests that give the time themselves. */
-import type { Offer } from '../../../src/drivers/mesos/events.ts';
-import { Offers } from '../../../src/drivers/mesos/offers.ts';
-import { Questions } from '../../../src/drivers/mesos/questions.ts';
-import { Roster } from '../../../src/drivers/mesos/roster.ts';
-import { mesosSection, mesosSettingsOf } from '../../../src/drivers/mesos/settings.ts';
-import { Tasks } from '../../../src/drivers/mesos/tasks.ts';
+import type { Offer } from '../../../src/server/drivers/mesos/events.ts';
+import { Offers } from '../../../src/server/drivers/mesos/offers.ts';
+import { Questions } from '../../../src/server/drivers/mesos/questions.ts';
+import { Roster } from '../../../src/server/drivers/mesos/roster.ts';
+import { mesosSection, mesosSettingsOf } from '../../../src/server/drivers/mesos/settings.ts';
+import { Tasks } from '../../../src/server/drivers/mesos/tasks.ts';
 
 export const offerOf = (agentId: string, hostname: string): Offer => ({
   id: `O-${agentId}`,

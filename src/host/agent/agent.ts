@@ -1,0 +1,244 @@
+/** `boreal agent`: builds the parts of a real host and connects them. */
+import { existsSync, rmSync } from 'node:fs';
+import { Refusal } from '../../model/errors.ts';
+import { formatAmount, RESOURCE_NAMES, type Resources } from '../../model/resources.ts';
+import type { HostAddress } from '../runtime/address.ts';
+import { runningContainers } from '../runtime/containers/containers.ts';
+import { removeTree } from '../runtime/files.ts';
+import { measureDisksNow } from '../runtime/limits.ts';
+import { DEFAULT_SECRETS_DIR, isInMemory } from '../runtime/secrets.ts';
+import { SYSTEM_PATH } from '../runtime/tools.ts';
+import { collectForEver } from './collector.ts';
+import { carryOut } from './commands.ts';
+import { Complaints, type Say } from './complaints.ts';
+import {
+  type DataDir,
+  type Identity,
+  layoutOf,
+  loadIdentity,
+  lock,
+  saveIdentity,
+  usingDataDir,
+} from './data-dir.ts';
+import { watchFreeSpace } from './disk.ts';
+import { Health } from './health.ts';
+import { defaultName, defaultPorts, detectResources } from './host.ts';
+import { HostTasks } from './host-tasks.ts';
+import { identifyAdopted } from './image-lookup.ts';
+import { sourceFor } from './inspection.ts';
+import { Journal } from './journal.ts';
+import { Link, type LinkedHost } from './link.ts';
+import { followDiskOffer } from './offer.ts';
+import { type AgentOptions, readToken } from './options.ts';
+import { findOrphans, type Orphan, stopOrphans } from './orphans.ts';
+import { Outbox } from './outbox.ts';
+import { detectRuntime } from './runtime.ts';
+import { checksFor } from './self-tests.ts';
+import { serveStream } from './streams.ts';
+
+export interface Agent {
+  /** Resolves at the first welcome. Rejects with a Refusal if the host is not allowed to enrol. */
+  readonly welcomed: Promise<void>;
+  /** Leaves the server first, so that it sends no replacements. It hears at the next start. */
+  stopTasks(): Promise<void>;
+}
+
+/** The agent needs no orderly end: what it has done is in its journal, whenever it stops. */
+export async function startAgent(dataDir: string, options: AgentOptions, say: Say): Promise<Agent> {
+  const dir = layoutOf(dataDir);
+  const { identity, journal } = usingDataDir(dir, () => {
+    lock(dir);
+    return {
+      identity: loadIdentity(dir),
+      journal: new Journal(dir.journal),
+    };
+  });
+  const name = nameOf(identity, options, dir);
+  const caller = {
+    name,
+    credential: identity.credential,
+    token: tokenFor(identity, options),
+    trust: options.trust,
+  };
+  const { attributes, revocableCpu, ports = defaultPorts() } = options;
+  const complaints = new Complaints(say);
+  const outbox = new Outbox();
+  const { runtime, notes, features, cache, images } = await detectRuntime(options, dir);
+  const orphans = await findOrphans(dir, journal);
+  // Before dialling, since the server replaces them as soon as the host's old self is removed.
+  await stopOrphans(orphans.filter(ranHere), runtime, say);
+  let link: Link | undefined;
+  const disk =
+    options.disk ??
+    (await followDiskOffer(dir.root, options, (mib) => {
+      offer = { ...offer, resources: { ...offer.resources, disk: mib } };
+      link?.offerChanged();
+    }));
+  let offer = detectResources(options, disk, say);
+  const health = new Health(checksFor(dir, options, runtime, images !== undefined), (fault) => {
+    say(fault ? `Taking no tasks for now: ${fault}.` : 'Taking tasks again.');
+    link?.faultChanged();
+  });
+  await health.watch();
+  let address: HostAddress | undefined;
+  const tasks = new HostTasks({
+    hostName: name,
+    tasksDir: dir.tasks,
+    runtime: { ...runtime, address: () => address },
+    journal,
+    outbox,
+    complaints,
+    review: (report, spec) => health.review(report, spec),
+  });
+  const retention = { keepMs: options.keepEnded, minFreeMib: options.minFreeDisk };
+  void collectForEver(tasks, cache, dir.root, retention);
+  if (images) void identifyAdopted(images, tasks);
+  void watchFreeSpace(dir.root, () => void measureDisksNow());
+  // Held back until the first welcome, so that an agent that is refused says only why.
+  const unsaid = [...notes];
+
+  const welcomed = new Promise<void>((resolve, reject) => {
+    const host: LinkedHost = {
+      caller,
+      outbox,
+      membership: identity.membership,
+      fault: () => health.fault,
+      describe(connected) {
+        address = { listed: options.address ?? connected, connected };
+        return {
+          host: {
+            name,
+            address: address.listed,
+            attributes: { ...attributes, host: [name] },
+            ...offer,
+            fault: health.fault,
+            revocableCpu,
+            ports,
+            notes,
+            features,
+          },
+          tasks: tasks.held(),
+        };
+      },
+      welcomed(membership, server): void {
+        if (membership.epoch !== host.membership?.epoch) {
+          saveIdentity(dir, { ...identity, name, membership });
+        }
+        // The welcome shows that the name is this agent's, and with it all that ran under the name.
+        const inherited = orphans
+          .splice(0)
+          .filter(({ origin }) => origin?.cluster === membership.cluster && origin.host === name);
+        tasks.serve(membership.cluster, stopOrphans(inherited, runtime, say));
+        complaints.troubleIsOver();
+        for (const note of unsaid.splice(0)) say(note);
+        say(
+          `Connected to ${server.origin} as ${name} (${listed(offer.resources, tasks.live.size)}).`,
+        );
+        resolve();
+      },
+      troubled({ kind, message }): void {
+        if (kind === 'unreachable' || host.membership) {
+          return complaints.make(`${message} Still trying; tasks are left running.`);
+        }
+        link?.close();
+        reject(new Refusal('forbidden', message));
+      },
+      obey: (commands) => carryOut(commands, tasks, outbox),
+      stream: (server, id, request) =>
+        void serveStream({ server, caller, id, request }, sourceFor(request, tasks, images)),
+    };
+    link = new Link(options.servers, host);
+    link.open();
+  });
+
+  return {
+    welcomed,
+    stopTasks(): Promise<void> {
+      link?.close();
+      return tasks.stopAll();
+    },
+  };
+}
+
+const ranHere = ({ origin }: Orphan): boolean => origin === undefined;
+
+/** The server knows the tasks by their host's name, so it holds even if the machine is renamed. */
+function nameOf(identity: Identity, options: AgentOptions, dir: DataDir): string {
+  const name = options.name ?? identity.name ?? defaultName();
+  if (identity.name === undefined || identity.name === name) return name;
+  throw new Refusal(
+    'conflict',
+    `${dir.root} belongs to the host ${identity.name}; ` +
+      `leave out --name, or run "boreal agent reset" to start afresh as ${name}.`,
+  );
+}
+
+/** An operator may delete the token from a host that has enrolled. */
+function tokenFor({ membership }: Identity, { tokenFile }: AgentOptions): string | undefined {
+  const absent = tokenFile === undefined ? !process.env.BOREAL_AGENT_TOKEN : !existsSync(tokenFile);
+  return membership && absent ? undefined : readToken(tokenFile);
+}
+
+function listed(resources: Resources, tasks: number): string {
+  const offered = RESOURCE_NAMES.filter((name) => resources[name] > 0);
+  const amounts = offered.map((name) => `${name} ${formatAmount(name, resources[name])}`);
+  return [...amounts, `tasks ${tasks}`].join(', ');
+}
+
+/** Takes up the tasks of an agent that is not running. */
+function withoutServer(dir: DataDir, journal: Journal, say: Say): HostTasks {
+  return new HostTasks({
+    hostName: defaultName(),
+    tasksDir: dir.tasks,
+    runtime: { path: SYSTEM_PATH, extensions: [runningContainers(undefined)] },
+    journal,
+    outbox: new Outbox(),
+    complaints: new Complaints(say),
+  });
+}
+
+/** `boreal agent stop-tasks`. Returns how many there were. The server hears when the agent returns. */
+export async function stopTasks(dataDir: string, say: Say): Promise<number> {
+  const dir = layoutOf(dataDir);
+  if (!existsSync(dir.identity) && !existsSync(dir.journal)) throw noData(dir);
+  const tasks = withoutServer(dir, lockedJournal(dir), say);
+  const stopped = tasks.live.size;
+  await tasks.stopAll();
+  return stopped;
+}
+
+const noData = ({ root }: DataDir): Refusal =>
+  new Refusal(
+    'not-found',
+    `${root} holds no agent's data; give the --data-dir that the agent ran with.`,
+  );
+
+const lockedJournal = (dir: DataDir): Journal =>
+  usingDataDir(dir, () => {
+    lock(dir);
+    return new Journal(dir.journal);
+  });
+
+/** `boreal agent reset`. Returns how many tasks it stopped: nobody would know of them afterwards. */
+export async function resetAgent(dataDir: string, say: Say): Promise<number> {
+  const dir = layoutOf(dataDir);
+  const hasData = existsSync(dir.identity) || existsSync(dir.journal);
+  if (!hasData && !(await findOrphans(dir, new Journal(dir.journal))).some(ranHere)) {
+    throw noData(dir);
+  }
+  const journal = lockedJournal(dir);
+  const orphans = (await findOrphans(dir, journal)).filter(ranHere);
+  const secretsParent = isInMemory(DEFAULT_SECRETS_DIR) ? DEFAULT_SECRETS_DIR : undefined;
+  await stopOrphans(orphans, { secretsParent }, () => {});
+  const tasks = withoutServer(dir, journal, say);
+  const stopped = tasks.live.size + orphans.length;
+  await tasks.stopAll();
+  await removeTree(dir.tasks);
+  await removeTree(dir.cache);
+  usingDataDir(dir, () => {
+    for (const path of [dir.journal, dir.identity]) {
+      rmSync(path, { recursive: true, force: true });
+    }
+  });
+  return stopped;
+}

@@ -1,0 +1,277 @@
+/** The real tasks of this host: runs each, and journals what it does before the server hears. */
+import { SECOND } from '../../model/clock.ts';
+import { messageOf, must, Refusal } from '../../model/errors.ts';
+import type { HeldTask } from '../../model/host.ts';
+import type { TaskSpec } from '../../model/job.ts';
+import type { SecretValues } from '../../model/secrets.ts';
+import { trimFairly } from '../../model/shared-history.ts';
+import { REASON_DISK, type StatusUpdate } from '../../model/status.ts';
+import type { Launch, LogRequest } from '../../protocol/agent.ts';
+import type { ProcessList } from '../../protocol/inspection.ts';
+import type { Checkpoint } from '../runtime/checkpoint.ts';
+import type { Runtime } from '../runtime/context.ts';
+import type { Report } from '../runtime/endings.ts';
+import { filesOf, removeTree, type TaskFiles } from '../runtime/files.ts';
+import { measureDisksNow } from '../runtime/limits.ts';
+import { TaskRunner } from '../runtime/task.ts';
+import { within } from '../runtime/waiting.ts';
+import type { Collectable } from './collector.ts';
+import type { Tasks } from './commands.ts';
+import type { Complaints } from './complaints.ts';
+import type { Journal, TaskRecord } from './journal.ts';
+import type { Outbox } from './outbox.ts';
+import { processListOf } from './process-states.ts';
+import { logsOf } from './task-logs.ts';
+
+/** Beyond about this many, the role with the most loses its oldest, and their files. */
+const MAX_ENDED = 10_000;
+/** A task that outgrew its disk is killed at once, but its finalizers may take long. */
+const OVERRUN_PATIENCE_MS = 10 * SECOND;
+
+export interface HostTasksParts {
+  readonly hostName: string;
+  readonly tasksDir: string;
+  readonly runtime: Runtime;
+  readonly journal: Journal;
+  readonly outbox: Outbox;
+  readonly complaints: Complaints;
+  /** Has the last word on how a task that this agent started has ended. */
+  readonly review?: (report: Report, spec: TaskSpec) => Promise<Report>;
+  readonly maxEnded?: number;
+}
+
+interface TrackedTask {
+  readonly runner: TaskRunner;
+  readonly ended: Promise<void>;
+}
+
+export class HostTasks implements Tasks, Collectable {
+  readonly live = new Map<string, TrackedTask>();
+  readonly #parts: HostTasksParts;
+  /** For each task with unacknowledged statuses, the delivery of the latest. */
+  readonly #lastDelivery = new Map<string, number>();
+  /** Ended and acknowledged, oldest first. */
+  readonly #forgettable = new Set<string>();
+  #cluster: string | undefined;
+  #mayStart = Promise.resolve();
+
+  /** Carries on from where the journal ends. */
+  constructor(parts: HostTasksParts) {
+    this.#parts = parts;
+    for (const { taskId, live, statuses, settled } of Array.from(parts.journal.records.values())) {
+      if (!settled) for (const status of statuses) this.#deliver(status);
+      if (live) this.#track(taskId, live.checkpoint, (runner) => runner.adopt());
+    }
+    const endOf = ({ statuses }: TaskRecord): number => statuses.at(-1)?.atMs ?? Infinity;
+    const ended = [...parts.journal.records.values()].filter((each) => !each.live && each.settled);
+    for (const { taskId } of ended.sort((a, b) => endOf(a) - endOf(b) || 0)) {
+      this.#forgettable.add(taskId);
+    }
+  }
+
+  /** Tasks from now on are this cluster's, and none starts before `orphansGone`. */
+  serve(cluster: string, orphansGone: Promise<void>): void {
+    this.#cluster = cluster;
+    this.#mayStart = this.#mayStart.then(() => orphansGone);
+  }
+
+  held(): HeldTask[] {
+    return [...this.#parts.journal.records.values()].flatMap(({ taskId, live }) =>
+      live ? [{ taskId, ...live.footprint }] : [],
+    );
+  }
+
+  statusOf(taskId: string): StatusUpdate | undefined {
+    const record = this.#parts.journal.records.get(taskId);
+    return record && (record.statuses.at(-1) ?? { taskId, state: 'TASK_STARTING' });
+  }
+
+  endedSince(sinceMs: number): StatusUpdate[] {
+    return [...this.#parts.journal.records.values()]
+      .flatMap(({ live, statuses }) => (live ? [] : statuses.slice(-1)))
+      .filter(({ atMs }) => atMs !== undefined && atMs >= sinceMs);
+  }
+
+  start(
+    { taskId, instance, ports, gpus, revocable, uid }: Launch,
+    spec: TaskSpec,
+    secrets?: SecretValues,
+  ): void {
+    const footprint = { resources: spec.resources, revocable, ports, gpus };
+    const checkpoint = {};
+    const host = this.#parts.hostName;
+    const cluster = this.#cluster;
+    const assignment = { taskId, instance, host, cluster, spec, ports, gpus, revocable, uid };
+    this.#track(taskId, checkpoint, async (runner) => {
+      await this.#mayStart;
+      const report = await runner.start(assignment, secrets);
+      return this.#parts.review?.(report, spec) ?? report;
+    });
+    this.#note({
+      taskId,
+      role: spec.role,
+      live: { footprint, checkpoint },
+      statuses: [],
+      settled: true,
+    });
+  }
+
+  setTimeLimit(taskId: string, limitMs: number | undefined): void {
+    this.live.get(taskId)?.runner.setTimeLimit(limitMs);
+  }
+
+  stop(taskId: string): void {
+    this.live.get(taskId)?.runner.stop();
+  }
+
+  async stopAll(): Promise<void> {
+    for (const taskId of this.live.keys()) this.stop(taskId);
+    await Promise.all(Array.from(this.live.values(), ({ ended }) => ended));
+  }
+
+  bar(status: StatusUpdate): void {
+    this.#note({ taskId: status.taskId, statuses: [status], settled: true });
+    this.#retire(status.taskId);
+  }
+
+  acknowledged({ taskId, delivery }: StatusUpdate): void {
+    if (this.#lastDelivery.get(taskId) !== delivery) return;
+    this.#lastDelivery.delete(taskId);
+    const record = this.#recordOf(taskId);
+    const statuses = record.statuses.slice(-1).map((status) => ({ ...status, stderr: undefined }));
+    this.#note({ ...record, statuses, settled: true });
+    if (!record.live) this.#retire(taskId);
+  }
+
+  /** Throws if the task is unknown, or its files are gone. */
+  filesOf(taskId: string): TaskFiles {
+    const { journal, tasksDir, hostName } = this.#parts;
+    const record = journal.records.get(taskId);
+    if (record && !record.collected) return filesOf(tasksDir, taskId);
+    throw new Refusal(
+      'not-found',
+      record
+        ? `${hostName} has removed this task's logs and files, for their age or to free disk.`
+        : `${hostName} has no logs or files of this task: it never ran there, or long ago.`,
+    );
+  }
+
+  logs(request: LogRequest, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    const { taskId } = request;
+    return logsOf(this.filesOf(taskId), request, () => this.live.has(taskId), signal);
+  }
+
+  processes(taskId: string): ProcessList {
+    const live = this.#parts.journal.records.get(taskId)?.live;
+    return live
+      ? processListOf(this.filesOf(taskId), live.checkpoint.processes)
+      : { processes: [] };
+  }
+
+  *ended(): Iterable<{ taskId: string; atMs: number }> {
+    for (const taskId of this.#forgettable) {
+      const { statuses, collected } = this.#recordOf(taskId);
+      // One that was barred has no time, and no files.
+      const atMs = statuses.at(-1)?.atMs;
+      if (!collected && atMs !== undefined) yield { taskId, atMs };
+    }
+  }
+
+  async removeFiles(taskId: string): Promise<void> {
+    const { journal, tasksDir, complaints } = this.#parts;
+    await removeTree(filesOf(tasksDir, taskId).root).catch((error) =>
+      complaints.make(`Cannot remove the files of an old task (${messageOf(error)}).`),
+    );
+    const record = journal.records.get(taskId);
+    if (record) this.#note({ ...record, collected: true });
+  }
+
+  /** Tells the server which image a live task runs, along with its state. */
+  reportImage(taskId: string, imageDigest: string): void {
+    const record = this.#parts.journal.records.get(taskId);
+    const latest = record?.statuses.at(-1);
+    if (record?.live && latest) this.#report(record, { ...latest, imageDigest });
+  }
+
+  async removeOverruns(): Promise<void> {
+    const { journal, tasksDir } = this.#parts;
+    await measureDisksNow();
+    const overran = [...journal.records.values()].filter(({ live, statuses, collected }) => {
+      const last = live ? live.checkpoint.ending?.report : statuses.at(-1);
+      return !collected && last?.reason === REASON_DISK;
+    });
+    const deadlineMs = Date.now() + OVERRUN_PATIENCE_MS;
+    for (const { taskId } of overran) {
+      await within(Promise.resolve(this.live.get(taskId)?.ended), deadlineMs);
+      if (this.live.has(taskId)) continue;
+      await removeTree(filesOf(tasksDir, taskId).sandbox).catch(() => {});
+    }
+  }
+
+  #track(taskId: string, from: Checkpoint, run: (runner: TaskRunner) => Promise<Report>): void {
+    const { tasksDir, runtime } = this.#parts;
+    const runner = new TaskRunner(filesOf(tasksDir, taskId), runtime, from, {
+      save: (checkpoint) => {
+        const record = this.#recordOf(taskId);
+        const { footprint } = must(record.live, 'the live part of a task');
+        this.#parts.journal.put({ ...record, live: { footprint, checkpoint } });
+      },
+      progress: (report) => {
+        const record = this.#recordOf(taskId);
+        const { state, ready, message } = record.statuses.at(-1) ?? {};
+        const same = state === report.state && ready === report.ready && message === report.message;
+        if (!same || report.imageDigest) this.#report(record, report);
+      },
+    });
+    const ended = run(runner).then((report) => {
+      this.live.delete(taskId);
+      this.#report({ ...this.#recordOf(taskId), live: undefined }, report);
+    });
+    this.live.set(taskId, { runner, ended });
+  }
+
+  #report(record: TaskRecord, report: Report): void {
+    const status = { taskId: record.taskId, atMs: Date.now(), ...report };
+    const waiting = record.settled ? [] : record.statuses;
+    // Only the latest TASK_RUNNING matters, however often readiness changes with no server to hear.
+    const statuses = [...waiting.filter(({ state }) => state !== status.state), status];
+    this.#note({ ...record, statuses, settled: false });
+    this.#deliver(status);
+  }
+
+  #deliver(status: StatusUpdate): void {
+    const follows = this.#lastDelivery.get(status.taskId);
+    this.#lastDelivery.set(status.taskId, this.#parts.outbox.deliver(status, follows));
+  }
+
+  #retire(taskId: string): void {
+    const { journal, maxEnded = MAX_ENDED } = this.#parts;
+    // In batches of a hundredth, since it looks at them all.
+    if (this.#forgettable.add(taskId).size <= maxEnded * 1.01) return;
+    const roleOf = (id: string): string => this.#recordOf(id).role ?? '';
+    for (const oldest of trimFairly([...this.#forgettable], maxEnded, roleOf).dropped) {
+      this.#forgettable.delete(oldest);
+      this.#despiteTheDisk(() => journal.forget(oldest));
+      void this.removeFiles(oldest);
+    }
+  }
+
+  #recordOf(taskId: string): TaskRecord {
+    return must(this.#parts.journal.records.get(taskId), 'the record of a task');
+  }
+
+  #note(record: TaskRecord): void {
+    this.#despiteTheDisk(() => this.#parts.journal.put(record));
+  }
+
+  /** Running tasks are still watched and reported on when the disk is full. */
+  #despiteTheDisk(write: () => void): void {
+    try {
+      write();
+    } catch (error) {
+      this.#parts.complaints.make(
+        `Cannot write to the data directory (${messageOf(error)}); no task can start until it can.`,
+      );
+    }
+  }
+}

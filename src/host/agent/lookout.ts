@@ -1,0 +1,29 @@
+/** A leader that is paused or cut off does not hang up. The other servers know its successor. */
+import { z } from 'zod';
+import { ensure } from '../../model/maps.ts';
+import { LEADER_HEALTH_PATH, standing } from '../../protocol/leadership.ts';
+import { type Caller, fetchJson } from './dial.ts';
+
+/** Simulated hosts, of which a process has thousands, share each question. */
+const asking = new Map<string, Promise<unknown>>();
+
+function ask(server: URL, caller: Caller): Promise<unknown> {
+  const { href } = server;
+  return ensure(asking, href, () =>
+    fetchJson(server, LEADER_HEALTH_PATH, caller).finally(() => asking.delete(href)),
+  );
+}
+
+/** The first of the servers to say that an epoch after this one has begun. */
+export function serverBeyond(
+  epoch: number,
+  servers: readonly URL[],
+  caller: Caller,
+): Promise<URL | undefined> {
+  const newer = standing.extend({ epoch: z.int().gt(epoch) });
+  const answers = servers.map(async (server) => {
+    newer.parse(await ask(server, caller));
+    return server;
+  });
+  return Promise.any(answers).catch(() => undefined);
+}

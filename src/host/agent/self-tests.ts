@@ -1,0 +1,68 @@
+/** Tries what starting a task takes, with nothing of any job's in the way. */
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf } from '../../model/errors.ts';
+import { jobSchema } from '../../model/job-schema.ts';
+import { partsOf } from '../../model/job.ts';
+import { tryPod } from '../runtime/containers/pod.ts';
+import { runTool } from '../runtime/containers/run-tool.ts';
+import type { Runtime } from '../runtime/context.ts';
+import { filesOf, removeTree } from '../runtime/files.ts';
+import { TaskRunner } from '../runtime/task.ts';
+import type { DataDir } from './data-dir.ts';
+import { diskFault } from './disk.ts';
+import type { Checks } from './health.ts';
+import type { AgentOptions } from './options.ts';
+
+const NAME = 'boreal-self-test';
+
+export function checksFor(
+  dir: DataDir,
+  { minFreeDisk }: AgentOptions,
+  runtime: Runtime,
+  runsImages: boolean,
+): Checks {
+  const containers = async (): Promise<string | undefined> => {
+    const cause = await tryContainers(dir.root);
+    return cause && `its container runtime is broken (${cause})`;
+  };
+  return {
+    disk: (wasFaulty) => diskFault(dir.root, minFreeDisk, wasFaulty),
+    processes: () => tryProcesses(dir.tasks, runtime),
+    containers: runsImages ? containers : undefined,
+  };
+}
+
+/** Runs a task that does nothing. Gives the fault, if that fails. */
+async function tryProcesses(tasksDir: string, runtime: Runtime): Promise<string | undefined> {
+  const { task: spec } = partsOf(jobSchema.parse({ role: NAME, name: NAME, command: ':' }));
+  const files = filesOf(tasksDir, NAME);
+  const runner = new TaskRunner(files, runtime, {}, { save() {}, progress() {} });
+  const place = { host: NAME, instance: 0, ports: [], gpus: [], revocable: false };
+  const { state, message = '', stderr } = await runner.start({ taskId: NAME, spec, ...place });
+  await removeTree(files.root).catch(() => {});
+  if (state === 'TASK_FINISHED') return undefined;
+  return `even an empty task fails (${(stderr?.split('\n').at(-1) ?? message).replace(/\.$/, '')})`;
+}
+
+/** Gives what keeps containers from running, if anything does. */
+export async function tryContainers(dataDir: string): Promise<string | undefined> {
+  let dir: string | undefined;
+  try {
+    dir = mkdtempSync(join(dataDir, `${NAME}-`));
+    const works = (tool: string, ...args: string[]): Promise<unknown> =>
+      runTool([tool, ...args]).catch((error: unknown) => {
+        throw new Error(`${tool} does not work: ${messageOf(error)}`);
+      });
+    await Promise.all([
+      works('runc', '--version'),
+      ...['skopeo', 'umoci', 'nsenter'].map((tool) => works(tool, '--version')),
+    ]);
+    await tryPod(dir);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  } finally {
+    if (dir) await removeTree(dir).catch(() => {});
+  }
+}

@@ -1,0 +1,200 @@
+/**
+ * A task's cgroup, through the files that the kernel documents for versions 1 and 2. The limits are
+ * on the task's cgroup. Each run has a child of it, which only tells that run's processes apart.
+ */
+import { mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { SECOND } from '../../model/clock.ts';
+import { memoryLimitOf, type Resources } from '../../model/resources.ts';
+import { MIB } from '../../model/units.ts';
+import { pollUntil } from './waiting.ts';
+
+const CPU_PERIOD_US = 100_000;
+const MIN_QUOTA_US = 1000;
+const REMOVAL_MS = 2 * SECOND;
+
+export type Controller = 'memory' | 'cpu' | 'cpuacct' | 'pids';
+
+export interface Cgroup {
+  readonly version: 1 | 2;
+  /** For each controller that can be used. In version 2 they are all one directory. */
+  readonly dirs: { readonly memory: string } & { readonly [Name in Controller]?: string };
+}
+
+export interface CgroupHost {
+  readonly own: Cgroup;
+  readonly maxPids: number;
+  /** Whether a task is held to its cores even while others are idle. */
+  readonly capsCpu: boolean;
+}
+
+export function cgroupFor({ own }: CgroupHost, name: string): Cgroup {
+  const entries = Object.entries(own.dirs).flatMap(([key, dir]) =>
+    dir ? [[key, join(dir, name)] as const] : [],
+  );
+  const dirs = { ...Object.fromEntries(entries), memory: join(own.dirs.memory, name) };
+  return { version: own.version, dirs };
+}
+
+const directoriesOf = ({ dirs }: Cgroup): string[] =>
+  [...new Set(Object.values(dirs))].filter((dir) => dir !== undefined);
+
+export function createCgroup(
+  cgroup: Cgroup,
+  { resources, revocable }: { resources: Resources; revocable: boolean },
+  { maxPids }: CgroupHost,
+): void {
+  for (const dir of directoriesOf(cgroup)) mkdirSync(dir, { recursive: true });
+  const { memory, cpu, pids } = cgroup.dirs;
+  const bytes = memoryLimitOf(resources) * MIB;
+  const weight = (perCore: number, least: number, most: number): number =>
+    revocable ? least : Math.min(most, Math.max(least + 1, (resources.cpu * perCore) / 1000));
+
+  if (pids) write(pids, 'pids.max', maxPids);
+  if (cgroup.version === 2) {
+    write(memory, 'memory.max', bytes);
+    writeIfAble(memory, 'memory.swap.max', 0);
+    writeIfAble(memory, 'memory.oom.group', 1);
+    if (cpu) write(cpu, 'cpu.weight', Math.round(weight(100, 1, 10_000)));
+  } else {
+    writeIfAble(memory, 'memory.use_hierarchy', 1);
+    write(memory, 'memory.limit_in_bytes', bytes);
+    writeIfAble(memory, 'memory.memsw.limit_in_bytes', bytes);
+    writeIfAble(memory, 'memory.swappiness', 0);
+    if (cpu) write(cpu, 'cpu.shares', Math.round(weight(1024, 2, 262_144)));
+  }
+}
+
+/** Version 1 refuses a quota above the agent's own, and then that one binds. */
+export function capCpu({ version, dirs: { cpu } }: Cgroup, millicores: number): void {
+  const quota = Math.max(MIN_QUOTA_US, (millicores * CPU_PERIOD_US) / 1000);
+  if (cpu && version === 2) writeIfAble(cpu, 'cpu.max', `${quota} ${CPU_PERIOD_US}`);
+  else if (cpu) writeIfAble(cpu, 'cpu.cfs_quota_us', quota);
+}
+
+/** The directory whose processes are those of one run, or of the whole task. */
+export function membersDir({ dirs }: Cgroup, runId = ''): string {
+  return join(dirs.pids ?? dirs.memory, runId);
+}
+
+/** Makes the run's cgroup. A process joins by writing 0 to each file returned. */
+export function createRunCgroup(cgroup: Cgroup, runId: string): string[] {
+  const own = membersDir(cgroup, runId);
+  mkdirSync(own);
+  // A thread that moves only itself spares the kernel a lock that takes milliseconds.
+  const file = cgroup.version === 1 ? 'tasks' : 'cgroup.procs';
+  return directoriesOf(cgroup).map((dir) => join(dir === membersDir(cgroup) ? own : dir, file));
+}
+
+export function pidsIn(dir: string): number[] {
+  const own = read(dir, 'cgroup.procs').split('\n').map(Number);
+  // A process outside our pid namespace shows as 0, which to `kill` means the agent's own group.
+  return [...own.filter((pid) => pid > 0), ...childrenOf(dir).flatMap(pidsIn)];
+}
+
+/** SIGKILL to all in a cgroup that is not used again. Returns how many there were. */
+export function killAllIn(dir: string): number {
+  const pids = pidsIn(dir);
+  if (pids.length === 0 || writeIfAble(dir, 'cgroup.kill', 1)) return pids.length;
+  // Or they could fork as fast as they are killed.
+  writeIfAble(dir, 'pids.max', 0);
+  for (const pid of pids) signal(pid, 'SIGKILL');
+  return pids.length;
+}
+
+/** To a process or, if negative, a group. */
+export function signal(target: number, name: NodeJS.Signals): void {
+  try {
+    process.kill(target, name);
+  } catch {
+    // It has just ended, or has become another user's. The next look tells which.
+  }
+}
+
+/** Kills whatever is still in it. */
+export async function destroyCgroup(cgroup: Cgroup): Promise<void> {
+  await pollUntil(() => killAllIn(membersDir(cgroup)) === 0);
+  for (const dir of directoriesOf(cgroup)) await removeCgroupDir(dir);
+}
+
+/** A process that has left the list may keep its cgroup busy for a moment more. */
+export async function removeCgroupDir(dir: string): Promise<void> {
+  for (const child of childrenOf(dir)) await removeCgroupDir(child);
+  await pollUntil(() => {
+    try {
+      rmdirSync(dir);
+      return true;
+    } catch (error) {
+      return (error as NodeJS.ErrnoException).code !== 'EBUSY';
+    }
+  }, Date.now() + REMOVAL_MS);
+}
+
+/** The kernel also counts kills for a host that is short of memory, which are not the task's fault. */
+export function ranOutOfMemory({ version, dirs }: Cgroup): boolean {
+  if (version === 2) {
+    const events = read(dirs.memory, 'memory.events');
+    return field(events, 'oom') > 0 && field(events, 'oom_kill') > 0;
+  }
+  const killedIn = (dir: string): boolean =>
+    field(read(dir, 'memory.oom_control'), 'oom_kill') > 0 || childrenOf(dir).some(killedIn);
+  const bytes = (name: string): number => Number(read(dirs.memory, `memory.${name}_in_bytes`));
+  // A charge of a huge page can fail a little short of the limit.
+  return killedIn(dirs.memory) && bytes('max_usage') >= bytes('limit') - 4 * MIB;
+}
+
+/** CPU time so far, and memory without the file cache that the kernel would drop first. */
+export function usageOfCgroup({ version, dirs }: Cgroup): { cpuMs: number; ramBytes: number } {
+  const stat = read(dirs.memory, 'memory.stat');
+  const [cpuMs, charged, droppable] =
+    version === 2
+      ? [
+          field(read(dirs.memory, 'cpu.stat'), 'usage_usec') / 1000,
+          read(dirs.memory, 'memory.current'),
+          field(stat, 'inactive_file'),
+        ]
+      : [
+          dirs.cpuacct ? Number(read(dirs.cpuacct, 'cpuacct.usage')) / 1e6 : 0,
+          read(dirs.memory, 'memory.usage_in_bytes'),
+          field(stat, 'total_inactive_file'),
+        ];
+  return { cpuMs, ramBytes: Math.max(0, Number(charged) - droppable) };
+}
+
+function field(text: string, name: string): number {
+  return Number(new RegExp(`^${name} (\\d+)`, 'm').exec(text)?.[1] ?? 0);
+}
+
+function childrenOf(dir: string): string[] {
+  const entries = unlessGone(() => readdirSync(dir, { withFileTypes: true })) ?? [];
+  return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(dir, name));
+}
+
+function read(dir: string, file: string): string {
+  return unlessGone(() => readFileSync(join(dir, file), 'utf8')) ?? '';
+}
+
+/** Other errors must not pass for an empty cgroup. */
+function unlessGone<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch (error) {
+    if (['ENOENT', 'ENODEV'].includes((error as NodeJS.ErrnoException).code ?? ''))
+      return undefined;
+    throw error;
+  }
+}
+
+function write(dir: string, file: string, value: number | string): void {
+  writeFileSync(join(dir, file), String(value));
+}
+
+/** For a file that only some kernels have. */
+function writeIfAble(dir: string, file: string, value: number | string): boolean {
+  try {
+    write(dir, file, value);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,213 @@
+/** What all the commands of one task share: a user, a sandbox, variables and a cgroup. */
+import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { portVariable } from '../../model/job-fields.ts';
+import { jobKeyOf, type HostSpec } from '../../model/job.ts';
+import { processesOf, TEMPLATE } from '../../model/processes.ts';
+import type { StatusUpdate } from '../../model/status.ts';
+import type { HostAddress } from './address.ts';
+import { type Cgroup, type CgroupHost, cgroupFor } from './cgroups.ts';
+import { processDir, shortHash, type TaskFiles } from './files.ts';
+import { newSecretsDir, secretVariables } from './secrets.ts';
+import { withOwnMounts } from './own-mounts.ts';
+import { copyHostUserFiles } from './user-files.ts';
+import { type Account, accountFor, becoming, ownUserName, type UserPolicy } from './users.ts';
+
+/** What the scheduler chose for one task. */
+export interface Assignment {
+  readonly taskId: string;
+  readonly instance: number;
+  readonly host: string;
+  /** The id of the cluster, under an agent. */
+  readonly cluster?: string;
+  readonly spec: HostSpec;
+  /** One for each name in the spec's `ports`. */
+  readonly ports: readonly number[];
+  readonly gpus: readonly number[];
+  readonly revocable: boolean;
+  /** The role's own user id. */
+  readonly uid?: number;
+}
+
+/** Plain JSON, fixed at the launch, so that an agent with other flags carries on the same way. */
+export interface TaskContext {
+  readonly task: Assignment;
+  readonly files: TaskFiles;
+  /** Absent if it is the agent's own. */
+  readonly user?: Account;
+  /** Its processes on the host see the copies of /etc/passwd and /etc/group in `files.root`. */
+  readonly hasUserFiles?: boolean;
+  readonly hidesProcesses?: boolean;
+  readonly path: string;
+  /** Absent if an agent that checked on loopback launched it. The task may count on that. */
+  readonly address?: HostAddress;
+  readonly cgroup?: Cgroup;
+  readonly capsCpu?: boolean;
+  /** Only for a task that has secrets. */
+  readonly secretsDir?: string;
+}
+
+/** A program that the agent's user starts, in the sandbox and in the task's cgroup. */
+export interface Invocation {
+  readonly argv: readonly string[];
+  /** Never a job's own variables: LD_PRELOAD would take effect before the user is changed. */
+  readonly env: Readonly<Record<string, string>>;
+}
+
+export interface TaskCommand {
+  /** Empty for the image's entrypoint. */
+  readonly argv: readonly string[];
+  /** Unique to this run. */
+  readonly id: string;
+}
+
+/** What the server is to know of a task's preparation. */
+export type Prepared = Pick<StatusUpdate, 'imageDigest'>;
+
+/** Adds to how tasks are run. It keeps no state but in `files.root`, as the agent may restart. */
+export interface Extension {
+  /** Before the first process. What it throws fails the task; `signal` aborts on a stop. */
+  prepare?(context: TaskContext, signal: AbortSignal): Promise<Prepared | void>;
+  /** Another way to run a process or a one-off command, or undefined to leave it to the host. */
+  invoke?(context: TaskContext, command: TaskCommand): Invocation | undefined;
+  /** Once every process is gone, even if `prepare` did not finish. May be repeated. */
+  release?(context: TaskContext): Promise<void>;
+}
+
+/** How this host runs tasks. */
+export interface Runtime {
+  /** Absent if every task runs as the agent's user. */
+  readonly users?: UserPolicy;
+  readonly path: string;
+  /** As it is now. An agent knows it only once it has connected. */
+  readonly address?: () => HostAddress | undefined;
+  readonly cgroups?: CgroupHost;
+  /** A directory in memory, for secrets. Without one they lie beside the sandbox. */
+  readonly secretsParent?: string;
+  readonly extensions: readonly Extension[];
+}
+
+/** Holds an `Origin` as JSON, in the shell that watches a command. */
+export const ORIGIN_VARIABLE = 'BOREAL_ORIGIN';
+
+/** Tells whose task it is, even once its files are gone. */
+export interface Origin {
+  readonly cluster: string | undefined;
+  readonly host: string;
+  readonly root: string;
+}
+
+export const cgroupNameOf = (root: string): string => `boreal-${shortHash(root)}`;
+
+export async function createContext(
+  task: Assignment,
+  files: TaskFiles,
+  { users, path, address, cgroups, secretsParent = files.root }: Runtime,
+): Promise<TaskContext> {
+  const user = users && (await accountFor(task.spec.role, task.uid, users));
+  const hasUserFiles = user?.unlisted && users?.canMount && task.spec.image === undefined;
+  const cgroup = cgroups && cgroupFor(cgroups, cgroupNameOf(files.root));
+  const secretsDir = task.spec.secrets && newSecretsDir(secretsParent, files.root);
+  const context = {
+    task,
+    files,
+    user,
+    hasUserFiles,
+    hidesProcesses: user && users?.canHideProcesses,
+    path,
+    address: address?.(),
+    cgroup,
+    capsCpu: cgroups?.capsCpu,
+    secretsDir,
+  };
+  const dirs = processesOf(task.spec).map((_, index) => processDir(files, index));
+  for (const dir of [files.sandbox, ...dirs]) mkdirSync(dir, { recursive: true, mode: 0o700 });
+  writeFileSync(files.context, JSON.stringify(context), { mode: 0o600 });
+  if (user) {
+    chownSync(files.sandbox, user.uid, user.gid);
+    chmodSync(files.root, 0o711);
+    if (hasUserFiles) copyHostUserFiles(files.root, user, files.sandbox);
+  }
+  return context;
+}
+
+/** Undefined if the task never got that far, or its files are gone. */
+export function loadContext(files: TaskFiles): TaskContext | undefined {
+  try {
+    return { ...(JSON.parse(readFileSync(files.context, 'utf8')) as TaskContext), files };
+  } catch {
+    return undefined;
+  }
+}
+
+export function variablesOf({
+  spec,
+  instance,
+  taskId,
+  host,
+  ports,
+}: Assignment): Record<string, string> {
+  return {
+    BOREAL_JOB: jobKeyOf(spec),
+    BOREAL_INSTANCE: String(instance),
+    BOREAL_TASK_ID: taskId,
+    BOREAL_HOST: host,
+    ...Object.fromEntries(spec.ports.map((port, i) => [portVariable(port), String(ports[i])])),
+  };
+}
+
+export function environmentOf(context: TaskContext): Record<string, string> {
+  const { task, files, user, path, secretsDir } = context;
+  const { spec } = task;
+  const name = user?.name ?? ownUserName();
+  return {
+    PATH: path,
+    HOME: files.sandbox,
+    USER: name,
+    LOGNAME: name,
+    ...spec.env,
+    ...(secretsDir && secretVariables(secretsDir)),
+    ...variablesOf(task),
+    // Set even when empty, or a task that asked for no GPU would see them all.
+    CUDA_VISIBLE_DEVICES: task.gpus.join(','),
+  };
+}
+
+export function portOf({ spec, ports }: Assignment, name: string): number {
+  return ports[spec.ports.indexOf(name)] ?? 0;
+}
+
+export function inShell(text: string, task: Assignment): string[] {
+  const { shell, templates } = task.spec;
+  const variables = templates ? variablesOf(task) : {};
+  const filled = text.replace(TEMPLATE, (whole, name: string) => variables[name] ?? whole);
+  return [shell === 'bash' ? 'bash' : '/bin/sh', '-c', '--', filled];
+}
+
+export function invocationOf(
+  context: TaskContext,
+  command: TaskCommand,
+  extensions: readonly Extension[],
+): Invocation {
+  let invocation: Invocation | undefined;
+  for (const extension of extensions) invocation ??= extension.invoke?.(context, command);
+  const { argv, env } = invocation ?? onHost(context, command.argv);
+  const { task, files } = context;
+  const origin: Origin = { cluster: task.cluster, host: task.host, root: files.root };
+  return { argv, env: { ...env, [ORIGIN_VARIABLE]: JSON.stringify(origin) } };
+}
+
+/**
+ * The task's variables travel under harmless names, and not as arguments, which anyone can read.
+ * A shell that is already the task's user gives them their own names.
+ */
+export function onHost(context: TaskContext, argv: readonly string[]): Invocation {
+  const pairs = Object.entries(environmentOf(context));
+  const env = Object.fromEntries(pairs.map((pair, i) => [`BOREAL_${i}`, pair.join('=')]));
+  const carriers = Object.keys(env);
+  const values = carriers.map((name) => `"$${name}"`);
+  const unpack = `export ${values.join(' ')}; unset ${ORIGIN_VARIABLE} ${carriers.join(' ')}; exec "$@"`;
+  const become = context.user ? becoming(context.user) : [];
+  const { hasUserFiles, hidesProcesses, files } = context;
+  const enter = withOwnMounts({ userFiles: hasUserFiles ? files.root : undefined, hidesProcesses });
+  return { argv: [...enter, ...become, '/bin/sh', '-c', unpack, 'sh', ...argv], env };
+}

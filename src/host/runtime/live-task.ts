@@ -1,0 +1,241 @@
+/** A task from its first process to its last: checks, limits, the stop sequence and finalizers. */
+import { setMaxListeners } from 'node:events';
+import { STOP_REQUEST_TIMEOUT_MS, stopRequestsMs } from '../../model/checks.ts';
+import { isLongRunning } from '../../model/job.ts';
+import { finalizeMs } from '../../model/processes.ts';
+import { memoryLimitOf } from '../../model/resources.ts';
+import { REASON_DISK, REASON_MEMORY } from '../../model/status.ts';
+import { arrivalAddress } from './address.ts';
+import type { Checkpoint, Ending, Checkpointer } from './checkpoint.ts';
+import { portOf, type Runtime, type TaskContext } from './context.ts';
+import { overLimit, overTime, type Report } from './endings.ts';
+import { type Condition, type Patient, remarksOn, watchHealth, watchReadiness } from './health.ts';
+import { Limits, type Usage } from './limits.ts';
+import { type OneOff, type OneOffRequest, startOneOff } from './one-off.ts';
+import { ask, hereOrOnLoopback } from './probes.ts';
+import { ProcessSet } from './process-set.ts';
+import { keepUserFilesMounted } from './user-files.ts';
+import { endingAfter, reportOf } from './verdicts.ts';
+import { pause, within } from './waiting.ts';
+
+export class LiveTask {
+  readonly context: TaskContext;
+  readonly #runtime: Runtime;
+  readonly #checkpointer: Checkpointer;
+  readonly #processes: ProcessSet;
+  readonly #limits: Limits;
+  /** Aborts once it is decided that the task ends, which stops restarts and checks. */
+  readonly #ending = new AbortController();
+  /** Aborts once its last process is gone. */
+  readonly #over = new AbortController();
+  readonly #oneOffs = new Map<AbortController, Promise<unknown>>();
+  #checking = false;
+  /** Aborts once the time limit no longer applies. */
+  #timing = new AbortController();
+
+  constructor(context: TaskContext, runtime: Runtime, checkpointer: Checkpointer) {
+    this.context = context;
+    this.#runtime = runtime;
+    this.#checkpointer = checkpointer;
+    setMaxListeners(0, this.#ending.signal);
+    this.#ending.signal.addEventListener('abort', () => this.#timing.abort());
+    this.#processes = new ProcessSet(
+      context,
+      runtime.extensions,
+      this.#checkpoint.processes ?? [],
+      {
+        save: (processes) => checkpointer.save({ processes }),
+        started: () => this.#beginChecks(),
+        runEnded: () => {
+          if (!this.#limits.killedForMemory()) return;
+          const limit = memoryLimitOf(context.task.spec.resources);
+          this.#end({ report: overLimit('memory', limit), abrupt: true });
+        },
+      },
+    );
+    this.#limits = new Limits(context, () => this.#processes.members());
+  }
+
+  get #checkpoint(): Checkpoint {
+    return this.#checkpointer.checkpoint;
+  }
+
+  /** Resolves with the last status once every process is gone. Takes up where the checkpoint is. */
+  async run(): Promise<Report> {
+    const { signal } = this.#ending;
+    if (this.#checkpoint.ending) this.#ending.abort();
+    else if (this.#checkpoint.processes) this.#beginChecks();
+    this.#limits.watch((report) => this.#passedLimit(report), this.#over.signal);
+    this.#keepUserNamed();
+    const verdict = await this.#processes.run('ordinary', signal);
+    if (verdict) this.#end(endingAfter(this.context, this.#processes.states, verdict));
+
+    if (this.#checkpoint.finalizeByMs === undefined) await this.#stopProcesses();
+    await this.#finalize();
+    this.#over.abort();
+    for (const oneOff of this.#oneOffs.keys()) oneOff.abort();
+    await Promise.all(this.#oneOffs.values());
+    return reportOf(this.context, this.#checkpoint);
+  }
+
+  stop(): void {
+    // An exit that came first keeps its own status, here and after a restart.
+    if (!this.#processes.isSettled()) this.#end({});
+  }
+
+  /** Call again whenever the checkpoint's limit changes. */
+  watchTimeLimit(): void {
+    if (!this.#checking || this.#ending.signal.aborted) return;
+    this.#timing.abort();
+    this.#timing = new AbortController();
+    const { sinceMs, timeLimitMs = this.context.task.spec.timeLimit } = this.#checkpoint;
+    if (timeLimitMs) void this.#endAfter(sinceMs!, timeLimitMs, this.#timing.signal);
+  }
+
+  /** Runs a command as the task's user, in its sandbox and within its limits, until the task ends. */
+  runOneOff(request: OneOffRequest): OneOff {
+    if (this.#over.signal.aborted) throw new Error('The task has ended.');
+    request.signal.throwIfAborted();
+    const kill = new AbortController();
+    const abort = (): void => kill.abort();
+    const oneOff = startOneOff(this.context, this.#runtime.extensions, {
+      ...request,
+      signal: kill.signal,
+    });
+    request.signal.addEventListener('abort', abort);
+    const forget = (): void => {
+      request.signal.removeEventListener('abort', abort);
+      this.#oneOffs.delete(kill);
+    };
+    this.#oneOffs.set(kill, oneOff.ended.then(forget, forget));
+    return oneOff;
+  }
+
+  usage(): Promise<Usage> {
+    return this.#limits.usage();
+  }
+
+  #keepUserNamed(): void {
+    const { user: account, hasUserFiles, files } = this.context;
+    if (!account || !hasUserFiles) return;
+    const members = () => this.#processes.members();
+    const inUse = { dir: files.root, account, home: files.sandbox, members };
+    keepUserFilesMounted(inUse, this.#over.signal);
+  }
+
+  /** A job sets its own grace and time for finalizers, so the limits must hold through both. */
+  async #passedLimit(report: Report): Promise<void> {
+    const { ending } = this.#checkpoint;
+    if (!ending) return this.#end({ report, abrupt: true });
+    // The sandbox that ended the task is still full, and its finalizers are promised their turn.
+    if (ending.report?.reason === REASON_DISK && report.reason === REASON_DISK) return;
+    // The kernel's count of kills is history, and it goes on enforcing the limit itself.
+    if (this.context.cgroup && report.reason === REASON_MEMORY) return;
+    await this.#processes.kill();
+  }
+
+  /** The first cause counts. */
+  #end(cause: Omit<Ending, 'atMs'>): void {
+    if (!this.#checkpoint.ending)
+      this.#checkpointer.note({ ending: { ...cause, atMs: Date.now() } });
+    this.#ending.abort();
+  }
+
+  #beginChecks(): void {
+    const { signal } = this.#ending;
+    if (this.#checking || signal.aborted) return;
+    this.#checking = true;
+    const { task, files } = this.context;
+    const { healthCheck, readinessCheck } = task.spec;
+    this.#observe({});
+    // Any task that runs to completion may be given a time limit later.
+    if (!healthCheck && !readinessCheck && isLongRunning(task.spec)) return;
+    const { sinceMs = Date.now(), condition = {} } = this.#checkpoint;
+    this.#checkpointer.note({ sinceMs });
+    this.watchTimeLimit();
+    const patient: Patient = {
+      task,
+      sandbox: files.sandbox,
+      sinceMs,
+      condition,
+      address: () => this.#address(),
+      runOneOff: (request) => this.runOneOff(request),
+      changed: (change) => this.#observe(change),
+    };
+    if (readinessCheck) void watchReadiness(readinessCheck, patient, signal);
+    if (!healthCheck) return;
+    void watchHealth(healthCheck, patient, signal).then((fault) => {
+      if (!fault || this.#processes.isSettled()) return;
+      this.#end({ report: { state: 'TASK_FAILED', message: `Failed health check! ${fault}` } });
+    });
+  }
+
+  async #endAfter(sinceMs: number, limitMs: number, signal: AbortSignal): Promise<void> {
+    // One pause cannot be longer than 24 days.
+    do await pause(sinceMs + limitMs - Date.now(), signal);
+    while (!signal.aborted && Date.now() < sinceMs + limitMs);
+    if (!signal.aborted && !this.#processes.isSettled()) this.#end({ report: overTime(limitMs) });
+  }
+
+  async #address(): Promise<string> {
+    const { address } = this.context;
+    return address ? arrivalAddress(this.#runtime.address?.() ?? address) : 'localhost';
+  }
+
+  #observe(change: Condition): void {
+    const { healthCheck, readinessCheck } = this.context.task.spec;
+    const { condition: before = {} } = this.#checkpoint;
+    const condition = { ...before, ...change };
+    if (JSON.stringify(condition) !== JSON.stringify(before))
+      this.#checkpointer.note({ condition });
+    if (healthCheck && !condition.healthy) return;
+    const ready = readinessCheck && (condition.ready ?? false);
+    this.#checkpointer.progress({ state: 'TASK_RUNNING', ready, message: remarksOn(condition) });
+  }
+
+  async #stopProcesses(): Promise<void> {
+    const { ending, killAtMs: resumed } = this.#checkpoint;
+    if (!ending || !this.#processes.isRunning) return;
+    // A task that only polling holds to its memory must not go on growing for its whole grace.
+    const graceMs = ending.abrupt ? 0 : this.context.task.spec.stop.grace;
+    if (resumed === undefined && !ending.abrupt) await this.#askToStop(ending);
+    const killAtMs = resumed ?? Date.now() + graceMs;
+    this.#checkpointer.note({ killAtMs });
+    await this.#processes.stop(killAtMs);
+  }
+
+  async #askToStop({ atMs }: Ending): Promise<void> {
+    const { task } = this.context;
+    const { http = [] } = task.spec.stop;
+    // After a restart the requests are made again, but only in the time that was left.
+    const lastMs = atMs + stopRequestsMs(http);
+    for (const { port, path, wait } of http) {
+      if (!this.#processes.isRunning || Date.now() >= lastMs) return;
+      try {
+        const address = await this.#address();
+        const timeout = AbortSignal.timeout(STOP_REQUEST_TIMEOUT_MS);
+        const post = (host: string) =>
+          ask('POST', { host, port: portOf(task, port) }, path, timeout);
+        (await hereOrOnLoopback(address, post)).destroy();
+      } catch {
+        continue;
+      }
+      await within(this.#processes.idle(), Math.min(lastMs, Date.now() + wait));
+    }
+  }
+
+  async #finalize(): Promise<void> {
+    const budgetMs = finalizeMs(this.context.task.spec);
+    // With no process ever started there is nothing to clean up after.
+    if (budgetMs === 0 || !this.#checkpoint.processes) return;
+    const { finalizeByMs = Date.now() + budgetMs } = this.#checkpoint;
+    this.#checkpointer.note({ finalizeByMs });
+    const over = new AbortController();
+    const halt = (): void => over.abort();
+    void pause(finalizeByMs - Date.now(), over.signal).then(halt);
+    if (Date.now() >= finalizeByMs) halt();
+    await this.#processes.run('final', over.signal);
+    halt();
+    await this.#processes.stop(Date.now());
+  }
+}

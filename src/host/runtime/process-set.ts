@@ -1,0 +1,175 @@
+/** Starts, restarts and stops the processes of one task, as plan.ts says. */
+import { randomBytes } from 'node:crypto';
+import { must } from '../../model/errors.ts';
+import { type ProcessSpec, processesOf } from '../../model/processes.ts';
+import { createRunCgroup } from './cgroups.ts';
+import { type Extension, inShell, invocationOf, type TaskContext } from './context.ts';
+import { causeOf } from './endings.ts';
+import { processDir } from './files.ts';
+import { segmentBytesOf } from './log-writer.ts';
+import { afterRun, nextStep, type Phase, type ProcessState, type Verdict } from './plan.ts';
+import type { Process } from './processes.ts';
+import { type Outcome, type Run, supervise } from './run.ts';
+import { turnToSpawn, within } from './waiting.ts';
+import { adoptWrapper, readRecord, startWrapper, type Wrapper } from './wrapper.ts';
+
+export interface ProcessSetOwner {
+  /** Must have written them when it returns, and throw if it could not. */
+  save(states: readonly ProcessState[]): void;
+  /** A process is running. Called for each run. */
+  started(): void;
+  /** Called before anything follows from the end of a run. */
+  runEnded(): void;
+}
+
+export const newRunId = (): string => randomBytes(12).toString('hex');
+
+export class ProcessSet {
+  readonly #context: TaskContext;
+  readonly #extensions: readonly Extension[];
+  readonly #owner: ProcessSetOwner;
+  readonly #specs: readonly ProcessSpec[];
+  readonly #runs = new Map<Run, Promise<void>>();
+  #states: readonly ProcessState[];
+  #wake = (): void => {};
+
+  /** Adopts the runs that `states` names, which must be of this boot. */
+  constructor(
+    context: TaskContext,
+    extensions: readonly Extension[],
+    states: readonly ProcessState[],
+    owner: ProcessSetOwner,
+  ) {
+    this.#context = context;
+    this.#extensions = extensions;
+    this.#owner = owner;
+    this.#specs = processesOf(context.task.spec);
+    this.#states = this.#specs.map((_, index) => states[index] ?? {});
+    for (const [index, { running }] of states.entries()) {
+      if (!running) continue;
+      this.#watch(index, adoptWrapper(running.wrapper, processDir(context.files, index)), true);
+    }
+  }
+
+  get states(): readonly ProcessState[] {
+    return this.#states;
+  }
+
+  get isRunning(): boolean {
+    return this.#runs.size > 0;
+  }
+
+  /** Starts processes until there is a verdict or `halt` aborts. Leaves them running. */
+  async run(phase: Phase, halt: AbortSignal): Promise<Verdict | undefined> {
+    halt.addEventListener('abort', () => this.#wake(), { once: true });
+    for (let hasTurn = false; !halt.aborted; ) {
+      const step = nextStep(this.#context.task.spec, this.#states, phase, Date.now());
+      if (step.kind === 'wait') {
+        await within(new Promise<void>((resolve) => (this.#wake = resolve)), step.untilMs);
+        hasTurn = false;
+      } else if (step.kind === 'start') {
+        await (hasTurn ? this.#start(step.index) : turnToSpawn());
+        hasTurn = !hasTurn;
+      } else return step;
+    }
+    return undefined;
+  }
+
+  /** Whether the exits that are already on record settle the task, though they are not yet seen. */
+  isSettled(): boolean {
+    const states = statesOnRecord(this.#context, this.#states);
+    const { kind } = nextStep(this.#context.task.spec, states, 'ordinary', Date.now());
+    return kind === 'finished' || kind === 'failed';
+  }
+
+  /** Resolves once the present runs have ended. */
+  async idle(): Promise<void> {
+    await Promise.all(this.#runs.values());
+  }
+
+  stop(killAtMs: number): Promise<void> {
+    for (const run of this.#runs.keys()) run.stop(killAtMs);
+    return this.idle();
+  }
+
+  /** SIGKILL now, whatever time they were given. */
+  async kill(): Promise<void> {
+    await Promise.all(Array.from(this.#runs.keys(), (run) => run.kill()));
+  }
+
+  async members(): Promise<Process[]> {
+    return (await Promise.all(Array.from(this.#runs.keys(), (run) => run.members()))).flat();
+  }
+
+  async #start(index: number): Promise<void> {
+    const context = this.#context;
+    const { files, cgroup, task } = context;
+    try {
+      const id = newRunId();
+      const { command: text } = this.#spec(index);
+      const argv = text === '' ? [] : inShell(text, task);
+      const command = {
+        joins: cgroup ? createRunCgroup(cgroup, id) : [],
+        ...invocationOf(context, { argv, id }, this.#extensions),
+        mark: id,
+        cwd: files.sandbox,
+        dir: processDir(files, index),
+        segmentBytes: segmentBytesOf(task.spec),
+      };
+      const wrapper = await startWrapper(command, (wrapper) =>
+        this.#put(index, { ...this.#states[index], running: { wrapper, sinceMs: Date.now() } }),
+      );
+      this.#watch(index, wrapper, false);
+    } catch (error) {
+      return this.#ended(index, { kind: 'never-started', cause: causeOf(error) }, false);
+    }
+    this.#owner.started();
+  }
+
+  #watch(index: number, wrapper: Wrapper, adopted: boolean): void {
+    const run = supervise(wrapper, this.#context.cgroup);
+    const ended = run.ended.then((outcome) => {
+      this.#runs.delete(run);
+      this.#ended(index, outcome, adopted);
+    });
+    this.#runs.set(run, ended);
+  }
+
+  #ended(index: number, outcome: Outcome, adopted: boolean): void {
+    const state = must(this.#states[index], 'the state of a process');
+    // The earlier agent died before it opened the gate, which is no fault of the process.
+    const next =
+      adopted && outcome.kind === 'never-started'
+        ? { ...state, running: undefined }
+        : afterRun(this.#spec(index), state, outcome, Date.now());
+    this.#owner.runEnded();
+    try {
+      this.#put(index, next);
+    } catch {
+      // The wrapper's record still tells a later agent how the run ended.
+    }
+    this.#wake();
+  }
+
+  #put(index: number, state: ProcessState): void {
+    this.#states = this.#states.with(index, state);
+    this.#owner.save(this.#states);
+  }
+
+  #spec(index: number): ProcessSpec {
+    return must(this.#specs[index], 'a process');
+  }
+}
+
+/** The states, with every exit that a wrapper has recorded taken into account. */
+export function statesOnRecord(
+  { task, files }: TaskContext,
+  states: readonly ProcessState[],
+): ProcessState[] {
+  return processesOf(task.spec).map((process, index) => {
+    const state = states[index] ?? {};
+    const exitCode = state.running && readRecord(processDir(files, index)).exitCode;
+    if (exitCode === undefined) return state;
+    return afterRun(process, state, { kind: 'exited', exitCode }, Date.now());
+  });
+}

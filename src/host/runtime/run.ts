@@ -1,0 +1,139 @@
+/** One run of one command, from its start until the last process that it left behind is gone. */
+import { SECOND } from '../../model/clock.ts';
+import { type Cgroup, killAllIn, membersDir, pidsIn, removeCgroupDir, signal } from './cgroups.ts';
+import { traitsOf } from './process-traits.ts';
+import { findProcess, isAlive, type Process } from './processes.ts';
+import { Termination } from './terminate.ts';
+import { ProcessTree } from './tree.ts';
+import { pollUntil, untilItWorks, within } from './waiting.ts';
+import { readRecord, type Wrapper } from './wrapper.ts';
+
+/** How long the log writers get to finish. Only a process that escaped keeps them longer. */
+const DRAIN_MS = 10 * SECOND;
+
+/** How long a command's filters, such as `>(tee log)`, get to pass on its last output. */
+const FILTERS_MS = 5 * SECOND;
+
+export type Outcome =
+  /** A shell gives 128 + n for a command that died of signal n. */
+  | { readonly kind: 'exited'; readonly exitCode: number }
+  /** The wrapper itself was killed. */
+  | { readonly kind: 'signalled'; readonly signal: NodeJS.Signals }
+  /** It was asked to stop before it had ended. */
+  | { readonly kind: 'stopped'; readonly exitCode?: number; readonly forced: boolean }
+  | { readonly kind: 'never-started'; readonly cause?: string }
+  | { readonly kind: 'vanished' };
+
+export interface Run {
+  /** Settles once every process is gone and the logs are written. Never rejects. */
+  readonly ended: Promise<Outcome>;
+  /** SIGTERM now, and SIGKILL at `killAtMs`. Only the first call counts. */
+  stop(killAtMs: number): void;
+  /** SIGKILL, once. */
+  kill(): Promise<unknown>;
+  /** The command's processes, without the wrapper's. */
+  members(): Promise<Process[]>;
+}
+
+interface Members {
+  list(): Promise<Process[]>;
+  /** Returns how many there were. */
+  kill(): Promise<number>;
+}
+
+export function supervise(wrapper: Wrapper, cgroup: Cgroup | undefined): Run {
+  let stop: Run['stop'] = () => {};
+  const asked = new Promise<number>((resolve) => {
+    stop = resolve;
+  });
+  const dir = cgroup && membersDir(cgroup, wrapper.id.mark);
+  const members = dir ? inCgroup(dir) : inTree(wrapper);
+  const ended = untilItWorks(() => seeThrough(wrapper, members, asked)).then(async (outcome) => {
+    if (dir) await untilItWorks(() => removeCgroupDir(dir));
+    return outcome;
+  });
+  return { ended, stop, kill: () => members.kill(), members: () => members.list() };
+}
+
+function inCgroup(dir: string): Members {
+  return {
+    list: () => Promise.resolve(pidsIn(dir).flatMap((pid) => findProcess(pid) ?? [])),
+    kill: () => Promise.resolve(killAllIn(dir)),
+  };
+}
+
+function inTree({ id, dir, watched }: Wrapper): Members {
+  const tree = new ProcessTree(id, id.mark, watched);
+  let writers: readonly number[] = [];
+  const list = (): Promise<Process[]> => {
+    if (writers.length === 0) ({ writers } = readRecord(dir));
+    return tree.members(writers);
+  };
+  return {
+    list,
+    async kill(): Promise<number> {
+      const members = await list();
+      // The log writers are in the wrapper's group, and have the last lines still to write.
+      for (const target of targetsOf(members)) signal(target, 'SIGKILL');
+      return members.length;
+    },
+  };
+}
+
+/** Whole groups where they are ours, so that a signal also reaches those forked since the list. */
+function targetsOf(members: readonly Process[]): Set<number> {
+  const ours = new Set(members.map(({ pid }) => pid));
+  return new Set(members.map(({ pid, group }) => (ours.has(group) ? -group : pid)));
+}
+
+/** A process that reads a pipe ends by itself once the writers are gone, so those are killed. */
+async function letFiltersFinish(members: Members): Promise<void> {
+  const beganMs = Date.now();
+  await pollUntil(async () => {
+    const left = await members.list();
+    const others = left.filter(({ pid }) => {
+      const { reads, isBusy } = traitsOf(pid);
+      // One that has only just been forked is yet to make the pipe its stdin.
+      return reads === undefined && !(isBusy && Date.now() < beganMs + SECOND);
+    });
+    for (const { pid } of others) signal(pid, 'SIGKILL');
+    return others.length === left.length;
+  }, beganMs + FILTERS_MS);
+}
+
+async function seeThrough(
+  wrapper: Wrapper,
+  members: Members,
+  asked: Promise<number>,
+): Promise<Outcome> {
+  let over = false;
+  const ended = wrapper.ended.then(() => {
+    over = true;
+    return undefined;
+  });
+  const killAtMs = await Promise.race([asked, ended]);
+  let forced = false;
+  if (killAtMs !== undefined) {
+    // A SIGTERM sent sooner would be taken by the wrapper's trap, and the command would miss it.
+    await pollUntil(() => over || readRecord(wrapper.dir).started !== false, killAtMs);
+    const termination = new Termination(killAtMs);
+    await pollUntil(async () => {
+      const left = await members.list();
+      termination.advance(left);
+      forced = left.length > 0;
+      return over && !forced;
+    }, killAtMs);
+  } else await letFiltersFinish(members);
+  const patienceMs = Date.now() + DRAIN_MS;
+  await pollUntil(async () => (await members.kill()) === 0 && (over || Date.now() > patienceMs));
+
+  const gone = wrapper.gone();
+  await within(gone, Date.now() + DRAIN_MS);
+  if (isAlive(wrapper.id)) signal(-wrapper.id.pid, 'SIGKILL');
+  const killedBy = await gone;
+  const { started, exitCode, complaint } = readRecord(wrapper.dir);
+  if (killAtMs !== undefined) return { kind: 'stopped', exitCode, forced };
+  if (exitCode !== undefined) return { kind: 'exited', exitCode };
+  if (killedBy) return { kind: 'signalled', signal: killedBy };
+  return started === false ? { kind: 'never-started', cause: complaint } : { kind: 'vanished' };
+}

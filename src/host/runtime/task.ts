@@ -1,0 +1,139 @@
+/** One task on this machine, from its launch to its last status. Knows nothing of the server. */
+import type { SecretValues } from '../../model/secrets.ts';
+import { createCgroup, destroyCgroup } from './cgroups.ts';
+import { type Checkpoint, Checkpointer, type TaskOwner } from './checkpoint.ts';
+import {
+  type Assignment,
+  createContext,
+  loadContext,
+  type Runtime,
+  type TaskContext,
+} from './context.ts';
+import { couldNotStart, type Report } from './endings.ts';
+import { removeTree, type TaskFiles } from './files.ts';
+import { LiveTask } from './live-task.ts';
+import { nextStep } from './plan.ts';
+import { takenPorts } from './ports.ts';
+import { statesOnRecord } from './process-set.ts';
+import { bootId } from './processes.ts';
+import { storeSecrets } from './secrets.ts';
+import { endingAfter, reportOf } from './verdicts.ts';
+import { turnToLaunch, untilItWorks } from './waiting.ts';
+
+const KILLED: Report = { state: 'TASK_KILLED' };
+
+export class TaskRunner {
+  readonly #files: TaskFiles;
+  readonly #runtime: Runtime;
+  readonly #checkpointer: Checkpointer;
+  readonly #preparing = new AbortController();
+  #live: LiveTask | undefined;
+
+  constructor(files: TaskFiles, runtime: Runtime, checkpoint: Checkpoint, owner: TaskOwner) {
+    this.#files = files;
+    this.#runtime = runtime;
+    this.#checkpointer = new Checkpointer(checkpoint, owner);
+  }
+
+  /** For one-off commands and usage. Absent until the task has been prepared. */
+  get live(): LiveTask | undefined {
+    return this.#live;
+  }
+
+  /** Resolves with the last status, once every process is gone. Never rejects. */
+  async start(task: Assignment, secrets: SecretValues = []): Promise<Report> {
+    const { signal } = this.#preparing;
+    let context: TaskContext | undefined;
+    try {
+      await turnToLaunch();
+      const taken = await takenPorts(task.ports);
+      signal.throwIfAborted();
+      if (taken.length > 0) {
+        const message = `Something else on the host is using port ${taken.join(', ')}.`;
+        return { state: 'TASK_DROPPED', takenPorts: taken, message };
+      }
+      this.#checkpointer.progress({ state: 'TASK_STARTING' });
+      context = await createContext(task, this.#files, this.#runtime);
+      if (context.secretsDir) storeSecrets(context.secretsDir, task.spec, secrets, context.user);
+      await this.#prepare(context, signal);
+      this.#checkpointer.save({ boot: bootId() });
+    } catch (error) {
+      await this.#release(context);
+      return signal.aborted ? KILLED : couldNotStart(error);
+    }
+    return this.#run(context);
+  }
+
+  /** Like `start`, for a task that an earlier agent took on. No run is ever started twice. */
+  async adopt(): Promise<Report> {
+    const context = loadContext(this.#files);
+    if (context && this.#checkpointer.checkpoint.boot === bootId()) return this.#run(context);
+    await this.#release(context);
+    return this.#endingWithoutProcesses(context);
+  }
+
+  /** May be repeated. The limit still counts from the task's start. */
+  setTimeLimit(limitMs: number | undefined): void {
+    const timeLimitMs = limitMs ?? null;
+    if (timeLimitMs === this.#checkpointer.checkpoint.timeLimitMs) return;
+    this.#checkpointer.note({ timeLimitMs });
+    this.#live?.watchTimeLimit();
+  }
+
+  /** May be repeated. */
+  stop(): void {
+    if (this.#live) return this.#live.stop();
+    if (!this.#checkpointer.checkpoint.ending)
+      this.#checkpointer.note({ ending: { atMs: Date.now() } });
+    this.#preparing.abort();
+  }
+
+  async #prepare(context: TaskContext, signal: AbortSignal): Promise<void> {
+    const { cgroups, extensions } = this.#runtime;
+    const { spec, revocable } = context.task;
+    if (context.cgroup && cgroups) {
+      createCgroup(context.cgroup, { resources: spec.resources, revocable }, cgroups);
+    }
+    for (const extension of extensions) {
+      signal.throwIfAborted();
+      const prepared = await extension.prepare?.(context, signal);
+      if (prepared) this.#checkpointer.progress({ state: 'TASK_STARTING', ...prepared });
+    }
+  }
+
+  async #run(context: TaskContext): Promise<Report> {
+    this.#live = new LiveTask(context, this.#runtime, this.#checkpointer);
+    const report = await this.#live.run();
+    await this.#release(context);
+    return report;
+  }
+
+  async #release(context: TaskContext | undefined): Promise<void> {
+    if (!context) return;
+    const { cgroup } = context;
+    if (cgroup) await untilItWorks(() => destroyCgroup(cgroup));
+    await Promise.allSettled(this.#runtime.extensions.map(async (each) => each.release?.(context)));
+    if (context.secretsDir) await removeTree(context.secretsDir).catch(() => {});
+  }
+
+  /** It was never made ready, or the machine has restarted since. */
+  async #endingWithoutProcesses(context: TaskContext | undefined): Promise<Report> {
+    const { checkpoint } = this.#checkpointer;
+    const { boot, ending, processes = [] } = checkpoint;
+    if (ending) return context ? reportOf(context, checkpoint) : (ending.report ?? KILLED);
+    if (!boot) {
+      return {
+        state: 'TASK_DROPPED',
+        message: 'The agent stopped before it had started the task.',
+      };
+    }
+    if (!context) return { state: 'TASK_LOST', message: 'Its files on the host are gone.' };
+    const states = statesOnRecord(context, processes);
+    const step = nextStep(context.task.spec, states, 'ordinary', Date.now());
+    if (step.kind === 'start' || step.kind === 'wait') {
+      return { state: 'TASK_LOST', message: 'The host restarted.' };
+    }
+    const ended = { ...endingAfter(context, states, step), atMs: Date.now() };
+    return reportOf(context, { processes: states, ending: ended });
+  }
+}

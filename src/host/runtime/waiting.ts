@@ -1,0 +1,50 @@
+import { setImmediate, setTimeout } from 'node:timers/promises';
+import { MAX_TIMER_MS, SECOND } from '../../model/clock.ts';
+
+const FIRST_POLL_MS = 5;
+const MAX_POLL_MS = 200;
+
+/** False if the deadline came first. */
+export async function pollUntil(
+  holds: () => boolean | Promise<boolean>,
+  deadlineMs = Infinity,
+): Promise<boolean> {
+  for (let waitMs = FIRST_POLL_MS; !(await holds()); waitMs = Math.min(waitMs * 2, MAX_POLL_MS)) {
+    if (Date.now() >= deadlineMs) return false;
+    await setTimeout(Math.min(waitMs, deadlineMs - Date.now()));
+  }
+  return true;
+}
+
+/** Ends early, and quietly, if the signal aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return setTimeout(Math.max(0, Math.min(ms, MAX_TIMER_MS)), undefined, { signal }).catch(() => {});
+}
+
+/** Waits for `event`, but not past the deadline. */
+export async function within(event: Promise<unknown>, deadlineMs: number): Promise<void> {
+  const over = new AbortController();
+  await Promise.race([event, pause(deadlineMs - Date.now(), over.signal)]);
+  over.abort();
+}
+
+/** Looking at processes fails only for want of memory or descriptors, which passes. */
+export async function untilItWorks<T>(attempt: () => Promise<T>): Promise<T> {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch {
+      await setTimeout(SECOND);
+    }
+  }
+}
+
+/** A queue whose members go one to a turn of the event loop, so that a burst blocks nothing. */
+function takingTurns(): () => Promise<unknown> {
+  let last: Promise<unknown> = Promise.resolve();
+  return () => (last = last.then(() => setImmediate()));
+}
+
+export const turnToLaunch = takingTurns();
+/** Apart from launches, as many tasks may finish one shared wait at the same moment. */
+export const turnToSpawn = takingTurns();

@@ -1,0 +1,72 @@
+/** What every request passes first, before its body is read: who asks, and whether they may. */
+import { isIP } from 'node:net';
+import type { FastifyRequest } from 'fastify';
+import { Refusal } from '../../model/errors.ts';
+import { basicLogin, bearerToken } from '../operations/access/authorization-header.ts';
+import { ANYONE, authorize, type Caller, type Need } from '../operations/access/caller.ts';
+import type { Services } from '../operations/context.ts';
+import { shareConnections } from './connection-shares.ts';
+import { FORWARDED_HEADER } from './forwarder.ts';
+import { Allowances, type LimitSettings } from './limits.ts';
+import type { Access, App } from './route.ts';
+import { sessionTokenHash } from './session-routes.ts';
+
+/** What the operator lets anyone read. */
+export interface Openings {
+  readonly reads: boolean;
+  readonly metrics: boolean;
+}
+
+export interface GateOptions {
+  /** Throws a Refusal until the stored state has been loaded. */
+  readonly services: () => Services;
+  readonly open: Openings;
+  readonly limits: LimitSettings;
+}
+
+/** A route that forgot to say is for admins. */
+function accessOf({ is404, routeOptions }: FastifyRequest): Access {
+  return is404 ? 'read' : (routeOptions.config.access ?? 'admin');
+}
+
+function needOf(access: Exclude<Access, 'public' | 'any-token'>, request: FastifyRequest): Need {
+  if (access === 'metrics' || access === 'content') return 'read';
+  if (access !== 'role') return access;
+  const { role } = request.params as { role?: string };
+  return role === undefined ? 'some-role' : { role };
+}
+
+/** Anyone can claim to forward, so the connection's own address is always kept. */
+function addressOf({ headers, ip }: FastifyRequest): string {
+  const origin = headers[FORWARDED_HEADER];
+  return typeof origin === 'string' && isIP(origin) ? `${origin} via ${ip}` : ip;
+}
+
+export function addGate(app: App, { services, open, limits }: GateOptions): void {
+  const allowances = new Allowances(limits);
+  function callerOf(request: FastifyRequest, access: Access): Caller {
+    const token = bearerToken(request.headers.authorization);
+    if (token !== undefined) return services().keyring.authenticate(token, addressOf(request));
+    // A browser that has been told a login sends it unasked, whichever site's page makes the request.
+    const login = request.headers.origin === undefined && basicLogin(request.headers.authorization);
+    if (login) return services().keyring.authenticateLogin(login, addressOf(request));
+    const tokenHash = sessionTokenHash(request, services);
+    if (tokenHash) return services().keyring.authenticateHash(tokenHash, addressOf(request));
+    if (open.reads || (open.metrics && access === 'metrics')) return ANYONE;
+    throw new Refusal(
+      'unauthenticated',
+      "The server needs a token; set BOREAL_TOKEN, for example to admin.token from the server's data directory.",
+    );
+  }
+
+  app.decorateRequest('caller');
+  app.addHook('onRequest', (request, reply, done) => {
+    const access = accessOf(request);
+    if (access === 'public') return done();
+    request.caller = callerOf(request, access);
+    allowances.admit(request.caller, request.raw, reply.raw);
+    if (access !== 'any-token') authorize(request.caller, needOf(access, request));
+    done();
+  });
+  shareConnections(app, limits.connections);
+}

@@ -1,0 +1,132 @@
+/**
+ * Keeps requests, however many and however costly, from crowding out the scheduler and each other.
+ * All of them share a slice of the event loop. Those that may hold much memory also need a place.
+ */
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { type Clock, MINUTE } from '../../model/clock.ts';
+import { Refusal } from '../../model/errors.ts';
+import { ensure } from '../../model/maps.ts';
+import { Shares } from '../../model/shares.ts';
+import { Turns } from '../../model/turns.ts';
+import { ANYONE, tenantOf } from '../operations/access/caller.ts';
+import { HEALTH_PATH } from './front.ts';
+import { bodyBytesOf, whenClosed } from './limits.ts';
+import type { Access, App } from './route.ts';
+
+const SLICE_MS = 10;
+/** A tenant may take half of those that are free. */
+const HEAVY_AT_ONCE = 32;
+const LARGE_BODY_BYTES = 64 * 1024;
+/** A caller who takes none of an answer for this long loses it, and the place with it. */
+const STALLED_MS = MINUTE;
+
+const READING: readonly (Access | undefined)[] = ['read', 'content', 'metrics'];
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** Calls `go` once those before the request have had their turns. */
+    inTurn(go: () => void): void;
+  }
+}
+
+/** A read may list the whole cluster, so each is heavy, but for streams, which have their own bound. */
+function isHeavy({ raw, routeOptions: { config } }: FastifyRequest): boolean {
+  if (config.access === 'public') return false;
+  return (
+    bodyBytesOf(raw) > LARGE_BODY_BYTES || (READING.includes(config.access) && !config.streams)
+  );
+}
+
+/** A caller is not set on a public route. */
+const tenantOfRequest = ({ caller }: Partial<FastifyRequest>): string => tenantOf(caller ?? ANYONE);
+
+/** Places that are handed out by share. Whoever finds none waits, and tenants are served in rotation. */
+export class Places {
+  readonly #shares: Shares;
+  readonly #waiting = new Map<string, Set<() => void>>();
+
+  constructor(count: number) {
+    this.#shares = new Shares(count);
+  }
+
+  /** Calls `enter` once there is a place. The result gives it back, or gives up waiting. */
+  request(tenant: string, enter: () => void): () => void {
+    let release: (() => void) | undefined;
+    const admit = (): void => {
+      release = this.#shares.take(tenant);
+      enter();
+    };
+    ensure(this.#waiting, tenant, () => new Set()).add(admit);
+    this.#admitWaiting();
+    return () => {
+      this.#waiting.get(tenant)?.delete(admit);
+      release?.();
+      this.#admitWaiting();
+    };
+  }
+
+  /** A tenant that is served goes to the end, where this loop comes to it again. */
+  #admitWaiting(): void {
+    for (const [tenant, queue] of this.#waiting) {
+      const [admit] = queue;
+      if (admit && !this.#shares.hasRoom(tenant)) continue;
+      this.#waiting.delete(tenant);
+      if (!admit) continue;
+      queue.delete(admit);
+      if (queue.size > 0) this.#waiting.set(tenant, queue);
+      admit();
+    }
+  }
+}
+
+/** A place is kept until the caller has gone and the handler has ended, or hanging up would free it. */
+interface Stay {
+  isOpen: boolean;
+  isWorking: boolean;
+  readonly leave: () => void;
+}
+
+/** Call it after the gate, and before any route is added. */
+export function addPacing(app: App, clock: Clock): void {
+  const turns = new Turns(clock, SLICE_MS);
+  const places = new Places(HEAVY_AT_ONCE);
+  const stays = new WeakMap<FastifyRequest, Stay>();
+
+  function waitForPlace(request: FastifyRequest, { raw }: FastifyReply, enter: () => void): void {
+    // Not within the request that has just given its place back.
+    const leave = places.request(tenantOfRequest(request), () => queueMicrotask(enter));
+    const stay = { isOpen: true, isWorking: false, leave };
+    stays.set(request, stay);
+    whenClosed(request.raw, raw, () => {
+      stay.isOpen = false;
+      if (!stay.isWorking) leave();
+    });
+  }
+
+  app.decorateRequest('inTurn', function (go: () => void) {
+    turns.take(go, tenantOfRequest(this));
+  });
+  app.addHook('onRequest', (request, reply, done) =>
+    isHeavy(request) ? waitForPlace(request, reply, done) : done(),
+  );
+  app.addHook('preValidation', (request, _reply, done) =>
+    request.routeOptions.url === HEALTH_PATH ? done() : request.inTurn(done),
+  );
+  app.addHook('onRoute', (route) => {
+    const { handler } = route;
+    route.handler = function (request, reply) {
+      const stay = stays.get(request);
+      if (!stay) return handler.call(this, request, reply);
+      if (!stay.isOpen) throw new Refusal('unavailable', 'The caller has gone.');
+      stay.isWorking = true;
+      return (async () => handler.call(this, request, reply))().finally(() => {
+        stay.isWorking = false;
+        if (!stay.isOpen) stay.leave();
+      });
+    };
+  });
+  app.addHook('onSend', (request, { raw }, payload, done) => {
+    if (stays.has(request)) raw.setTimeout(STALLED_MS, () => raw.destroy());
+    done(null, payload);
+  });
+}

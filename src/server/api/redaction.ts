@@ -1,0 +1,47 @@
+/** Every answer that any reader may ask for passes here, so that no route has to remember to. */
+import { setImmediate } from 'node:timers/promises';
+import type { FastifyRequest } from 'fastify';
+import { EVERY } from '../../model/access.ts';
+import { contentShownTo } from '../operations/access/grants.ts';
+import { redact } from '../operations/access/redaction.ts';
+import type { Context } from '../operations/context.ts';
+import type { App, GetContext } from './route.ts';
+
+const ITEMS_PER_SLICE = 250;
+
+type Answer = Record<string, unknown>;
+
+/** The role of the job or the task that the URL names. `EVERY` if that task has just gone. */
+function roleAskedAbout(request: FastifyRequest, { cluster }: Context): string | undefined {
+  const { url = '' } = request.routeOptions;
+  const { role, id = '' } = request.params as { role?: string; id?: string };
+  if (url.startsWith('/v1/tasks/')) return cluster.indexes.task(id)?.config.spec.role ?? EVERY;
+  return url.startsWith('/v1/jobs/') ? role : undefined;
+}
+
+/** A large answer is an object with one long list, which is done a few milliseconds at a time. */
+async function inSlices(answer: Answer, convert: (part: Answer) => Answer): Promise<Answer> {
+  const isLong = ([, member]: [string, unknown]): boolean =>
+    Array.isArray(member) && member.length > ITEMS_PER_SLICE;
+  const [name, list] = (Object.entries(answer).find(isLong) ?? []) as [string?, unknown[]?];
+  if (!name || !list || Array.isArray(answer)) return convert(answer);
+  const items: unknown[] = [];
+  for (let i = 0; i < list.length; i += ITEMS_PER_SLICE) {
+    const part = convert({ job: answer.job, [name]: list.slice(i, i + ITEMS_PER_SLICE) });
+    items.push(...(part[name] as unknown[]));
+    await setImmediate();
+  }
+  return { ...convert({ ...answer, [name]: [] }), [name]: items };
+}
+
+export function addRedaction(app: App, contextOf: GetContext): void {
+  app.addHook('preSerialization', async (request, _reply, answer) => {
+    if (request.routeOptions.config.access !== 'read') return answer;
+    const context = contextOf(request.caller);
+    const shows = contentShownTo(context);
+    if (shows(EVERY)) return answer;
+    const role = roleAskedAbout(request, context);
+    const isHidden = role !== undefined && !shows(role);
+    return inSlices(answer as Answer, (part) => redact(part, shows, isHidden));
+  });
+}

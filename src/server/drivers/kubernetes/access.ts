@@ -1,0 +1,68 @@
+/** Finds out at each connection what would otherwise show only when a task needs it. */
+import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
+import { Refusal } from '../../../model/errors.ts';
+import { type Api, GRANT, hasStatus, withQuery } from './api.ts';
+import type { KubernetesSettings } from './settings.ts';
+
+const REVIEWS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+
+/** Without the rest of kubernetes/rbac.yaml, tasks still run: logs and exec then say what they lack. */
+const NEEDED = [
+  { resource: 'nodes', verbs: ['list', 'watch'], everywhere: true },
+  { resource: 'pods', verbs: ['list', 'watch'], everywhere: true },
+  { resource: 'pods', verbs: ['get', 'create', 'patch', 'delete'], everywhere: false },
+  { resource: 'secrets', verbs: ['create', 'delete'], everywhere: false },
+];
+
+/** Throws a Refusal that names all that is missing. */
+export async function checkAccess(api: Api, settings: KubernetesSettings): Promise<void> {
+  const { namespace, nodeSelector } = settings;
+  const lacking = await Promise.all(
+    NEEDED.map(async ({ resource, verbs, everywhere }) => {
+      const scope = everywhere ? undefined : namespace;
+      const allowed = await Promise.all(verbs.map((verb) => isAllowed(api, verb, resource, scope)));
+      const denied = verbs.filter((_, i) => !allowed[i]);
+      const where = everywhere ? 'across the cluster' : `in ${namespace}`;
+      return denied.length > 0 ? [`${denied.join(', ')} ${resource} ${where}`] : [];
+    }),
+  );
+  if (lacking.flat().length > 0) {
+    const what = lacking.flat().join(', nor ');
+    throw new Refusal('forbidden', `Kubernetes does not let Boreal ${what}; ${GRANT}.`);
+  }
+  if (!(await namespaceExists(api))) {
+    const mend = 'create it, or set kubernetes.namespace';
+    throw new Refusal('not-found', `Kubernetes has no namespace ${namespace}; ${mend}.`);
+  }
+  if (nodeSelector !== undefined) await checkSelector(api, nodeSelector);
+}
+
+async function checkSelector(api: Api, labelSelector: string): Promise<void> {
+  try {
+    await api.read(withQuery('/api/v1/nodes', { labelSelector, limit: 1 }));
+  } catch (error) {
+    if (!hasStatus(error, 400)) throw error;
+    const fault = `Kubernetes cannot read kubernetes.nodeSelector (${error.message})`;
+    throw new Refusal('invalid', `${fault}; write it like pool=batch, and restart the server.`);
+  }
+}
+
+async function isAllowed(
+  api: Api,
+  verb: string,
+  resource: string,
+  namespace: string | undefined,
+): Promise<boolean> {
+  const body = { spec: { resourceAttributes: { verb, resource, namespace } } };
+  const review = await api.read<V1SelfSubjectAccessReview>(REVIEWS, { method: 'POST', body });
+  return review.status?.allowed === true;
+}
+
+/** A rehearsed write tells, and needs no permission to read namespaces. */
+function namespaceExists(api: Api): Promise<boolean> {
+  const path = withQuery(`${api.home}/secrets`, { dryRun: 'All' });
+  return api.write('POST', path, { metadata: { generateName: 'boreal-' } }).then(
+    () => true,
+    (error: unknown) => !hasStatus(error, 404),
+  );
+}

@@ -1,0 +1,63 @@
+/** A node as a host. No I/O. */
+import type { V1Node, V1Taint } from '@kubernetes/client-node';
+import { CONTAINERS, IMAGE_LOOKUP, volumeFeatures } from '../../../model/containers.ts';
+import type { HostFacts } from '../../../model/host.ts';
+import { quantity, resourcesIn } from './quantities.ts';
+import type { KubernetesSettings } from './settings.ts';
+
+/** Taints that Kubernetes gives a node that is unwell, and takes off again by itself. */
+const FAULTS = new Map([
+  ['node.kubernetes.io/disk-pressure', 'its disk is nearly full'],
+  ['node.kubernetes.io/memory-pressure', 'it is short of memory'],
+  ['node.kubernetes.io/pid-pressure', 'it is short of process ids'],
+  ['node.kubernetes.io/network-unavailable', 'its network is not ready'],
+]);
+
+export interface NodeView {
+  readonly facts: HostFacts;
+  readonly isReady: boolean;
+}
+
+export function viewOfNode(node: V1Node, settings: KubernetesSettings): NodeView {
+  const { name = '', labels = {} } = node.metadata ?? {};
+  const { addresses = [], allocatable, conditions = [] } = node.status ?? {};
+  const [address = name] = ['InternalIP', 'ExternalIP', 'Hostname'].flatMap(
+    (type) => addresses.find((each) => each.type === type)?.address ?? [],
+  );
+  // An attribute needs a value, and a label that only marks a node has none.
+  const attributes = Object.entries(labels).map(([label, value]) => [label, [value || 'true']]);
+  const taints = barringTaints(node, settings);
+  const closed = whyClosed(node, taints);
+  const [fault] = taints.flatMap(({ key }) => FAULTS.get(key) ?? []);
+  return {
+    facts: {
+      name,
+      address,
+      attributes: Object.fromEntries(attributes) as Record<string, string[]>,
+      resources: resourcesIn(allocatable, settings.gpuResource, Math.floor),
+      revocableCpu: settings.revocableCpu,
+      ports: settings.ports,
+      places: quantity(allocatable?.pods),
+      notes: [`A node of Kubernetes, for up to ${allocatable?.pods ?? 0} pods.`],
+      features: [CONTAINERS, IMAGE_LOOKUP, ...volumeFeatures(settings.allowVolumes)],
+      ...(closed && { closed }),
+      ...(fault && { fault }),
+    },
+    isReady: conditions.some(({ type, status }) => type === 'Ready' && status === 'True'),
+  };
+}
+
+function barringTaints({ spec }: V1Node, { tolerate }: KubernetesSettings): V1Taint[] {
+  return (spec?.taints ?? []).filter(
+    ({ key, effect }) => effect !== 'PreferNoSchedule' && !tolerate.includes(key),
+  );
+}
+
+function whyClosed({ spec, status }: V1Node, taints: readonly V1Taint[]): string | undefined {
+  if (spec?.unschedulable) return 'it is cordoned';
+  if (status?.nodeInfo?.operatingSystem === 'windows') return 'it runs Windows';
+  const taint = taints.find(({ key }) => !FAULTS.has(key));
+  if (!taint) return undefined;
+  const { key, value, effect } = taint;
+  return `it has the taint ${key}${value ? `=${value}` : ''}:${effect}`;
+}

@@ -1,0 +1,39 @@
+import { expect, test } from 'vitest';
+import { offerOf, rig } from '../../../../test/support/mesos/driver-parts.ts';
+
+/** An agent whose offer of 4 cores has been seen and declined. */
+function withAgent() {
+  const parts = rig();
+  const offer = offerOf('S1', 'm1');
+  const agent = parts.roster.makerOf(offer);
+  parts.offers.add(agent, offer, 0);
+  parts.offers.settle(0);
+  return { ...parts, agent, waitMs: parts.settings.offerWait };
+}
+
+test('room that is not offered is withheld, however close the surveys', () => {
+  const { offers, agent, waitMs } = withAgent();
+  for (const nowMs of [0, waitMs]) {
+    offers.survey(nowMs);
+    offers.settle(nowMs);
+  }
+  expect(agent.withheld().resources.cpu).toBe(4000);
+});
+
+test('room that is no longer asked for is not withheld for failing to come', () => {
+  const { offers, agent, waitMs } = withAgent();
+  offers.want({ waiting: true, hosts: [] });
+  expect(offers.secure(agent, 0)).toBe(false);
+  offers.want({ waiting: false, hosts: [] });
+  offers.settle(waitMs);
+  expect(agent.withheld().resources.cpu).toBe(0);
+});
+
+test('time without a master does not count against an offer', () => {
+  const { offers, agent, waitMs } = withAgent();
+  offers.survey(0);
+  offers.reset();
+  offers.survey(waitMs);
+  offers.settle(waitMs);
+  expect(agent.withheld().resources.cpu).toBe(0);
+});

@@ -1,0 +1,241 @@
+/**
+ * Gets offers when they are needed, and gives them back when they are not. The ledger shows what
+ * each agent is believed to have free whether or not that is in hand, so explanations, statistics
+ * and preemption need no offers. Only placing does, and asks through `secure`.
+ */
+import { SECOND } from '../../../model/clock.ts';
+import { ensure } from '../../../model/maps.ts';
+import { plus } from '../../../model/resources.ts';
+import { EXECUTOR_OVERHEAD } from '../../../protocol/mesos-executor.ts';
+import type { Wants } from '../../../scheduler/driver.ts';
+import type { Agent } from './agent.ts';
+import type { Offer } from './events.ts';
+import type { Roster } from './roster.ts';
+import type { MesosSettings } from './settings.ts';
+import { holds, less, NO_STOCK, Shelf, type Stock, stockOf } from './stock.ts';
+import type { Call } from './subscription.ts';
+import { type Launch, taskInfoOf } from './task-info.ts';
+
+/** Long enough to place tasks on an offer and commit them. */
+const HOLD_MS = SECOND;
+
+/** Our dealings with one agent, while there are any. */
+interface Deal {
+  offers: Offer[];
+  launches: Launch[];
+  keepUntilMs: number;
+  /** Then, whatever is believed free and has not been offered is withheld. */
+  expectedByMs: number | undefined;
+  /** The placer has passed the agent over, and waits to hear of it. */
+  isAskedFor: boolean;
+}
+
+export interface OffersListener {
+  secured(agent: Agent): void;
+  launched(launch: Launch): void;
+  gaveUp(launch: Launch, why: string): void;
+}
+
+export class Offers {
+  readonly #settings: MesosSettings;
+  readonly #roster: Roster;
+  readonly #call: Call;
+  readonly #listener: OffersListener;
+  readonly #deals = new Map<Agent, Deal>();
+  /** The agents whose offers Mesos holds back, until it is revived or they have more. */
+  readonly #filtered = new Set<Agent>();
+  #isWaiting = false;
+  /** Where victims' room is being collected, piece by piece. */
+  #preempting = new Set<string>();
+  #isSuppressed = false;
+  #surveyEndsMs = 0;
+
+  constructor(settings: MesosSettings, roster: Roster, call: Call, listener: OffersListener) {
+    this.#settings = settings;
+    this.#roster = roster;
+    this.#call = call;
+    this.#listener = listener;
+  }
+
+  /** A new subscription has no offers, and is not suppressed. Launches go on waiting. */
+  reset(): void {
+    for (const deal of this.#deals.values()) {
+      deal.offers = [];
+      deal.expectedByMs = undefined;
+      deal.isAskedFor = false;
+    }
+    this.#isSuppressed = false;
+  }
+
+  /** Has every agent show what it has free. */
+  survey(nowMs: number): void {
+    this.#revive();
+    this.#surveyEndsMs = nowMs + this.#settings.offerWait;
+    for (const agent of this.#roster.all()) {
+      const mayOffer = agent.isReachable || agent.inDoubt;
+      if (!mayOffer || holds(this.#inHand(agent), agent.free)) continue;
+      this.#dealWith(agent).expectedByMs ??= this.#surveyEndsMs;
+    }
+  }
+
+  want({ waiting, hosts }: Wants): void {
+    this.#isWaiting = waiting;
+    this.#preempting = new Set(hosts);
+    if (waiting) return;
+    for (const deal of this.#deals.values()) {
+      // Offers are about to be suppressed, so their absence will say nothing.
+      if (deal.isAskedFor) deal.expectedByMs = undefined;
+      deal.isAskedFor = false;
+      deal.keepUntilMs = 0;
+    }
+  }
+
+  secure(agent: Agent, nowMs: number): boolean {
+    if (holds(this.#inHand(agent), agent.free)) return true;
+    const deal = this.#dealWith(agent);
+    deal.isAskedFor = true;
+    deal.expectedByMs ??= nowMs + this.#settings.offerWait;
+    return false;
+  }
+
+  add(agent: Agent, offer: Offer, nowMs: number): void {
+    const deal = this.#dealWith(agent);
+    deal.offers.push(offer);
+    // Work that is waiting has already turned down all that was believed to be free.
+    const isNews = this.#isWaiting && !holds(agent.free, this.#inHand(agent));
+    if (isNews && deal.offers.length === 1) deal.keepUntilMs = nowMs + HOLD_MS;
+    this.#believe(agent, deal, nowMs);
+  }
+
+  rescind(offerId: string): void {
+    for (const deal of this.#deals.values()) {
+      deal.offers = deal.offers.filter(({ id }) => id !== offerId);
+    }
+  }
+
+  /** It waits for an offer that has room for it. */
+  queue(launch: Launch): void {
+    this.#dealWith(launch.agent).launches.push(launch);
+  }
+
+  withdraw(launch: Launch): void {
+    const deal = this.#dealWith(launch.agent);
+    deal.launches = deal.launches.filter((other) => other !== launch);
+  }
+
+  /** Makes the calls that are due, and returns when more may be. */
+  settle(nowMs: number): number {
+    const unwanted = new Map<Agent, Offer[]>();
+    let nextMs = this.#surveyEndsMs > nowMs ? this.#surveyEndsMs : Infinity;
+    let mustRevive = [...this.#preempting].some((name) =>
+      this.#isFiltered(this.#roster.named(name)),
+    );
+    let needsOffers = this.#isWaiting || this.#surveyEndsMs > nowMs;
+    for (const [agent, deal] of this.#deals) {
+      this.#accept(agent, deal);
+      this.#expire(agent, deal, nowMs);
+      const isNeeded = deal.isAskedFor || deal.launches.length > 0;
+      needsOffers ||= isNeeded;
+      mustRevive ||= isNeeded && this.#isFiltered(agent);
+
+      const isKept = isNeeded || deal.keepUntilMs > nowMs || this.#preempting.has(agent.name);
+      if (!isKept && deal.offers.length > 0) unwanted.set(agent, deal.offers.splice(0));
+      if (!isKept && deal.expectedByMs === undefined) this.#deals.delete(agent);
+      const keptUntilMs = deal.keepUntilMs > nowMs ? deal.keepUntilMs : Infinity;
+      nextMs = Math.min(nextMs, keptUntilMs, deal.expectedByMs ?? Infinity);
+      for (const { untilMs } of deal.launches) nextMs = Math.min(nextMs, untilMs);
+    }
+
+    if (mustRevive || (needsOffers && this.#isSuppressed)) this.#revive();
+    else if (!needsOffers && !this.#isSuppressed) {
+      this.#isSuppressed = true;
+      this.#call('SUPPRESS', {});
+    }
+    this.#decline(unwanted);
+    return nextMs;
+  }
+
+  /** Launches all that the agent's offers have room for, in one call. */
+  #accept(agent: Agent, deal: Deal): void {
+    if (deal.launches.length === 0 || deal.offers.length === 0) return;
+    const shelf = shelfOf(deal.offers);
+    const task_infos: object[] = [];
+    deal.launches = deal.launches.filter((launch) => {
+      const { config, ports } = launch.task;
+      const need = stockOf(plus(config.spec.resources, EXECUTOR_OVERHEAD), launch.revocable, ports);
+      if (!holds(shelf.stock, need)) return true;
+      task_infos.push(taskInfoOf(launch, shelf, this.#settings.executor));
+      agent.free = less(agent.free, need);
+      this.#listener.launched(launch);
+      return false;
+    });
+    if (task_infos.length === 0) return;
+    this.#call('ACCEPT', {
+      offer_ids: idsOf(deal.offers.splice(0)),
+      operations: [{ type: 'LAUNCH', launch: { task_infos } }],
+      // What is left over may be wanted at once.
+      filters: { refuse_seconds: 0 },
+    });
+  }
+
+  #expire(agent: Agent, deal: Deal, nowMs: number): void {
+    const overdue = deal.launches.filter(({ untilMs }) => untilMs <= nowMs || !agent.isReachable);
+    if (overdue.length > 0 || (deal.expectedByMs ?? Infinity) <= nowMs) {
+      this.#believe(agent, deal, nowMs);
+    }
+    for (const launch of overdue) {
+      this.withdraw(launch);
+      this.#listener.gaveUp(launch, `Mesos did not offer the room for it on ${agent.name}.`);
+    }
+  }
+
+  /** Takes what is in hand to be all that is free. */
+  #believe(agent: Agent, deal: Deal, nowMs: number): void {
+    // With no offer nothing fits anyway, and to withhold every port would only cost memory.
+    agent.free =
+      deal.offers.length > 0 ? this.#inHand(agent) : { ...NO_STOCK, ports: agent.free.ports };
+    deal.expectedByMs = undefined;
+    this.#roster.report(agent);
+    if (!deal.isAskedFor) return;
+    deal.isAskedFor = false;
+    deal.keepUntilMs = nowMs + HOLD_MS;
+    this.#listener.secured(agent);
+  }
+
+  /** The filter lets any larger offer through, so work that waits misses nothing. */
+  #decline(unwanted: ReadonlyMap<Agent, Offer[]>): void {
+    if (unwanted.size === 0) return;
+    for (const agent of unwanted.keys()) this.#filtered.add(agent);
+    const filters = { refuse_seconds: (2 * this.#settings.surveyInterval) / SECOND };
+    this.#call('DECLINE', { offer_ids: idsOf([...unwanted.values()].flat()), filters });
+  }
+
+  #revive(): void {
+    this.#isSuppressed = false;
+    this.#filtered.clear();
+    this.#call('REVIVE', {});
+  }
+
+  #isFiltered(agent: Agent | undefined): boolean {
+    return agent !== undefined && this.#filtered.has(agent);
+  }
+
+  #inHand(agent: Agent): Stock {
+    return shelfOf(this.#deals.get(agent)?.offers ?? []).stock;
+  }
+
+  #dealWith(agent: Agent): Deal {
+    return ensure(this.#deals, agent, () => ({
+      offers: [],
+      launches: [],
+      keepUntilMs: 0,
+      expectedByMs: undefined,
+      isAskedFor: false,
+    }));
+  }
+}
+
+const shelfOf = (offers: readonly Offer[]): Shelf =>
+  new Shelf(offers.flatMap(({ resources }) => resources));
+
+const idsOf = (offers: readonly Offer[]): object[] => offers.map(({ id }) => ({ value: id }));

@@ -1,0 +1,153 @@
+/** One term's dealings with Mesos: it hands events to the parts, and lets each make its calls. */
+import { HOUR } from '../../../model/clock.ts';
+import { refusalOfMistakes } from '../../../model/errors.ts';
+import { mistakesOf } from '../../../model/schema.ts';
+import type { Attachment, DriverTerm } from '../driver.ts';
+import { Downtime } from './downtime.ts';
+import { type MesosEvent, type Offer, statusSchema } from './events.ts';
+import { Framework } from './framework.ts';
+import { Offers } from './offers.ts';
+import { Questions } from './questions.ts';
+import { Roster } from './roster.ts';
+import type { MesosSettings } from './settings.ts';
+import { Tasks } from './tasks.ts';
+import { TimeLimits } from './time-limits.ts';
+
+export class Session {
+  readonly framework: Framework;
+  readonly roster: Roster;
+  readonly offers: Offers;
+  readonly tasks: Tasks;
+  readonly timeLimits: TimeLimits;
+  readonly scheduler: Attachment;
+  readonly #questions: Questions;
+  readonly #downtime: Downtime;
+  readonly #settings: MesosSettings;
+  #isSubscribed = false;
+  #nextSurveyMs = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #soon: NodeJS.Immediate | undefined;
+  #resume: (() => void) | undefined;
+
+  constructor(settings: MesosSettings, { log, hostTimeoutMs }: DriverTerm, scheduler: Attachment) {
+    const { listener, records } = scheduler;
+    this.scheduler = scheduler;
+    this.#settings = settings;
+    this.framework = new Framework(settings, records);
+    const { call } = this.framework;
+    this.roster = new Roster(listener, records);
+    this.offers = new Offers(settings, this.roster, call, {
+      secured: ({ name }) => listener.secured(name),
+      launched: (launch) => this.tasks.launched(launch),
+      gaveUp: ({ agent, task }, why) => this.tasks.end(agent.name, task.id, 'TASK_DROPPED', why),
+    });
+    this.#questions = new Questions(this.roster, call);
+    const { roster, offers } = this;
+    this.tasks = new Tasks({ listener, records, roster, offers, questions: this.#questions, call });
+    this.timeLimits = new TimeLimits(records, roster, call);
+    this.#downtime = new Downtime(settings, listener, call);
+
+    // No host may time out only because the first answer is slow to come.
+    const slow = 'No Mesos master has answered yet; check that they run, and mesos.masters.';
+    this.#timer = setTimeout(() => listener.engineDown(slow), Math.min(hostTimeoutMs / 2, HOUR));
+    void this.framework.keepSubscribed({
+      subscribed: () => {
+        const { id, master } = this.framework;
+        log.info({ framework: id, master }, 'Subscribed to Mesos');
+        this.#begin(Date.now());
+      },
+      event: (event) => this.#take(event, Date.now()),
+      unsubscribed: (cause) => {
+        this.#pause();
+        listener.engineDown(cause);
+      },
+    });
+  }
+
+  stop(): void {
+    this.framework.stop();
+    this.#pause();
+    this.resume();
+  }
+
+  resume(): void {
+    this.#resume?.();
+  }
+
+  /** Waits for the rest of a commit's commands, so that they share their calls. */
+  settleSoon(): void {
+    if (this.#isSubscribed) this.#soon ??= setImmediate(() => this.#settle(Date.now()));
+  }
+
+  #begin(nowMs: number): void {
+    this.#pause();
+    this.#isSubscribed = true;
+    this.scheduler.listener.engineUp();
+    this.tasks.forgetSent();
+    this.#questions.doubtAll();
+    for (const agent of this.roster.all()) {
+      this.roster.report(agent, true);
+      this.#downtime.doubt(agent, nowMs);
+    }
+    this.#nextSurveyMs = nowMs;
+    this.settleSoon();
+  }
+
+  #pause(): void {
+    this.#isSubscribed = false;
+    this.offers.reset();
+    clearTimeout(this.#timer);
+    clearImmediate(this.#soon);
+    this.#soon = undefined;
+  }
+
+  async #take(event: MesosEvent, nowMs: number): Promise<void> {
+    const { offers, rescind, inverse_offers, rescind_inverse_offer, failure, update } = event;
+    this.settleSoon();
+    for (const offer of offers?.offers ?? []) this.#takeOffer(offer, nowMs);
+    if (rescind) this.offers.rescind(rescind.offer_id);
+    for (const { id, agent_id, unavailability } of inverse_offers?.inverse_offers ?? []) {
+      const agent = this.roster.find(agent_id);
+      if (agent?.identity) this.#downtime.announce(agent, unavailability, nowMs, id);
+    }
+    if (rescind_inverse_offer)
+      this.#downtime.rescind(rescind_inverse_offer.inverse_offer_id, nowMs);
+    const lost = failure && !failure.executor_id && this.roster.find(failure.agent_id);
+    if (lost) this.roster.lose(lost);
+    if (update) await this.#takeStatus(update.status, nowMs);
+  }
+
+  #takeOffer(offer: Offer, nowMs: number): void {
+    const isNew = !this.roster.find(offer.agent_id)?.identity;
+    const agent = this.roster.makerOf(offer);
+    // It may have taken the place of an agent whose tasks are still on the books.
+    if (isNew && agent.occupants.size > 0) this.#questions.aboutDoubtsBy(nowMs);
+    this.offers.add(agent, offer, nowMs);
+    if (agent.identity) this.#downtime.announce(agent, offer.unavailability, nowMs);
+  }
+
+  async #takeStatus(given: unknown, nowMs: number): Promise<void> {
+    const parsed = statusSchema.safeParse(given);
+    if (!parsed.success) {
+      const { message } = refusalOfMistakes(mistakesOf(parsed.error));
+      this.scheduler.listener.malformedStatus('Mesos', message);
+    } else if (!this.tasks.take(parsed.data, nowMs)) {
+      await new Promise<void>((resolve) => (this.#resume = resolve));
+    }
+  }
+
+  #settle(nowMs: number): void {
+    this.#soon = undefined;
+    if (this.#nextSurveyMs <= nowMs) {
+      this.#nextSurveyMs =
+        nowMs + Math.max(this.#settings.surveyInterval, this.#settings.offerWait);
+      this.roster.prune();
+      this.offers.survey(nowMs);
+    }
+    this.tasks.reportStrays();
+    const parts = [this.offers, this.#questions, this.#downtime, this.timeLimits];
+    const nextMs = Math.min(this.#nextSurveyMs, ...parts.map((part) => part.settle(nowMs)));
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.settleSoon(), Math.min(nextMs - nowMs, HOUR));
+  }
+}

@@ -1,0 +1,99 @@
+/** A task as Mesos is given it. Names and labels are Aurora's, for the tools that read them. */
+import type { Mistake } from '../../../model/errors.ts';
+import { isLongRunning, type TaskSpec } from '../../../model/job.ts';
+import { WHOLE_GPU } from '../../../model/resources.ts';
+import type { SecretValues } from '../../../model/secrets.ts';
+import type { Task } from '../../../model/task.ts';
+import {
+  EXECUTOR_OVERHEAD,
+  encodeLaunch,
+  shutdownGraceMs,
+} from '../../../protocol/mesos-executor.ts';
+import type { Agent } from './agent.ts';
+import type { MesosSettings } from './settings.ts';
+import { type Shelf, stockOf } from './stock.ts';
+
+export interface Launch {
+  readonly agent: Agent;
+  readonly task: Task;
+  readonly revocable: boolean;
+  readonly uid: number | undefined;
+  readonly secrets: SecretValues | undefined;
+  /** Then it is given up, if no offer has had room for it. */
+  readonly untilMs: number;
+}
+
+export const executorIdOf = (taskId: string): string => `boreal-${taskId}`;
+
+/** What Mesos allows an id, less our prefix, an instance number and a UUID. */
+const MAX_KEY_LENGTH = 255 - executorIdOf('-999999-').length - 36;
+
+export function objectionsTo({ role, environment, name, image, resources }: TaskSpec): Mistake[] {
+  const mistakes: Mistake[] = [];
+  if (image !== undefined) {
+    const message =
+      'Boreal cannot run images on Mesos; give a command, and artifacts for its files';
+    mistakes.push({ path: ['image'], message });
+  }
+  if (resources.gpu % WHOLE_GPU !== 0) {
+    const message = 'Mesos gives out only whole GPUs; ask for 1';
+    mistakes.push({ path: ['resources', 'gpu'], message });
+  }
+  if ([role, environment, name].join('/').length > MAX_KEY_LENGTH) {
+    const message = `on Mesos, role/environment/name is at most ${MAX_KEY_LENGTH} characters; shorten it`;
+    mistakes.push({ path: ['name'], message });
+  }
+  return mistakes;
+}
+
+/** Takes the task's resources, and its executor's, from the shelf. */
+export function taskInfoOf(
+  { agent, task, revocable, uid, secrets }: Launch,
+  shelf: Shelf,
+  { command, uris }: MesosSettings['executor'],
+): object {
+  const { id, instance, ports, config } = task;
+  const { spec } = config;
+  const source = [spec.role, spec.environment, spec.name, instance].join('.');
+  const metadata = (spec.metadata ?? []).map(({ key, value }) => ({
+    key: `org.apache.aurora.metadata.${key}`,
+    value,
+  }));
+  return {
+    name: config.job,
+    task_id: { value: id },
+    agent_id: { value: agent.id },
+    resources: shelf.take(stockOf(spec.resources, revocable, ports)),
+    labels: { labels: [{ key: 'org.apache.aurora.tier', value: spec.tier }, ...metadata] },
+    discovery: isLongRunning(spec) ? discoveryOf(task) : undefined,
+    data: encodeLaunch({
+      host: agent.name,
+      address: agent.identity?.address,
+      instance,
+      ports,
+      revocable,
+      uid,
+      spec,
+      secrets,
+    }),
+    executor: {
+      type: 'CUSTOM',
+      executor_id: { value: executorIdOf(id) },
+      name: 'BorealExecutor',
+      labels: { labels: [{ key: 'source', value: source }] },
+      // A task and its executor may not mix revocable and ordinary CPU.
+      resources: shelf.take(stockOf(EXECUTOR_OVERHEAD, revocable, [])),
+      command: { value: command, uris: uris.map((value) => ({ value, cache: true })) },
+      shutdown_grace_period: { nanoseconds: shutdownGraceMs(spec) * 1e6 },
+    },
+  };
+}
+
+function discoveryOf({ config: { spec }, ports }: Task): object {
+  return {
+    visibility: 'CLUSTER',
+    name: [spec.name, spec.environment, spec.role].join('.'),
+    environment: spec.environment,
+    ports: { ports: spec.ports.map((name, i) => ({ name, number: ports[i], protocol: 'TCP' })) },
+  };
+}

@@ -1,0 +1,171 @@
+/** Changes that are not paced, and are answered only once every task shows them. */
+import { Refusal } from '../../model/errors.ts';
+import { type JobSpec, jobKeyOf } from '../../model/job.ts';
+import {
+  formatRanges,
+  intersect,
+  type Ranges,
+  rangesOf,
+  subtract,
+  union,
+} from '../../model/ranges.ts';
+import type { Task } from '../../model/task.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import { checkIsCron } from '../../scheduler/controllers/cron-runs.ts';
+import { checkRanges, withinBounds } from '../../scheduler/jobs/bounds.ts';
+import * as changes from '../../scheduler/controllers/changes.ts';
+import { advance, hasWork, whyHeldBack } from '../../scheduler/jobs/convergence.ts';
+import { nextVersion, setIntent } from '../../scheduler/jobs/revisions.ts';
+import { refuseWhileUpdating } from '../../scheduler/controllers/update-control.ts';
+import { isBusy } from '../../store/indexes.ts';
+import { type Deed, deedOnJob } from './access/audit.ts';
+import { act, type Context, findJob, read } from './context.ts';
+import { type Pin, withPins } from './images.ts';
+import { checkJob } from './jobs.ts';
+
+/** Makes the change, then does the job's convergence, a commit at a time. `why` goes to tasks that stop. */
+async function carryOut(
+  context: Context,
+  deed: Deed,
+  change: () => void,
+  why?: string,
+): Promise<void> {
+  const { cluster } = context;
+  const step = (): boolean => {
+    const entry = cluster.indexes.jobs.get(deed.target);
+    if (!entry || !hasWork(entry) || whyHeldBack(cluster, entry)) return false;
+    cluster.store.transact(() => advance(cluster, entry, why));
+    return true;
+  };
+  let hasMore = await read(cluster, () => {
+    act(context, deed, change);
+    return step();
+  });
+  while (hasMore) hasMore = await read(cluster, step);
+}
+
+/** By instance number, and without the outgoing ones. */
+export function currentTasks({ indexes }: Cluster, name: string): Task[] {
+  return indexes.jobs.get(name)?.current.filter((task) => task !== undefined) ?? [];
+}
+
+/**
+ * Forgets a job that has no active task, history and all, so that `successor` can have its name.
+ * If the successor would be refused, so is this.
+ */
+export function forgetJobFor(context: Context, successor: JobSpec, only?: Ranges): Promise<void> {
+  const { cluster } = context;
+  const name = jobKeyOf(successor);
+  return carryOut(context, deedOnJob('job.delete', name), () => {
+    refuseIfBusy(cluster, name);
+    const { key } = changes.deleteJob(cluster, findJob(cluster, name));
+    cluster.store.rehearse(() => {
+      cluster.tables.jobs.delete(key);
+      changes.applyJob(cluster, successor, { only });
+    });
+  });
+}
+
+function refuseIfBusy({ indexes }: Cluster, name: string): void {
+  const entry = indexes.jobs.get(name);
+  if (!entry || !isBusy(entry)) return;
+  throw new Refusal(
+    'conflict',
+    `Job ${name} already exists and has active tasks; kill them first.`,
+  );
+}
+
+/** Gives every instance a new task. The job must have no active one. */
+export function startJob(context: Context, spec: JobSpec): Promise<void> {
+  const { cluster } = context;
+  const name = jobKeyOf(spec);
+  const start = (pin: Pin): void => {
+    checkJob(context, spec);
+    refuseIfBusy(cluster, name);
+    // Or the finished instances of a batch job would count as done.
+    const old = cluster.indexes.job(name);
+    if (old) changes.resetJob(cluster, old);
+    const pinned = pin(spec);
+    changes.applyJob(cluster, pinned.spec);
+    pinned.note();
+  };
+  return withPins(context, [spec], (pin) =>
+    carryOut(context, deedOnJob('job.put', name, 'started'), () => start(pin)),
+  );
+}
+
+/** Without `instances`, all of the job. Those that have no task are passed over. */
+export function stopNow(
+  context: Context,
+  name: string,
+  instances: Ranges | undefined,
+  why: string,
+): Promise<void> {
+  const { cluster } = context;
+  checkRanges(name, instances);
+  const deed = deedOnJob('job.stop', name, instances && `instances ${formatRanges(instances)}`);
+  const stop = (): void => {
+    const job = findJob(cluster, name);
+    changes.stopJob(cluster, job, instances && intersect(instances, union(job.intent)));
+  };
+  return carryOut(context, deed, stop, why);
+}
+
+/** Restarts them all together, whatever the job's SLA. Each must have a task. */
+export function restartNow(
+  context: Context,
+  name: string,
+  instances: Ranges,
+  why: string,
+): Promise<void> {
+  const { cluster } = context;
+  checkRanges(name, instances);
+  const restart = (): void => {
+    const job = findJob(cluster, name);
+    refuseWhileUpdating(cluster, job);
+    const active = rangesOf(currentTasks(cluster, name).map((task) => task.instance));
+    const idle = subtract(instances, active);
+    if (idle.length > 0) {
+      throw new Refusal(
+        'invalid',
+        `Not all requested shards are active; leave out ${formatRanges(idle)}.`,
+      );
+    }
+    withinBounds(cluster, name, () =>
+      setIntent(cluster, nextVersion(cluster, job), job.intent, instances),
+    );
+  };
+  const deed = deedOnJob('job.restart', name, `instances ${formatRanges(instances)}, at once`);
+  return carryOut(context, deed, restart, why);
+}
+
+/** Adds instances like one that has a task, numbered after the highest that has. */
+export function copyInstance(
+  context: Context,
+  name: string,
+  like: number,
+  count: number,
+): Promise<void> {
+  const { cluster } = context;
+  return carryOut(context, deedOnJob('job.scale', name, `by ${count}, like ${like}`), () => {
+    const tasks = currentTasks(cluster, name);
+    const model = tasks.find((task) => task.instance === like);
+    if (!model) {
+      throw new Refusal('invalid', `Instance ${like} of ${name} is not active; name one that is.`);
+    }
+    const first = tasks.at(-1)!.instance + 1;
+    changes.addInstances(cluster, findJob(cluster, name), model.config, {
+      first,
+      last: first + count - 1,
+    });
+  });
+}
+
+/** Ends a cron job's schedule. A run that is under way goes on, and then the job is forgotten. */
+export function deschedule(context: Context, name: string): Promise<void> {
+  return carryOut(context, deedOnJob('job.delete', name, 'descheduled'), () => {
+    const job = findJob(context.cluster, name);
+    checkIsCron(job);
+    changes.retireJob(context.cluster, job);
+  });
+}

@@ -1,0 +1,27 @@
+/** Several jobs are stored in one transaction, which cannot pause, so its work has a bound. */
+import { Refusal } from '../../model/errors.ts';
+import { jobKeyOf, type JobSpec } from '../../model/job.ts';
+import type { Ranges } from '../../model/ranges.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+
+/** In tests of a host. Together they take under a tenth of a second. */
+const MAX_WORK = 250_000;
+const WORK_PER_RANGE = 10;
+
+export function checkBatchSize(
+  { indexes, ledger }: Cluster,
+  specs: readonly JobSpec[],
+  only: Ranges = [],
+): void {
+  let work = 0;
+  for (const [i, spec] of specs.entries()) {
+    const ranges = only.length + (indexes.job(jobKeyOf(spec))?.intent.length ?? 0);
+    work += WORK_PER_RANGE * ranges + (spec.kind === 'system' ? ledger.hostCount : 0);
+    if (work <= MAX_WORK || i === 0) continue;
+    throw new Refusal(
+      'too-large',
+      'These jobs are too much to change in one step, being system jobs on many hosts or split into ' +
+        `many ranges of instances; send the first ${i}, and then the rest.`,
+    );
+  }
+}

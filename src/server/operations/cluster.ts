@@ -1,0 +1,25 @@
+/** The cluster as a whole. */
+import type { ClusterView } from '../../protocol/rest.ts';
+import { restoreReminder } from '../../scheduler/hosts/restored.ts';
+import type { ReconciliationKind } from '../../scheduler/hosts/reconciliation.ts';
+import { type Context, permit, read } from './context.ts';
+
+export function getCluster({ cluster, clusterId }: Context): Promise<ClusterView> {
+  return read(cluster, () => ({
+    id: clusterId,
+    hosts: { ...cluster.ledger.links },
+    engineTrouble: cluster.engine.trouble,
+    unsettledRestore: restoreReminder(cluster),
+    jobs: cluster.tables.jobs.size,
+    tasks: { ...cluster.indexes.taskCounts },
+  }));
+}
+
+export async function reconcile(
+  context: Context,
+  kind: ReconciliationKind,
+  batchSize?: number,
+): Promise<void> {
+  await permit(context, { action: 'cluster.reconcile', target: context.clusterId, detail: kind });
+  context.reconcile(kind, batchSize);
+}

@@ -1,0 +1,118 @@
+import { Refusal } from '../../model/errors.ts';
+import type { Job } from '../../model/intent.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { AuditLog, Deed } from './access/audit.ts';
+import { authorize, type Caller, tenantOf } from './access/caller.ts';
+import type { Grants } from './access/grants.ts';
+import type { Keyring } from './access/keyring.ts';
+import type { Receipts } from './receipts.ts';
+import type { Vault } from './secrets/vault.ts';
+import type { TaskAccess } from './task-access.ts';
+
+export interface Guards {
+  readonly keyring: Keyring;
+  readonly grants: Grants;
+  readonly audit: AuditLog;
+  readonly receipts: Receipts;
+  readonly vault: Vault;
+}
+
+/** The parts of the server in charge. */
+export interface Services extends Scheduler, Guards {
+  readonly clusterId: string;
+  readonly access: TaskAccess;
+}
+
+/** What every use case works on. Only a caller who may read has one. */
+export interface Context extends Services {
+  readonly caller: Caller;
+}
+
+export function contextFor(services: Services, caller: Caller): Context {
+  authorize(caller, 'read');
+  return { ...services, caller };
+}
+
+/** Gives the answer, or the refusal, only once the state that it rests on is durable. */
+export async function read<T>({ store }: Cluster, look: () => T | Promise<T>): Promise<T> {
+  try {
+    return await look();
+  } finally {
+    await store.durable();
+  }
+}
+
+function authorizeDeed(caller: Caller, { role }: Deed): void {
+  authorize(caller, role === undefined ? 'admin' : { role });
+}
+
+/** Makes a change if the caller may, and audits it unless it changed nothing. */
+export function act<T>(
+  { cluster: { store }, caller, audit }: Context,
+  deed: Deed,
+  change: () => T,
+  detailOf?: (result: T) => string | undefined,
+): T {
+  authorizeDeed(caller, deed);
+  return store.transact(() => {
+    const before = store.changed;
+    const result = change();
+    if (store.changed > before) {
+      audit.record(caller, detailOf ? { ...deed, detail: detailOf(result) } : deed);
+    }
+    return result;
+  });
+}
+
+/** All that a request changes, as one transaction. A repeat under its idempotency key gets the same answer. */
+export function once<T>({ cluster, caller, receipts }: Context, change: () => T): Promise<T> {
+  const { keyed } = caller;
+  return read(cluster, () => {
+    const repeat = keyed && receipts.find<T>(keyed);
+    if (repeat) return repeat.answer;
+    return cluster.store.transact(() => {
+      const answer = change();
+      if (keyed) receipts.keep(keyed, tenantOf(caller), answer);
+      return answer;
+    });
+  });
+}
+
+/** One act, answered once it is durable. */
+export function write<T>(
+  context: Context,
+  deed: Deed,
+  change: () => T,
+  detailOf?: (result: T) => string | undefined,
+): Promise<T> {
+  return once(context, () => act(context, deed, change, detailOf));
+}
+
+/**
+ * For a deed that changes no row. Wait for it, so that nothing is done before it is on record. Its
+ * outcome comes too late for a receipt, so a repeat is refused.
+ */
+export async function permit(context: Context, deed: Deed): Promise<void> {
+  let isRepeat = true;
+  await once(context, () => {
+    authorizeDeed(context.caller, deed);
+    context.audit.record(context.caller, deed);
+    isRepeat = false;
+  });
+  if (isRepeat) {
+    throw new Refusal(
+      'conflict',
+      'This request was accepted before, and its answer is not kept; to do it again, use a new Idempotency-Key.',
+    );
+  }
+}
+
+export const noSuchJob = (name: string): Refusal =>
+  new Refusal('not-found', `There is no job ${name}; "boreal status" lists them.`);
+
+export function findJob({ indexes }: Cluster, name: string): Job {
+  const job = indexes.job(name);
+  if (!job) throw noSuchJob(name);
+  return job;
+}

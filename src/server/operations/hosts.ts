@@ -1,0 +1,77 @@
+/** Hosts and their maintenance. */
+import { Refusal, refusalOfMistakes } from '../../model/errors.ts';
+import type { Sla } from '../../model/policy.ts';
+import { formatDuration } from '../../model/units.ts';
+import type { DrainView } from '../../protocol/changes.ts';
+import type { HostPage, HostView } from '../../protocol/rest.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import { drainOf } from '../../scheduler/explain/waits.ts';
+import { removeHost } from '../../scheduler/hosts/membership.ts';
+import { slaMistakes } from '../../scheduler/controllers/changes.ts';
+import { drainHost, setMode } from '../../scheduler/hosts/modes.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { type Context, read, write } from './context.ts';
+import { pageOf, type PageRequest } from './paging.ts';
+import { viewOfHost } from './views.ts';
+
+export function listHosts({ cluster }: Context, query: PageRequest): Promise<HostPage> {
+  return read(cluster, async () => {
+    const { items, next } = await pageOf(cluster, query, {
+      take: (limit, afterKey) => cluster.tables.hosts.take(limit, afterKey),
+      view: (host) => viewOfHost(findHost(cluster, host.name)),
+    });
+    return { hosts: items, next };
+  });
+}
+
+function findHost({ ledger }: Cluster, name: string): HostEntry {
+  const entry = ledger.host(name);
+  if (entry) return entry;
+  throw new Refusal('not-found', `There is no host ${name}; "boreal host list" lists them.`);
+}
+
+export function getHost({ cluster }: Context, name: string): Promise<HostView> {
+  return read(cluster, () => viewOfHost(findHost(cluster, name)));
+}
+
+export function getDrain({ cluster }: Context, name: string): Promise<DrainView> {
+  return read(cluster, () => drainOf(cluster, findHost(cluster, name)));
+}
+
+export function drain(
+  context: Context,
+  name: string,
+  withinMs?: number,
+  sla?: Sla,
+): Promise<DrainView> {
+  const { cluster } = context;
+  const detail = withinMs === undefined ? undefined : `within ${formatDuration(withinMs)}`;
+  return write(context, { action: 'host.drain', target: name, detail }, () => {
+    const entry = findHost(cluster, name);
+    const mistakes = slaMistakes(cluster, sla);
+    if (mistakes.length > 0) throw refusalOfMistakes(mistakes);
+    drainHost(cluster, entry, withinMs, sla);
+    return drainOf(cluster, entry);
+  });
+}
+
+export function putMode(
+  context: Context,
+  name: string,
+  mode: 'NONE' | 'SCHEDULED',
+): Promise<HostView> {
+  const { cluster } = context;
+  const action = mode === 'NONE' ? 'host.activate' : 'host.schedule';
+  return write(context, { action, target: name }, () => {
+    const entry = findHost(cluster, name);
+    setMode(cluster, entry, mode);
+    return viewOfHost(entry);
+  });
+}
+
+export function deleteHost(context: Context, name: string): Promise<void> {
+  const { cluster } = context;
+  return write(context, { action: 'host.remove', target: name }, () =>
+    removeHost(cluster, findHost(cluster, name)),
+  );
+}

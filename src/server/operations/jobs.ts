@@ -1,0 +1,357 @@
+import { type Mistake, refusalOfMistakes, Refusal } from '../../model/errors.ts';
+import { type Job, specOf } from '../../model/intent.ts';
+import { writeJob } from '../../model/job-schema.ts';
+import { type JobInput, jobKeyOf, type JobSpec, roleOf } from '../../model/job.ts';
+import { mapPaced, pacer } from '../../model/pacer.ts';
+import { formatRanges, type Ranges } from '../../model/ranges.ts';
+import type { Task } from '../../model/task.ts';
+import type { Update } from '../../model/update.ts';
+import type {
+  Applied,
+  InstancePage,
+  InstanceState,
+  JobPage,
+  JobStatus,
+  Plan,
+  Why,
+} from '../../protocol/rest.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import { whyNever } from '../../scheduler/explain/obstacles.ts';
+import { planJobs } from '../../scheduler/explain/plan.ts';
+import { explaining } from '../../scheduler/explain/why.ts';
+import { misplacedTasks, unmetRules } from '../../scheduler/hosts/misplaced.ts';
+import * as changes from '../../scheduler/controllers/changes.ts';
+import { visitInstances } from '../../scheduler/jobs/progress.ts';
+import { findDefinition } from '../../scheduler/jobs/revisions.ts';
+import { deedOnJob } from './access/audit.ts';
+import { authorize } from './access/caller.ts';
+import { authorizeComparison, authorizeContent } from './access/grants.ts';
+import { checkBatchSize } from './batches.ts';
+import { act, type Context, findJob, once, read, write } from './context.ts';
+import { type Pin, type Pinned, withPins } from './images.ts';
+import { pageOf, type PageRequest } from './paging.ts';
+import { missingSecrets } from './secrets/secrets.ts';
+import { signed } from './updates.ts';
+import { outputFor, viewOfJob, viewOfQuota, viewOfTask } from './views.ts';
+
+/**
+ * What a write expects and chooses. Version 0 expects that there is no such job.
+ * With `expectedVersion` or `asUpdate` it does not take over from an update that is under way.
+ */
+export interface WriteOptions {
+  readonly expectedVersion?: number;
+  readonly only?: Ranges;
+  /** Asks for an update even if there is nothing to disrupt, and for its instance events to be kept. */
+  readonly asUpdate?: { readonly message?: string; readonly metadata?: Update['metadata'] };
+}
+
+function viewOfApplied({ job, result, update, superseded }: changes.Applied): Applied {
+  return {
+    job: job.name,
+    version: job.version,
+    result,
+    update: update?.key,
+    superseded: superseded?.key,
+    warnings: [],
+  };
+}
+
+/** It may take a pass over the hosts, so it is no part of the transaction. */
+function withWarnings({ indexes, ledger }: Cluster, applied: Applied): Applied {
+  const job = indexes.job(applied.job);
+  const never = job && whyNever(ledger, job.config);
+  return never
+    ? {
+        ...applied,
+        warnings: [...applied.warnings, `It can never fit on today's hosts: ${never}.`],
+      }
+    : applied;
+}
+
+const detailOfApplied = ({ result, version }: Applied): string => `${result}, version ${version}`;
+
+function mistakesIn(context: Context, spec: JobSpec): Mistake[] {
+  return [...changes.mistakesIn(context.cluster, spec), ...missingSecrets(context, spec)];
+}
+
+/** Each may cost a search for the name that was meant. */
+const MAX_MISTAKES_FOUND = 100;
+
+export function checkAll(context: Context, specs: readonly JobSpec[]): void {
+  const seen = new Set<string>();
+  const mistakes: Mistake[] = [];
+  for (const [i, spec] of specs.entries()) {
+    const found = mistakesIn(context, spec);
+    const key = jobKeyOf(spec);
+    if (seen.has(key)) found.push({ path: ['name'], message: `${key} is given twice; rename one` });
+    seen.add(key);
+    mistakes.push(...found.map(({ path, message }) => ({ path: ['jobs', i, ...path], message })));
+    if (mistakes.length >= MAX_MISTAKES_FOUND) break;
+  }
+  if (mistakes.length > 0) throw refusalOfMistakes(mistakes);
+}
+
+function checkVersion(cluster: Cluster, name: string, expected: number | undefined): void {
+  const version = cluster.indexes.job(name)?.version ?? 0;
+  if (expected === undefined || expected === version) return;
+  throw new Refusal(
+    'version-mismatch',
+    `${name} is at version ${version}, not ${expected}; read it again and repeat your change.`,
+  );
+}
+
+/** Throws a Refusal unless the job could be put on this cluster. */
+export function checkJob(context: Context, spec: JobSpec): void {
+  const mistakes = mistakesIn(context, spec);
+  if (mistakes.length > 0) throw refusalOfMistakes(mistakes);
+}
+
+function applyAs(
+  context: Context,
+  spec: JobSpec,
+  { only, asUpdate, expectedVersion }: WriteOptions,
+): changes.Applied {
+  const paced = asUpdate !== undefined;
+  const exclusive = paced || expectedVersion !== undefined;
+  const applied = changes.applyJob(context.cluster, spec, { only, paced, exclusive });
+  if (!applied.update || applied.result === 'unchanged') return applied;
+  const notes = asUpdate && { only, metadata: asUpdate.metadata, instanceEvents: [] };
+  return {
+    ...applied,
+    update: signed(context, { ...applied.update, ...notes }, asUpdate?.message),
+  };
+}
+
+function putPinned(
+  context: Context,
+  { spec, warnings, note }: Pinned,
+  options: WriteOptions,
+): Applied {
+  const apply = (): changes.Applied => applyAs(context, spec, options);
+  const applied = applyIfExpected(context.cluster, jobKeyOf(spec), options.expectedVersion, apply);
+  note();
+  return { ...applied, warnings: [...applied.warnings, ...warnings] };
+}
+
+export async function putJob(
+  context: Context,
+  spec: JobSpec,
+  options: WriteOptions,
+): Promise<Applied> {
+  const applied = await withPins(context, [spec], (pin) => {
+    const put = (): Applied => {
+      checkJob(context, spec);
+      return putPinned(context, pin(spec), options);
+    };
+    return write(context, deedOnJob('job.put', jobKeyOf(spec)), put, detailOfApplied);
+  });
+  return withWarnings(context.cluster, applied);
+}
+
+export async function revert(
+  context: Context,
+  name: string,
+  version: number,
+  expectedVersion?: number,
+): Promise<Applied> {
+  const { cluster } = context;
+  const deed = deedOnJob('job.revert', name, `to version ${version}`);
+  const apply = (): changes.Applied => {
+    const job = findJob(cluster, name);
+    // A secret or a coordinator that was there for that version may have gone since.
+    checkJob(context, specOf(findDefinition(cluster, job, version)));
+    return changes.revertJob(cluster, job, version, expectedVersion !== undefined);
+  };
+  const change = (): Applied => applyIfExpected(cluster, name, expectedVersion, apply);
+  return withWarnings(cluster, await write(context, deed, change));
+}
+
+function applyIfExpected(
+  cluster: Cluster,
+  name: string,
+  expectedVersion: number | undefined,
+  apply: () => changes.Applied,
+): Applied {
+  // A repeat whose first answer was lost finds the version that it made, and is no conflict.
+  const isRepeat = (): boolean => {
+    try {
+      return cluster.store.rehearse(apply).result === 'unchanged';
+    } catch (error) {
+      if (error instanceof Refusal) return false;
+      throw error;
+    }
+  };
+  if (expectedVersion !== undefined && !isRepeat()) checkVersion(cluster, name, expectedVersion);
+  return viewOfApplied(apply());
+}
+
+/** All of them or none. */
+export async function putJobs(
+  context: Context,
+  specs: readonly JobSpec[],
+  only?: Ranges,
+): Promise<Applied[]> {
+  const put = (pinned: Pinned): Applied => {
+    const apply = (): Applied => putPinned(context, pinned, { only });
+    return act(context, deedOnJob('job.put', jobKeyOf(pinned.spec)), apply, detailOfApplied);
+  };
+  const { cluster } = context;
+  const applied = await withPins(context, specs, (pin) =>
+    once(context, () => {
+      for (const { role } of specs) authorize(context.caller, { role });
+      checkAll(context, specs);
+      checkBatchSize(cluster, specs, only);
+      return specs.map((spec) => put(pin(spec)));
+    }),
+  );
+  return mapPaced(cluster.clock, applied, (each) => withWarnings(cluster, each));
+}
+
+export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges): Promise<Plan> {
+  const { cluster } = context;
+  const planWith = (pin: Pin): Plan => {
+    for (const spec of specs) authorizeComparison(context, jobKeyOf(spec));
+    checkAll(context, specs);
+    checkBatchSize(cluster, specs, only);
+    const roles = [...new Set(specs.map((spec) => spec.role))];
+    const quotas = (): Plan['quotas'] => roles.map((role) => viewOfQuota(cluster, role));
+    const pinned = specs.map(pin);
+    const { jobs, applied } = planJobs(
+      cluster,
+      pinned.map(({ spec }) => spec),
+      quotas,
+      only,
+    );
+    for (const [i, { warnings }] of pinned.entries()) {
+      if (warnings.length > 0) jobs[i]!.warnings = warnings;
+    }
+    return { jobs, quotas: applied };
+  };
+  return withPins(context, specs, (pin) => read(cluster, () => planWith(pin)));
+}
+
+export type JobChange =
+  | { readonly verb: 'stop' | 'restart'; readonly instances?: Ranges }
+  | { readonly verb: 'scale'; readonly count: number }
+  | { readonly verb: 'delete' };
+
+function applyChange(cluster: Cluster, job: Job, change: JobChange): Job {
+  switch (change.verb) {
+    case 'stop':
+      return changes.stopJob(cluster, job, change.instances);
+    case 'restart':
+      return changes.restartJob(cluster, job, change.instances);
+    case 'scale':
+      return changes.scaleJob(cluster, job, change.count);
+    case 'delete':
+      return changes.deleteJob(cluster, job);
+  }
+}
+
+function detailOfChange(change: JobChange): string | undefined {
+  if (change.verb === 'delete') return undefined;
+  if (change.verb === 'scale') return `to ${change.count}`;
+  return change.instances && `instances ${formatRanges(change.instances)}`;
+}
+
+export function changeJob(
+  context: Context,
+  name: string,
+  expectedVersion: number | undefined,
+  change: JobChange,
+): Promise<JobStatus> {
+  const { cluster } = context;
+  return write(context, deedOnJob(`job.${change.verb}`, name, detailOfChange(change)), () => {
+    const job = findJob(cluster, name);
+    checkVersion(cluster, name, expectedVersion);
+    return viewOfJob(cluster, applyChange(cluster, job, change));
+  });
+}
+
+export function getJob(
+  context: Context,
+  name: string,
+): Promise<{ job: JobInput; version: number }> {
+  const { cluster } = context;
+  return read(cluster, () => {
+    authorizeContent(context, roleOf(name));
+    const job = findJob(cluster, name);
+    return { job: writeJob(specOf(job)), version: job.version };
+  });
+}
+
+export function getJobStatus({ cluster }: Context, name: string): Promise<JobStatus> {
+  return read(cluster, () => viewOfJob(cluster, findJob(cluster, name)));
+}
+
+/** Someone is waiting, and on a busy server each pause costs them a whole turn of other work. */
+const WHY_SLICE_MS = 25;
+const MAX_MISPLACED_LISTED = 100;
+
+export function why({ cluster, caller }: Context, name: string): Promise<Why> {
+  return read(cluster, async () => {
+    const job = findJob(cluster, name);
+    const misplaced = misplacedTasks(cluster, job)
+      .slice(0, MAX_MISPLACED_LISTED)
+      .map((task) => ({
+        instance: task.instance,
+        host: task.host!,
+        unmet: unmetRules(cluster, task),
+      }));
+    const steps = explaining(cluster, job);
+    const pace = pacer(cluster.clock, WHY_SLICE_MS);
+    let step = steps.next();
+    for (; !step.done; step = steps.next()) await pace();
+    const found = step.value;
+    for (const wait of found.groups.flatMap((group) => group.waitingOn)) {
+      wait.stderr &&= outputFor(caller, name, wait.stderr);
+    }
+    return misplaced.length > 0 ? { ...found, misplaced } : found;
+  });
+}
+
+export function listJobs(
+  { cluster }: Context,
+  query: PageRequest & { role?: string },
+): Promise<JobPage> {
+  const wanted = (job: Job): boolean =>
+    query.role === undefined || job.config.spec.role === query.role;
+  return read(cluster, async () => {
+    const { items, next } = await pageOf(cluster, query, {
+      take: (limit, afterKey) => cluster.tables.jobs.take(limit, afterKey),
+      view: (job) => (wanted(job) ? viewOfJob(cluster, job) : undefined),
+    });
+    return { jobs: items, next };
+  });
+}
+
+export function listInstances(
+  context: Context,
+  name: string,
+  query: PageRequest & { state?: InstanceState },
+): Promise<InstancePage> {
+  const { cluster } = context;
+  return read(cluster, async () => {
+    const job = findJob(cluster, name);
+    const first = Number(query.cursor ?? 0);
+    const entry = cluster.indexes.entryOf(job.config);
+    const chosen: { instance: number; state: InstanceState; task?: Task; outgoing?: Task }[] = [];
+    let next: string | null = null;
+    visitInstances(job, entry, (instance, state, task) => {
+      if (instance < first || (query.state && query.state !== state)) return;
+      if (chosen.length === query.limit) next ??= String(instance);
+      else chosen.push({ instance, state, task, outgoing: entry.outgoing?.get(instance) });
+    });
+    const instances = await mapPaced(
+      cluster.clock,
+      chosen,
+      ({ instance, state, task, outgoing }) => ({
+        instance,
+        state,
+        task: task ? viewOfTask(context, task) : null,
+        outgoing: outgoing && outgoing !== task ? viewOfTask(context, outgoing) : undefined,
+      }),
+    );
+    return { instances, next };
+  });
+}

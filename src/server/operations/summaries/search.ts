@@ -1,0 +1,101 @@
+/** Searches that count their matches and give them in a person's order, a page at a time. */
+import type { Job } from '../../../model/intent.ts';
+import { mapPaced } from '../../../model/pacer.ts';
+import { isActive, type Update } from '../../../model/update.ts';
+import type { JobStatus } from '../../../protocol/rest.ts';
+import type * as bodies from '../../../protocol/summaries.ts';
+import { statusOf } from '../../../scheduler/jobs/progress.ts';
+import type { HostEntry } from '../../../scheduler/state/host-entry.ts';
+import { type Context, read } from '../context.ts';
+import { summaryOfUpdate } from '../updates.ts';
+import { viewOfHost, viewOfJob } from '../views.ts';
+import { conditionOf, rackOf } from './hosts.ts';
+import { naturalOrder, Shortlist, walk, walkHosts } from './walk.ts';
+
+/** The text is made only if there are words to look for. */
+function matcherOf(q = ''): (text: () => string) => boolean {
+  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  return (text) => {
+    const lower = words.length > 0 ? text().toLowerCase() : '';
+    return words.every((word) => lower.includes(word));
+  };
+}
+
+const allows = <T>(wanted: T | undefined, value: T): boolean =>
+  wanted === undefined || wanted === value;
+
+/** By key. */
+export function searchJobs(
+  { cluster }: Context,
+  query: bodies.JobSearch,
+): Promise<bodies.FoundJobs> {
+  const { tables, indexes } = cluster;
+  const hasWords = matcherOf(query.q);
+  const status = (job: Job): JobStatus => statusOf(job, indexes.entryOf(job.config));
+  return read(cluster, async () => {
+    const found = new Shortlist<string>(query);
+    await walk(cluster, tables.jobs, (job) => {
+      const { role, environment, kind } = job.config.spec;
+      const matches =
+        allows(query.role, role) &&
+        allows(query.environment, environment) &&
+        allows(query.kind, kind) &&
+        hasWords(() => job.name) &&
+        (!query.state || status(job).state === query.state);
+      if (matches) found.offer(naturalOrder(job.name), job.name);
+    });
+    const { items, ...paging } = found.page;
+    const jobs = await mapPaced(cluster.clock, items, (name) => {
+      const job = indexes.job(name);
+      return job && viewOfJob(cluster, job);
+    });
+    return { jobs, ...paging };
+  });
+}
+
+function wordsOf({ host }: HostEntry): string {
+  const attributes = Object.entries(host.attributes).flatMap(([name, values]) =>
+    values.map((value) => `${name}=${value}`),
+  );
+  return [host.name, host.address, ...attributes].join(' ');
+}
+
+/** By name. */
+export function searchHosts(
+  { cluster }: Context,
+  query: bodies.HostSearch,
+): Promise<bodies.FoundHosts> {
+  const hasWords = matcherOf(query.q);
+  return read(cluster, async () => {
+    const found = new Shortlist<HostEntry>(query);
+    await walkHosts(cluster, (entry) => {
+      const matches =
+        allows(query.rack, rackOf(entry)) &&
+        allows(query.condition, conditionOf(entry)) &&
+        hasWords(() => wordsOf(entry));
+      if (matches) found.offer(naturalOrder(entry.host.name), entry);
+    });
+    const { items, ...paging } = found.page;
+    return { hosts: items.map(viewOfHost), ...paging };
+  });
+}
+
+/** Newest first. */
+export function searchUpdates(
+  { cluster }: Context,
+  query: bodies.UpdateSearch,
+): Promise<bodies.FoundUpdates> {
+  const hasWords = matcherOf(query.q);
+  return read(cluster, async () => {
+    const found = new Shortlist<Update>(query);
+    await walk(cluster, cluster.tables.updates, (update) => {
+      const matches =
+        allows(query.job, update.job) &&
+        allows(query.active, isActive(update)) &&
+        hasWords(() => update.job);
+      if (matches) found.offer(String(Number.MAX_SAFE_INTEGER - update.key), update);
+    });
+    const { items, ...paging } = found.page;
+    return { updates: items.map(summaryOfUpdate), ...paging };
+  });
+}

@@ -1,0 +1,13 @@
+import type { Duplex } from 'node:stream';
+import type { StreamRequest } from '../../protocol/agent.ts';
+
+/** Reaches into a task on its host. Unlike a `Driver` it is asynchronous and changes no state. */
+export interface TaskAccess {
+  /** An `image` request pulls the image, so a new tag is better left to the job's first task. */
+  readonly looksUpByPulling?: boolean;
+  /**
+   * Rejects with a Refusal, also if `patience` aborts before the stream is open. The stream ends
+   * when the host has sent all, and errs if it is cut.
+   */
+  open(host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex>;
+}

@@ -1,0 +1,134 @@
+import type { Duplex } from 'node:stream';
+import { Refusal } from '../../model/errors.ts';
+import { suggest } from '../../model/schema.ts';
+import type { SortedSet } from '../../model/sorted-set.ts';
+import { isEnded, isOnHost, STATUSES, type Status } from '../../model/status.ts';
+import type { Task } from '../../model/task.ts';
+import type { StreamRequest } from '../../protocol/agent.ts';
+import type { TaskPage, TaskView } from '../../protocol/rest.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import { changeStatus } from '../../scheduler/tasks/lifecycle.ts';
+import { prune } from '../../scheduler/tasks/pruning.ts';
+import type { TransitionResult } from '../../model/transitions.ts';
+import { deedOnJob } from './access/audit.ts';
+import { authorize } from './access/caller.ts';
+import { type Context, permit, read, write } from './context.ts';
+import { pageOf, type PageRequest } from './paging.ts';
+import { viewOfTask } from './views.ts';
+
+export interface TaskQuery extends PageRequest {
+  readonly job?: string;
+  readonly host?: string;
+  readonly instance?: number;
+  /** States, joined by commas. */
+  readonly status?: string;
+}
+
+function parseStatuses(text: string): Status[] {
+  return text.split(',').map((word) => {
+    const status = STATUSES.find((known) => known === word.trim().toUpperCase());
+    if (status) return status;
+    const message = `${JSON.stringify(word)} is not a task state; ${suggest(word, STATUSES)}`;
+    throw new Refusal('invalid', message, [{ path: ['status'], message }]);
+  });
+}
+
+/** Oldest first. */
+export function listTasks(context: Context, query: TaskQuery): Promise<TaskPage> {
+  const { cluster } = context;
+  const { tables, indexes, ledger } = cluster;
+  const { job, host, instance } = query;
+  const statuses = query.status ? parseStatuses(query.status) : undefined;
+  const matches = (task: Task): boolean =>
+    (!job || task.config.job === job) &&
+    (!host || task.host === host) &&
+    (instance === undefined || task.instance === instance) &&
+    (!statuses || statuses.includes(task.status));
+
+  function take(limit: number, afterKey: number): Task[] {
+    const from = (keys: SortedSet<number> | undefined): Task[] =>
+      (keys?.take(limit, afterKey) ?? []).map((key) => tables.tasks.get(key)!);
+    if (statuses?.every((status) => indexes.taskCounts[status] === 0)) return [];
+    if (job) return from(indexes.jobs.get(job)?.tasks);
+    if (host && statuses?.every(isOnHost)) return from(ledger.host(host)?.tasks);
+    return tables.tasks.take(limit, afterKey);
+  }
+
+  return read(cluster, async () => {
+    const view = (task: Task): TaskView | undefined =>
+      matches(task) ? viewOfTask(context, task) : undefined;
+    const { items, next } = await pageOf(cluster, query, { take, view });
+    return { tasks: items, next };
+  });
+}
+
+export function findTask({ indexes }: Cluster, id: string): Task {
+  const task = indexes.task(id);
+  if (task) return task;
+  throw new Refusal('not-found', `There is no task ${id}; it may have been pruned from history.`);
+}
+
+export function getTask(context: Context, id: string): Promise<TaskView> {
+  return read(context.cluster, () => viewOfTask(context, findTask(context.cluster, id)));
+}
+
+/** Moves a task as if its host had, if its state machine allows. */
+export function forceStatus(
+  context: Context,
+  id: string,
+  status: Status,
+): Promise<TransitionResult> {
+  const { cluster, caller } = context;
+  return write(context, { action: 'task.force', target: id, detail: status }, () => {
+    const task = findTask(cluster, id);
+    // Only placement can choose a host, and only stopping its instance leaves a task no successor.
+    if (status === 'KILLING' || (status === 'ASSIGNED' && !task.host)) return 'ILLEGAL';
+    return changeStatus(cluster, task, status, { message: `Transition forced by ${caller.name}` });
+  });
+}
+
+const PRUNED_PER_SLICE = 1000;
+
+/** Deletes from history those of these tasks that have ended. */
+export async function pruneTasks(context: Context, tasks: readonly Task[]): Promise<void> {
+  const { cluster, clusterId } = context;
+  await permit(context, {
+    action: 'task.prune',
+    target: clusterId,
+    detail: `${tasks.length} tasks`,
+  });
+  const isHistory = (task: Task): boolean =>
+    isEnded(task.status) && cluster.tables.tasks.get(task.key) === task;
+  for (let start = 0; start < tasks.length; start += PRUNED_PER_SLICE) {
+    await read(cluster, () =>
+      prune(cluster, tasks.slice(start, start + PRUNED_PER_SLICE), isHistory),
+    );
+  }
+}
+
+/** Opens a stream to a task's host, for the task's own role: for its logs, say. */
+export async function reachTask(
+  context: Context,
+  request: Extract<StreamRequest, { taskId: string }>,
+  patience?: AbortSignal,
+): Promise<Duplex> {
+  const { cluster, access, caller } = context;
+  const { host, id, config } = await read(cluster, () => findTask(cluster, request.taskId));
+  authorize(caller, { role: config.spec.role });
+  if (!host) {
+    throw new Refusal(
+      'conflict',
+      `Task ${id} has no host yet; "boreal why ${config.job}" says why.`,
+    );
+  }
+  if (request.kind === 'exec') {
+    await permit(
+      context,
+      deedOnJob('task.exec', config.job, `${id}: ${JSON.stringify(request.command)}`),
+    );
+  }
+  // An admin must still get through to a role that has used up its own share.
+  const { role } = config.spec;
+  const tenant = caller.roles.includes(role) ? `the role ${role}` : `${caller.name}, for ${role},`;
+  return access.open(host, { ...request, tenant }, patience);
+}

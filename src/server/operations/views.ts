@@ -1,0 +1,115 @@
+/** Rows as the API shows them. */
+import { timeOf } from '../../model/clock.ts';
+import type { Job } from '../../model/intent.ts';
+import { roleOf } from '../../model/job.ts';
+import { formatRanges, rangesOf } from '../../model/ranges.ts';
+import type { Resources } from '../../model/resources.ts';
+import { eventsOf, type Task, type TaskEvent } from '../../model/task.ts';
+import { formatSize } from '../../model/units.ts';
+import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../../protocol/rest.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import { waitText } from '../../model/words.ts';
+import { misplacedTasks, unmetRules } from '../../scheduler/hosts/misplaced.ts';
+import { statusOf } from '../../scheduler/jobs/progress.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
+import { unmeteredOf } from '../../scheduler/state/charge.ts';
+import { limitOf } from '../../scheduler/jobs/quota.ts';
+import { type Caller, may } from './access/caller.ts';
+import type { Context } from './context.ts';
+
+export function viewOfAmounts({ cpu, ram, disk, gpu }: Resources): Amounts {
+  return { cpu: cpu / 1000, ram: formatSize(ram), disk: formatSize(disk), gpu: gpu / 1000 };
+}
+
+export function viewOfPorts({ ports, config }: Task): Record<string, number> {
+  return Object.fromEntries(ports.map((port, i) => [config.spec.ports[i], port]));
+}
+
+/** What a task wrote is a piece of its log, and so is shown only to its role. */
+export function outputFor(
+  caller: Caller,
+  job: string,
+  output: string | undefined,
+): string | undefined {
+  return output !== undefined && may(caller, { role: roleOf(job) }) ? output : undefined;
+}
+
+export function viewOfTask({ cluster, caller }: Context, task: Task): TaskView {
+  const { config, host, lineage } = task;
+  const { ledger } = cluster;
+  const unmet = unmetRules(cluster, task);
+  return {
+    id: task.id,
+    job: config.job,
+    instance: task.instance,
+    status: task.status,
+    host: host ?? null,
+    address: (host && ledger.host(host)?.host.address) ?? null,
+    ports: viewOfPorts(task),
+    gpus: [...task.gpus],
+    failures: lineage.failures,
+    ancestor: lineage.ancestor,
+    outgoing: task.outgoing || undefined,
+    ready: task.condition?.ready,
+    note: task.condition?.message,
+    ...task.outcome,
+    stderr: outputFor(caller, config.job, task.outcome?.stderr),
+    pendingReason: task.status === 'PENDING' ? pendingReasonOf(cluster, task) : undefined,
+    unmet: unmet.length > 0 ? unmet : undefined,
+    events: eventsOf(task).map((event) => ({
+      status: event.status,
+      time: timeOf(event.atMs),
+      message: plainMessage(task, event),
+    })),
+  };
+}
+
+/** A throttled task's stored message is in Aurora's words, which its clients expect. */
+export function plainMessage(
+  { lineage }: Task,
+  { status, message }: TaskEvent,
+): string | undefined {
+  if (status !== 'THROTTLED') return message;
+  const wait = waitText(lineage.penaltyMs);
+  const cause = lineage.falseStarts ? 'could not start' : 'ended soon after it started';
+  return `Held back for ${wait}, because the task before it ${cause}`;
+}
+
+export function viewOfJob(cluster: Cluster, job: Job): JobStatus {
+  const misplaced = rangesOf(misplacedTasks(cluster, job).map(({ instance }) => instance));
+  const status = statusOf(job, cluster.indexes.entryOf(job.config));
+  return { ...status, misplaced: formatRanges(misplaced) || undefined };
+}
+
+export function viewOfHost({ host, link, offer, usage, tasks }: HostEntry): HostView {
+  const gpusInUse = usage.gpus.reduce((sum, used) => sum + used, usage.withheldGpu);
+  return {
+    name: host.name,
+    address: host.address,
+    attributes: Object.fromEntries(Object.entries(host.attributes).map(([k, v]) => [k, [...v]])),
+    mode: host.mode,
+    state: link,
+    fault: host.fault,
+    resources: viewOfAmounts(host.resources),
+    free: viewOfAmounts({ ...offer, gpu: Math.max(0, host.resources.gpu - gpusInUse) }),
+    freeGpus: usage.freeGpus(host).map((part) => part / 1000),
+    revocableCpu: { total: host.revocableCpu / 1000, free: offer.revocableCpu / 1000 },
+    tasks: tasks.size,
+    notes: [
+      ...(host.closed ? [`It takes no new tasks: ${host.closed}.`] : []),
+      ...(host.notes ?? []),
+    ],
+  };
+}
+
+export function viewOfQuota(cluster: Cluster, role: string): QuotaView {
+  const limit = limitOf(cluster, role);
+  const consumption = cluster.accounts.consumption(role);
+  return {
+    role,
+    limit: limit ? viewOfAmounts(limit) : null,
+    used: viewOfAmounts(consumption.prodShared),
+    unmetered: viewOfAmounts(unmeteredOf(consumption)),
+  };
+}

@@ -1,0 +1,125 @@
+/** How many more of a task fit: they are placed until none does, and then taken away again. */
+import { Refusal } from '../../model/errors.ts';
+import { jobKeyOf, partsOf, type TaskSpec } from '../../model/job.ts';
+import { ensure, tally } from '../../model/maps.ts';
+import { RESOURCE_NAMES } from '../../model/resources.ts';
+import { likelyMeant } from '../../model/schema.ts';
+import type { Config } from '../../model/task.ts';
+import { viewOfAmounts } from '../operations/views.ts';
+import type { Fit, Question } from '../../protocol/simulation.ts';
+import type { Cluster } from '../../scheduler/cluster.ts';
+import { NOT_CONNECTED } from '../../scheduler/explain/funnel.ts';
+import { place } from '../../scheduler/planning/fit.ts';
+import { vetoesOn, viewNow } from '../../scheduler/state/fit.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { reasonOf } from '../../scheduler/rules/rules.ts';
+import { limitOf } from '../../scheduler/jobs/quota.ts';
+import { createTask } from '../../scheduler/tasks/lifecycle.ts';
+import { checkJobs } from './changes.ts';
+import type { World } from './world.ts';
+import { newRequest } from '../../scheduler/queue/request.ts';
+
+const MAX_PLACED = 250_000;
+const TASKS_PER_PASS = 5000;
+
+/** A job is named by its key, or by the end of it, or by its role and name. */
+export function specToFit(cluster: Cluster, { job, spec }: NonNullable<Question['fit']>): TaskSpec {
+  if (spec) {
+    checkJobs(cluster, [spec]);
+    return partsOf(spec).task;
+  }
+  const specs = cluster.tables.jobs.all().map(({ config }) => config.spec);
+  const [found, other] = specs.filter((each) =>
+    [jobKeyOf(each), `${each.role}/${each.name}`, each.name].includes(job!),
+  );
+  if (found && !other) return found;
+  if (found && other) {
+    const keys = `${jobKeyOf(found)} or ${jobKeyOf(other)}`;
+    throw new Refusal('invalid', `${job} could be ${keys}; write the whole key.`);
+  }
+  const meant = likelyMeant(
+    job!,
+    job!.includes('/') ? specs.map(jobKeyOf) : specs.map(({ name }) => name),
+  );
+  const mend = meant ? `did you mean ${meant}?` : 'name one that exists, or give a job file.';
+  throw new Refusal('not-found', `There is no job ${job}; ${mend}`);
+}
+
+export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
+  const { store, tables, indexes, ledger } = cluster;
+  return store.rehearse(() => {
+    // A group of its own, but of the same job, whose limits count the tasks that it has.
+    const config = {
+      key: tables.configs.nextKey,
+      job: jobKeyOf(spec),
+      spec: { ...spec, sticky: false },
+    };
+    tables.configs.put(config);
+    const withinQuota = allowedByQuota(cluster, config);
+    const standIns = standInsFor(cluster, config);
+    const seats = Int32Array.from(new Set(standIns.values()), ({ seat }) => seat);
+    const had = new Map([...standIns.values()].map((entry) => [entry, entry.tasks.size]));
+
+    let instance = indexes.entryOf(config).current.length;
+    let placed = 0;
+    for (
+      let more = TASKS_PER_PASS;
+      more === TASKS_PER_PASS && placed < MAX_PLACED;
+      placed += more
+    ) {
+      for (let i = 0; i < TASKS_PER_PASS; i++) createTask(cluster, config, instance++);
+      more = place(cluster, newRequest(ledger, config), seats, TASKS_PER_PASS);
+      report({ stage: 'filling the room that is left, tasks', done: placed, total: 0 });
+    }
+
+    const taken = [...standIns.values()].map((entry) => entry.tasks.size - had.get(entry)!);
+    const obstacles = new Map<string, number>();
+    for (const entry of ledger.hosts()) {
+      const vetoes = vetoesOn(ledger, standIns.get(entry) ?? entry, config);
+      for (const reason of entry.link === 'up' ? vetoes.map(reasonOf) : [NOT_CONNECTED])
+        tally(obstacles, reason);
+    }
+    return {
+      job: config.job,
+      each: viewOfAmounts(spec.resources),
+      count: taken.reduce((sum, each) => sum + each, 0),
+      isAtLeast: placed >= MAX_PLACED,
+      hosts: taken.filter((each) => each > 0).length,
+      withinQuota,
+      obstacles: [...obstacles]
+        .map(([reason, hosts]) => ({ reason, hosts }))
+        .sort((a, b) => b.hosts - a.hosts),
+    };
+  });
+}
+
+/** Hosts with the same room take as many as each other, unless a limit ties them. One does for all. */
+function standInsFor({ ledger }: Cluster, config: Config): Map<HostEntry, HostEntry> {
+  const demand = ledger.demandOf(config);
+  const byRoom = new Map<string, HostEntry>();
+  return new Map(
+    Array.from(ledger.eligible(demand), (seat) => {
+      const entry = ledger.atSeat(seat);
+      if (demand.isLiftedByJob || entry.holds.length > 0) return [entry, entry];
+      const { gpus, withheldGpu } = entry.usage;
+      const room = [
+        viewNow(ledger, entry, config).room,
+        entry.host.resources.gpu,
+        gpus,
+        withheldGpu,
+      ];
+      return [entry, ensure(byRoom, JSON.stringify(room), () => entry)];
+    }),
+  );
+}
+
+function allowedByQuota(cluster: Cluster, config: Config): number | undefined {
+  const { role, resources } = config.spec;
+  const limit = limitOf(cluster, role);
+  if (!limit || cluster.accounts.sizeOf(config).class !== 'prodShared') return undefined;
+  const used = cluster.accounts.consumption(role).prodShared;
+  const each = RESOURCE_NAMES.filter((name) => resources[name] > 0).map((name) =>
+    Math.floor((limit[name] - used[name]) / resources[name]),
+  );
+  return Math.max(0, Math.min(...each));
+}

@@ -1,0 +1,96 @@
+/**
+ * The scheduler never runs out of timers, so a simulation ends once nothing has changed for longer
+ * than anything that could still bring a change is able to wait.
+ */
+import { DAY, SECOND } from '../../model/clock.ts';
+import { stopBudgetMs } from '../../model/job.ts';
+import { gaitOf } from '../../model/update.ts';
+import { formatDuration } from '../../model/units.ts';
+import type { World } from './world.ts';
+
+export const HORIZON_MS = 7 * DAY;
+const STEPS_PER_REPORT = 64;
+
+/** Returns when the last change was, or undefined if changes go on beyond the horizon. */
+export function runToRest(world: World, afterStep: () => void = () => {}): number | undefined {
+  const { cluster, time, report } = world;
+  const fromMs = time.nowMs;
+  const touched = new Set<string>();
+  let changedAtMs = fromMs;
+  let changes = 0;
+  cluster.tables.tasks.watch('applied', (before, after) => {
+    if (before?.status === after?.status) return;
+    changedAtMs = time.nowMs;
+    changes++;
+    touched.add((after ?? before)!.config.job);
+  });
+  cluster.tables.updates.watch('applied', () => (changedAtMs = time.nowMs));
+
+  const matureAtMs = fromMs + maturingMs(world);
+  for (let steps = 0; ; ) {
+    const lastMs = Math.max(matureAtMs, lastChanceMs(world, changedAtMs, touched));
+    const untilMs = lastMs + patienceMs(world);
+    if (time.nowMs >= untilMs) return changedAtMs;
+    if (time.nowMs >= fromMs + HORIZON_MS) return undefined;
+    // It looks again ever more rarely: a drain's distant deadline is no reason to go on once it has ended.
+    const lookAtMs = time.nowMs + Math.max(time.nowMs - fromMs, patienceMs(world));
+    const stopMs = Math.min(untilMs, lookAtMs, fromMs + HORIZON_MS);
+    while (time.step(stopMs)) {
+      afterStep();
+      if (++steps % STEPS_PER_REPORT > 0) continue;
+      const elapsed = formatDuration(Math.floor((time.nowMs - fromMs) / SECOND) * SECOND);
+      report({ stage: `${elapsed} of virtual time, changes to tasks`, done: changes, total: 0 });
+    }
+    time.advance(stopMs - time.nowMs);
+  }
+}
+
+/** Longer than any of the scheduler's own pauses. */
+function patienceMs({ cluster: { settings } }: World): number {
+  const { preemptionDelayMs, preemptionSearchIntervalMs, outagePaceMs, commandRetryMs } = settings;
+  return preemptionDelayMs + preemptionSearchIntervalMs + outagePaceMs + commandRetryMs;
+}
+
+/** Once a young task counts as up, its job's SLA may let another be preempted. */
+function maturingMs({ cluster: { tables, availability }, time }: World): number {
+  let longestMs = 0;
+  for (const job of tables.jobs.all()) {
+    const forMs = job.policy.sla?.for ?? 0;
+    // One job with an SLA of weeks must not keep every simulation from coming to rest.
+    if (forMs <= longestMs || forMs > DAY) continue;
+    if (availability.headcountOf(job, time.nowMs).nextUpMs !== undefined) longestMs = forMs;
+  }
+  return longestMs;
+}
+
+/** The latest time for which a host, a task, a drain or an update may be waiting. */
+function lastChanceMs(world: World, changedAtMs: number, touched: ReadonlySet<string>): number {
+  const { ledger, indexes, tables, settings } = world.cluster;
+  let lastMs = Math.max(changedAtMs, world.hosts.busyUntilMs);
+  const until = (atMs: number): void => void (lastMs = Math.max(lastMs, atMs));
+  const matures = (job: string): number => indexes.job(job)?.policy.sla?.for ?? 0;
+
+  for (const job of touched) until(changedAtMs + matures(job));
+  for (const { sinceMs } of ledger.down) until(sinceMs + settings.hostTimeoutMs);
+  for (const { status, event, config, dueAtMs } of indexes.due) {
+    // One with nowhere to go is looked at again for ever.
+    if (status === 'PARTITIONED') until(event.atMs + config.spec.partition.delay);
+    else until(status === 'THROTTLED' ? dueAtMs! : event.atMs + stopBudgetMs(config.spec));
+  }
+  for (const entry of ledger.hosts()) {
+    if (!entry.host.drain) continue;
+    until(entry.host.drain.deadlineMs ?? 0);
+    until(changedAtMs + (entry.host.drain.sla?.for ?? 0));
+    for (const { config } of ledger.tasksOn(entry)) until(changedAtMs + matures(config.job));
+  }
+  for (const { untilMs = 0 } of [...ledger.withStrays].flatMap(({ strays }) => [
+    ...strays.values(),
+  ]))
+    until(untilMs);
+  for (const update of tables.updates.all()) {
+    if (gaitOf(update) !== 'rolling') continue;
+    const { deadline, watch } = update.settings;
+    until(changedAtMs + deadline + watch + matures(update.job) + settings.hostTimeoutMs);
+  }
+  return lastMs;
+}

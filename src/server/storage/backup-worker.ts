@@ -1,0 +1,16 @@
+/** A backup is read, compressed and written on a thread of its own. */
+import { must } from '../../model/errors.ts';
+import { writeBackup } from './backup-file.ts';
+import { type Location, storageAt } from './storage.ts';
+import { serve } from './thread.ts';
+
+const service = {
+  backUp: (location: Location, path: string, takenAtMs: number) =>
+    storageAt(location).withSnapshot((snapshot) =>
+      writeBackup(path, { ...must(snapshot, 'the stored state'), takenAtMs }),
+    ),
+};
+
+export type BackupService = typeof service;
+
+serve(service);

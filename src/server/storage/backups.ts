@@ -1,0 +1,173 @@
+/** A server's directory of backups: taking one, on a schedule or on demand, and keeping the newest. */
+import { createReadStream } from 'node:fs';
+import { readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DAY, MINUTE, timeOf } from '../../model/clock.ts';
+import { messageOf, Refusal } from '../../model/errors.ts';
+import type { Log } from '../../model/log.ts';
+import type { BackupShelf, BackupView } from '../../protocol/backups.ts';
+import { readBackup } from './backup-file.ts';
+import type { BackupService } from './backup-worker.ts';
+import type { Location } from './storage.ts';
+import { startThread } from './thread.ts';
+
+const NAME = /^boreal-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3}Z)\.jsonl\.gz$/;
+/** The wait after a failure, and before a new leader, which has enough to do, takes its first. */
+const PAUSE_MS = MINUTE;
+
+export interface BackupSettings {
+  readonly dir: string;
+  /** 0 for none but those on demand. */
+  readonly intervalMs: number;
+  readonly keep: number;
+}
+
+export function backupName(atMs: number, prefix = 'boreal'): string {
+  return `${prefix}-${timeOf(atMs).replaceAll(':', '-')}.jsonl.gz`;
+}
+
+export class Backups implements BackupShelf {
+  readonly #location: Location;
+  readonly #settings: BackupSettings;
+  readonly #workerFile: URL;
+  readonly #log: Log;
+  readonly #closing = new AbortController();
+  #taking: Promise<unknown> = Promise.resolve();
+  #next: Promise<BackupView> | undefined;
+
+  /** `workerFile` is built apart. */
+  constructor(location: Location, settings: BackupSettings, workerFile: URL, log: Log) {
+    this.#location = location;
+    this.#settings = settings;
+    this.#workerFile = workerFile;
+    this.#log = log;
+  }
+
+  /** One is taken at a time. Those who ask meanwhile share the next, which has what they wrote. */
+  create(): Promise<BackupView> {
+    if (this.#next) return this.#next;
+    const next = this.#taking.then(() => {
+      this.#next = undefined;
+      return this.#take();
+    });
+    this.#taking = next.catch((error: unknown) => {
+      this.#log.error({ cause: messageOf(error) }, 'A backup failed');
+    });
+    return (this.#next = next);
+  }
+
+  async list(): Promise<BackupView[]> {
+    const names = (await this.#files()).filter((name) => NAME.test(name)).sort();
+    // One may be deleted meanwhile.
+    const views = await Promise.all(
+      names.reverse().map((name) => this.#viewOf(name).catch(() => [])),
+    );
+    return views.flat();
+  }
+
+  async read(name: string): Promise<AsyncIterable<Uint8Array>> {
+    return createReadStream((await this.find(name)).path);
+  }
+
+  async find(name: string): Promise<BackupView> {
+    const backup = (await this.list()).find((each) => each.name === name);
+    if (backup) return backup;
+    throw new Refusal('not-found', `There is no backup ${name}; "boreal backup list" lists them.`);
+  }
+
+  /** Until `signal` aborts. The newest file tells when the next is due, so a restart skips none. */
+  async keepSchedule(
+    clusterSinceMs: number,
+    signal: AbortSignal,
+    failed: (error: unknown) => void,
+  ): Promise<void> {
+    const { intervalMs } = this.#settings;
+    const wait = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
+    if (intervalMs === 0) return;
+    await wait(Math.min(intervalMs, PAUSE_MS));
+    while (!signal.aborted) {
+      const times = (await this.list().catch(() => [])).map(({ time }) => Date.parse(time));
+      const nowMs = Date.now();
+      // A time in the future, left by a clock that was wrong, says nothing of when one is due.
+      const lastMs = [...times, clusterSinceMs].find((atMs) => atMs <= nowMs) ?? -Infinity;
+      const dueInMs = lastMs + intervalMs - nowMs;
+      if (dueInMs > 0) await wait(Math.min(dueInMs, DAY));
+      else {
+        await this.create().catch(failed);
+        await wait(Math.min(intervalMs, PAUSE_MS));
+      }
+    }
+  }
+
+  /** Abandons a backup that is being taken. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#taking;
+  }
+
+  async #take(): Promise<BackupView> {
+    const { signal } = this.#closing;
+    if (signal.aborted) throw new Refusal('unavailable', 'The server is stopping.');
+    const takenAtMs = Date.now();
+    const name = backupName(takenAtMs);
+    const thread = startThread<BackupService>(this.#workerFile);
+    const abandon = (): void => void thread.end();
+    signal.addEventListener('abort', abandon);
+    try {
+      await thread.call('backUp', this.#location, join(this.#settings.dir, name), takenAtMs);
+    } finally {
+      signal.removeEventListener('abort', abandon);
+      await thread.end();
+    }
+    const backup = await this.#viewOf(name);
+    this.#log.info({ path: backup.path, tookMs: Date.now() - takenAtMs }, 'Took a backup');
+    await this.#prune(name);
+    return backup;
+  }
+
+  /**
+   * Only after a backup has succeeded, so that failing never costs a good one. Another cluster's
+   * stay: a server whose database was lost must not push out the very backups that would mend it.
+   */
+  async #prune(newest: string): Promise<void> {
+    const older = (await this.#files()).filter((name) => name < newest).sort();
+    const own = await this.#clusterOf(newest);
+    const whole: string[] = [];
+    for (const name of older.filter((each) => NAME.test(each))) {
+      if (((await this.#clusterOf(name)) ?? own) === own) whole.push(name);
+    }
+    const abandoned = older.filter(
+      (name) => name.endsWith('.partial') && NAME.test(name.slice(0, -'.partial'.length)),
+    );
+    const surplus = whole.reverse().slice(this.#settings.keep - 1);
+    for (const name of [...abandoned, ...surplus]) {
+      await rm(join(this.#settings.dir, name), { force: true }).catch((error: unknown) => {
+        this.#log.warn({ cause: messageOf(error) }, 'Cannot delete an old backup');
+      });
+    }
+  }
+
+  /** Undefined if the file cannot be read. */
+  #clusterOf(name: string): Promise<string | undefined> {
+    return readBackup(join(this.#settings.dir, name)).then(
+      ({ cluster }) => cluster,
+      () => undefined,
+    );
+  }
+
+  #files(): Promise<string[]> {
+    return readdir(this.#settings.dir).catch((error: NodeJS.ErrnoException) => {
+      if (error.code === 'ENOENT') return [];
+      throw new Refusal(
+        'unavailable',
+        `Cannot list the backups (${error.message}); check backups.dir.`,
+      );
+    });
+  }
+
+  async #viewOf(name: string): Promise<BackupView> {
+    const path = join(this.#settings.dir, name);
+    return { name, path, time: name.replace(NAME, '$1:$2:$3'), bytes: (await stat(path)).size };
+  }
+}

@@ -1,0 +1,238 @@
+/**
+ * What a restore must not undo: ids that were given out, access that was taken away, and work that
+ * was done. The database that is replaced tells what happened after the backup. Where it is lost,
+ * ids and ticks are skipped as if it had seen all that it could have.
+ */
+import type { Grant, Token } from '../../model/access.ts';
+import { SECOND, timeOf } from '../../model/clock.ts';
+import type { CronRun } from '../../model/cron-run.ts';
+import { ensure } from '../../model/maps.ts';
+import { nextTickMs } from '../../model/schedule.ts';
+import { isEnded } from '../../model/status.ts';
+import { NUMBERED_TABLES, RESTORE_FLOOR } from '../../store/counters.ts';
+import type { Piece, TableName } from '../../store/database.ts';
+import type { Row } from '../../store/table.ts';
+import type { Backup } from './backup-file.ts';
+import type { Snapshot } from './snapshot.ts';
+import { instanceOf, type StoredRows, storedRowsOf } from './stored-rows.ts';
+
+/** In place of a server's name, for the term that covers the time which a restore has undone. */
+export const RESTORE_TERM = '(restore)';
+
+/** New roles are rare, and their numbers scarce. */
+const MAX_UNSEEN_ROLES = 200;
+
+/** Changes to the rows of a backup. */
+class Amendments {
+  readonly #tables = new Map<TableName, Map<number, Row | undefined>>();
+
+  put<R extends Row>(table: TableName, row: R): void {
+    ensure(this.#tables, table, () => new Map()).set(row.key, row);
+  }
+
+  delete(table: TableName, key: number): void {
+    ensure(this.#tables, table, () => new Map()).set(key, undefined);
+  }
+
+  async *applyTo(pieces: AsyncIterable<Piece>): AsyncIterable<Piece> {
+    for await (const { table, rows } of pieces) {
+      const amended = this.#tables.get(table);
+      const stays = (_: unknown, i: number): boolean => !amended?.has(rows.keys[i]!);
+      yield { table, rows: { keys: rows.keys.filter(stays), data: rows.data.filter(stays) } };
+    }
+    for (const [table, amended] of this.#tables) {
+      const rows = [...amended.values()].filter((row) => row !== undefined);
+      const data = rows.map((row) => JSON.stringify({ ...row, key: undefined }));
+      yield { table, rows: { keys: rows.map(({ key }) => key), data } };
+    }
+  }
+}
+
+export interface CarriedOver {
+  /** The backup's rows as amended, in no order. */
+  readonly pieces: Snapshot['pieces'];
+  /** Whether the replaced database could tell what has happened since the backup. */
+  readonly knowsSince: boolean;
+}
+
+export async function carryOver(
+  backup: Backup,
+  replaced: Snapshot | undefined,
+  nowMs: number,
+): Promise<CarriedOver> {
+  const then = await storedRowsOf(backup, ({ status }) => !isEnded(status));
+  const known =
+    replaced?.cluster === backup.cluster
+      ? await storedRowsOf(replaced, (task) => then.batchTasks.has(instanceOf(task)))
+      : undefined;
+  // An old copy of the database knows less than the backup does.
+  const since = known && known.lastAuditMs >= then.lastAuditMs ? known : undefined;
+  // No cluster keeps up more than one change of a kind in each millisecond.
+  const unseen = since ? 0 : Math.max(0, nowMs - backup.takenAtMs) + SECOND;
+
+  const amendments = new Amendments();
+  const lastUsed = lastUsedNumbers(then, known, unseen);
+  const newRunKey = (): number => lastUsed.set('runs', lastUsed.get('runs')! + 1).get('runs')!;
+  keepTicksFired(amendments, then, since, nowMs, newRunKey);
+  keepNumbersUsed(amendments, then, lastUsed);
+  if (known) {
+    keepRoleNumbers(amendments, then, known);
+    keepTokensRevoked(amendments, then, known);
+    keepGrantsRemoved(amendments, then, known);
+  }
+  if (since) {
+    keepSessionsEnded(amendments, then, since);
+    keepHostCredentials(amendments, then, since);
+    keepTasksFinished(amendments, then, since);
+  }
+  return { pieces: () => amendments.applyTo(backup.pieces()), knowsSince: since !== undefined };
+}
+
+function lastKeyIn(rows: StoredRows | undefined, table: TableName): number {
+  const counter = rows?.counters.find(({ name }) => name === table);
+  return Math.max(rows?.lastKeys.get(table) ?? 0, counter?.last ?? 0);
+}
+
+/** The highest version of each job and secret, deleted ones included, and the floors beneath them. */
+function versionsIn(rows: StoredRows | undefined): Map<string, number> {
+  const { counters = [], jobs = [], secrets = [] } = rows ?? {};
+  return new Map([
+    ...counters
+      .filter(({ name }) => !NUMBERED_TABLES.includes(name as TableName))
+      .map(({ name, last }) => [name, last] as const),
+    ...jobs.map(({ name, version }) => [name, version] as const),
+    ...secrets.map(({ role, name, version }) => [`${role}/${name}`, version] as const),
+  ]);
+}
+
+/** By the name of its counter. `unseen` is how many more may have been used than anyone knows of. */
+function lastUsedNumbers(
+  then: StoredRows,
+  known: StoredRows | undefined,
+  unseen: number,
+): Map<string, number> {
+  const lastUsed = new Map<string, number>();
+  const mostSkipped: Partial<Record<TableName, number>> = {
+    // A task's id is mostly random, so it differs even if its key does not.
+    tasks: 0,
+    roles: MAX_UNSEEN_ROLES,
+  };
+  for (const table of NUMBERED_TABLES) {
+    const skipped = Math.min(unseen, mostSkipped[table] ?? Infinity);
+    lastUsed.set(table, Math.max(lastKeyIn(then, table), lastKeyIn(known, table)) + skipped);
+  }
+  const versions = versionsIn(then);
+  const undone = [...versionsIn(known)].filter(([name, last]) => last > (versions.get(name) ?? 0));
+  const highest = [...undone, ...(unseen > 0 ? versions : [])].reduce(
+    (most, [, last]) => (last > most ? last : most),
+    0,
+  );
+  return lastUsed.set(RESTORE_FLOOR, highest + unseen);
+}
+
+function keepNumbersUsed(
+  amendments: Amendments,
+  then: StoredRows,
+  lastUsed: ReadonlyMap<string, number>,
+): void {
+  let lastKey = then.lastKeys.get('counters') ?? 0;
+  for (const [name, last] of lastUsed) {
+    if (last <= lastKeyIn(then, name as TableName)) continue;
+    const key = then.counters.find((counter) => counter.name === name)?.key ?? ++lastKey;
+    amendments.put('counters', { key, name, last });
+  }
+}
+
+/** The hosts' processes and files have the user ids that the replaced database gave out. */
+function keepRoleNumbers(amendments: Amendments, then: StoredRows, known: StoredRows): void {
+  const names = new Set(known.roles.map(({ name }) => name));
+  for (const { key, name } of then.roles) if (names.has(name)) amendments.delete('roles', key);
+  for (const role of known.roles) amendments.put('roles', role);
+}
+
+function keepTicksFired(
+  amendments: Amendments,
+  then: StoredRows,
+  since: StoredRows | undefined,
+  nowMs: number,
+  newRunKey: () => number,
+): void {
+  const unfired = new Map(since?.jobs.map((job) => [job.name, job.nextTickMs]));
+  for (const job of then.jobs) {
+    const firedUntilMs = Math.min(nowMs, (unfired.get(job.name) ?? Infinity) - 1);
+    if (job.nextTickMs === undefined || job.nextTickMs > firedUntilMs) continue;
+    amendments.put('jobs', { ...job, nextTickMs: nextTickMs(job.policy, firedUntilMs) });
+    amendments.put<CronRun>('runs', {
+      key: newRunKey(),
+      job: job.name,
+      trigger: 'schedule',
+      state: 'skipped',
+      dueAtMs: job.nextTickMs,
+      message: `Ticks until ${timeOf(firedUntilMs)} may have fired before the restore.`,
+    });
+  }
+  const isWaiting = ({ state }: CronRun): boolean => state === 'waiting';
+  const stillWaiting = new Set(since?.runs.filter(isWaiting).map(({ key }) => key));
+  for (const run of then.runs.filter(isWaiting)) {
+    if (stillWaiting.has(run.key)) continue;
+    const message = 'It may have run before the restore.';
+    amendments.put<CronRun>('runs', { ...run, state: 'skipped', message });
+  }
+}
+
+/** If the database once had this row and has it no more, then someone has taken it away. */
+function onceHad(known: StoredRows, { createdAtMs }: Token | Grant): boolean {
+  const term = known.terms.findLast(({ sinceMs }) => sinceMs <= createdAtMs);
+  return createdAtMs <= known.lastAuditMs && term?.server !== RESTORE_TERM;
+}
+
+function keepTokensRevoked(amendments: Amendments, then: StoredRows, known: StoredRows): void {
+  const latest = new Map(known.tokens.map((token) => [token.hash, token]));
+  for (const token of then.tokens) {
+    const now = latest.get(token.hash);
+    if (now && !token.revoked) amendments.put('tokens', { ...now, key: token.key });
+    else if (!now && onceHad(known, token)) amendments.delete('tokens', token.key);
+    latest.delete(token.hash);
+  }
+  // These are newer than the backup. Without its row, a server's file would bring each of them back.
+  for (const token of latest.values()) if (token.revoked) amendments.put('tokens', token);
+}
+
+function keepGrantsRemoved(amendments: Amendments, then: StoredRows, known: StoredRows): void {
+  const nameOf = ({ holder, role, access }: Grant): string => `${holder} ${role} ${access}`;
+  const inForce = new Set(known.grants.map(nameOf));
+  for (const grant of then.grants) {
+    if (!inForce.has(nameOf(grant)) && onceHad(known, grant))
+      amendments.delete('grants', grant.key);
+  }
+}
+
+function keepSessionsEnded(amendments: Amendments, then: StoredRows, since: StoredRows): void {
+  const open = new Set(since.sessions.map(({ passHash }) => passHash));
+  for (const { key, passHash } of then.sessions) {
+    if (!open.has(passHash)) amendments.delete('sessions', key);
+  }
+}
+
+/** A host that was removed keeps its row, which its tasks refer to, but must enrol again. */
+function keepHostCredentials(amendments: Amendments, then: StoredRows, since: StoredRows): void {
+  const latest = new Map(since.hosts.map(({ name, credentialHash }) => [name, credentialHash]));
+  for (const host of then.hosts) {
+    const credentialHash = latest.get(host.name) ?? '';
+    if (credentialHash !== host.credentialHash)
+      amendments.put('hosts', { ...host, credentialHash });
+  }
+}
+
+/** An instance that has finished gets the rows of its attempts, from the one in the backup on. */
+function keepTasksFinished(amendments: Amendments, then: StoredRows, since: StoredRows): void {
+  for (const [instance, [live]] of then.batchTasks) {
+    const attempts = since.batchTasks.get(instance)?.filter(({ key }) => key >= live!.key) ?? [];
+    if (attempts[0]?.id !== live!.id) continue;
+    const finished = attempts.findIndex(({ status }) => status === 'FINISHED');
+    for (const task of attempts.slice(0, finished + 1)) {
+      amendments.put('tasks', task);
+      amendments.delete('holds', task.key);
+    }
+  }
+}

@@ -1,0 +1,18 @@
+import { workerData } from 'node:worker_threads';
+import type { TableChanges, TableName } from '../../store/database.ts';
+import { openSqliteFile, type SqliteFile } from './sqlite-file.ts';
+import { serve } from './thread.ts';
+
+let opened: SqliteFile | undefined;
+const file = (): SqliteFile => (opened ??= openSqliteFile(workerData as string));
+
+const service = {
+  open: () => ({ cluster: file().cluster, terms: file().terms }),
+  read: (table: TableName, afterKey: number) => file().read(table, afterKey),
+  commit: (changes: readonly TableChanges[]) => file().commit(changes),
+  close: () => opened?.close(),
+};
+
+export type SqliteService = typeof service;
+
+serve(service);

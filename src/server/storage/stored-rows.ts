@@ -1,0 +1,91 @@
+/** What a restore needs to know of a snapshot, read in one pass and without a scheduler. */
+import type { AuditEntry, Grant, Secret, Token } from '../../model/access.ts';
+import type { CronRun } from '../../model/cron-run.ts';
+import type { Host } from '../../model/host.ts';
+import type { Job } from '../../model/intent.ts';
+import { isLongRunning, type TaskSpec } from '../../model/job.ts';
+import { ensure } from '../../model/maps.ts';
+import type { NumberedRole } from '../../model/role-ids.ts';
+import type { Task } from '../../model/task.ts';
+import type { Counter } from '../../store/counters.ts';
+import type { TableName, Term } from '../../store/database.ts';
+import type { Session } from '../../store/tables.ts';
+import type { Snapshot } from './snapshot.ts';
+
+export type StoredTask = Pick<Task, 'key' | 'id' | 'instance' | 'status'> & { config: number };
+
+/** The tables that are kept whole. The rows have further fields, which are passed on as they are. */
+export interface KeptRows {
+  readonly hosts: Host[];
+  readonly roles: NumberedRole[];
+  readonly jobs: Pick<Job, 'key' | 'name' | 'version' | 'policy' | 'nextTickMs'>[];
+  readonly runs: CronRun[];
+  readonly tokens: Token[];
+  readonly grants: Grant[];
+  readonly secrets: Secret[];
+  readonly sessions: Session[];
+  readonly counters: Counter[];
+}
+
+export interface StoredRows extends KeptRows {
+  readonly terms: readonly Term[];
+  /** Of each table's rows. A counter may know a higher one. */
+  readonly lastKeys: Map<TableName, number>;
+  /** When someone last changed something. */
+  readonly lastAuditMs: number;
+  /** Those that were asked for, by `instanceOf`, oldest first. */
+  readonly batchTasks: Map<string, StoredTask[]>;
+}
+
+export const instanceOf = ({ config, instance }: StoredTask): string => `${config}/${instance}`;
+
+/** A damaged row tells nothing. It may be the very reason for the restore. */
+function parse(key: number, data: string): object | undefined {
+  try {
+    return { key, ...JSON.parse(data) };
+  } catch {
+    return undefined;
+  }
+}
+
+export async function storedRowsOf(
+  snapshot: Snapshot,
+  wantsTask: (task: StoredTask) => boolean,
+): Promise<StoredRows> {
+  const kept: KeptRows = {
+    hosts: [],
+    roles: [],
+    jobs: [],
+    runs: [],
+    tokens: [],
+    grants: [],
+    secrets: [],
+    sessions: [],
+    counters: [],
+  };
+  const lastKeys = new Map<TableName, number>();
+  const batchConfigs = new Set<number>();
+  const batchTasks = new Map<string, StoredTask[]>();
+  let lastAuditMs = 0;
+
+  function take(table: TableName, key: number, row: object): void {
+    if (table in kept) (kept[table as keyof KeptRows] as object[]).push(row);
+    else if (table === 'audit') lastAuditMs = (row as AuditEntry).atMs;
+    else if (table === 'configs' && !isLongRunning(row as TaskSpec)) batchConfigs.add(key);
+    else if (table === 'tasks') {
+      const task = row as StoredTask;
+      if (batchConfigs.has(task.config) && wantsTask(task)) {
+        ensure(batchTasks, instanceOf(task), () => []).push(task);
+      }
+    }
+  }
+
+  for await (const { table, rows } of snapshot.pieces()) {
+    rows.keys.forEach((key, i) => {
+      lastKeys.set(table, key);
+      const row = parse(key, rows.data[i]!);
+      if (row) take(table, key, row);
+    });
+  }
+  return { ...kept, terms: snapshot.terms, lastKeys, lastAuditMs, batchTasks };
+}

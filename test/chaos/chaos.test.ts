@@ -1,0 +1,23 @@
+/** The short form of `npm run chaos`. */
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { expect, onTestFinished, test } from 'vitest';
+import { POSTGRES_BIN } from '../support/postgres.ts';
+
+test('one fault of each kind loses no write, restarts no task and doubles no instance', {
+  timeout: 500_000,
+}, async ({ skip }) => {
+  const isEquipped = POSTGRES_BIN && spawnSync('unshare', ['--net', 'ip', 'link']).status === 0;
+  if (!process.env.CI) skip(!isEquipped, 'needs root, iproute2 and PostgreSQL');
+  const run = spawn(process.execPath, ['--import=tsx', 'test/chaos/main.ts', '--faults', '12']);
+  const ended = once(run, 'close');
+  onTestFinished(async () => {
+    if (run.kill()) await ended;
+  });
+  let output = '';
+  for (const stream of [run.stdout, run.stderr]) stream.on('data', (text) => (output += text));
+
+  expect((await ended)[0], output).toBe(0);
+  expect(Number(/12 faults and (\d+) terms/.exec(output)[1])).toBeGreaterThan(2);
+  expect(output).toContain('No write was lost');
+});

@@ -1,0 +1,158 @@
+/** Every route in the table, tried on a real server with every kind of token. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { listRoutes } from '../../scripts/docs/routes.ts';
+import { addAuroraRoutes } from '../../src/server/aurora-api/routes.ts';
+import { collect } from '../../src/cli/iterate.ts';
+import { callersOf } from '../support/access.ts';
+import { eventually, startCluster } from '../support/cluster.ts';
+
+/** `fetch` cannot send TRACE, which only the routes for every method take. */
+const ROUTES = (await listRoutes((app) => addAuroraRoutes(app, {}))).filter(
+  ({ method }) => method !== 'TRACE',
+);
+const nameOf = ({ method, url }) => `${method} ${url}`;
+const where = (wanted) =>
+  ROUTES.filter((route) => route.method !== 'HEAD' && wanted(route))
+    .map(nameOf)
+    .sort();
+
+/** Who gets past each level. The others are answered 403, or 401 if they have no valid token. */
+const READERS = ['read', 'other role', 'own role', 'admin'];
+const ADMITTED = {
+  public: ['none', 'unknown', 'agent', ...READERS],
+  'any-token': ['agent', ...READERS],
+  metrics: READERS,
+  read: READERS,
+  content: ['own role', 'admin'],
+  role: ['own role', 'admin'],
+  admin: ['admin'],
+};
+
+/** These name no role, and show each caller only what is theirs. */
+const FILTERED = ['/v1/secrets'];
+
+/** The console's files, which hold no data, and Aurora's pages, which lead to them. */
+const PAGE =
+  /^\/(|assets|hosts|jobs|roles|scheduler|sign-in|tasks|updates|agents|slaves|utilization|structdump\/\w+)(\/\*)?$/;
+
+/** A session stands for a token, so open reads give none. */
+const SIGN_IN = ['POST /v1/session', 'POST /v1/session/codes'];
+
+const JOB = { role: 'www', environment: 'prod', name: 'web', command: 'true' };
+
+/** Enough to get past validation, for the routes that learn their role only afterwards. */
+const INPUTS = {
+  '/v1/jobs': { body: { jobs: [JOB] } },
+  '/v1/tasks/:id/file': { query: '?path=a' },
+  '/v1/tasks/:id/exec': { body: { command: ['true'] } },
+  '/v1/tasks/:id/exec/:exec/stdin': { body: { data: '' } },
+};
+
+async function startSite(config = {}) {
+  const cluster = await startCluster({ agentArgs: false, config });
+  const { call, holder } = callersOf(cluster);
+  await cluster.simulate([{ name: 'h1', resources: { cpu: 4, ram: '4GiB' } }]);
+  await cluster.client.putJob(JOB);
+  const task = await eventually(async () => {
+    const [first] = await cluster.tasks({ status: ['RUNNING'] });
+    return first.id;
+  });
+  const { update } = await cluster.client.putJob({ ...JOB, command: ':', update: { watch: '1h' } });
+  const tokens = {
+    none: undefined,
+    unknown: 'boreal_unknown',
+    agent: readFileSync(join(cluster.dataDir, 'agent.token'), 'utf8').trim(),
+    read: (await holder('viewer', 'read')).token,
+    'other role': (await holder('theirs', 'deploy', { roles: ['db', 'ww', 'WWW'] })).token,
+    'own role': (await holder('ours', 'deploy', { roles: ['db', 'www'] })).token,
+    admin: cluster.token,
+  };
+
+  async function answerTo(who, { method, url }) {
+    const id = url.startsWith('/v1/updates') ? update : encodeURIComponent(task);
+    const path = url.replace(/:(\w+)|\*/g, (_, name) => ({ ...JOB, id })[name] ?? '1');
+    const { query = '', body } = INPUTS[url] ?? {};
+    const response = await call(
+      tokens[who],
+      `${method} ${path}${query}`,
+      method === 'POST' ? body : undefined,
+    );
+    await response.body?.cancel();
+    if (response.status === 401)
+      expect(response.headers.get('www-authenticate')).toMatch(/^(Bearer|Basic)/);
+    expect(response.status, nameOf({ method, url })).not.toBe(500);
+    return [401, 403].includes(response.status) ? response.status : 'admitted';
+  }
+  return { ...cluster, answerTo, callers: Object.keys(tokens) };
+}
+
+test('every route declares its access level', () => {
+  expect(ROUTES.map(nameOf)).toContain('PUT /v1/jobs/:role/:environment/:name');
+  expect(ROUTES.filter(({ access }) => !(access in ADMITTED)).map(nameOf)).toEqual([]);
+});
+
+test('the levels are those that the security page promises', () => {
+  expect(where(({ access, url }) => access === 'public' && !PAGE.test(url))).toEqual([
+    'GET /health',
+    'GET /leaderhealth',
+    'GET /v1/job.schema.json',
+    'POST /v1/session/redeem',
+  ]);
+  // Anything else that is no GET changes the cluster. Aurora's calls are authorised one by one.
+  const isForReaders = ({ method, url, access }) =>
+    method !== 'GET' && !/^\/(mname|v1\/session)/.test(url) && !['role', 'admin'].includes(access);
+  expect(where(isForReaders)).toEqual([
+    'POST /api',
+    'POST /apibeta/:method',
+    'POST /v1/plan',
+    'POST /v1/simulate',
+    'POST /v1/usage',
+  ]);
+  expect(
+    where(({ url, access }) => /logs|file|exec|secrets/.test(url) && access !== 'role'),
+  ).toEqual([]);
+  const isTheClusters = ({ method, url }) =>
+    /tokens|grants|audit|backups/.test(url) ||
+    (method !== 'GET' && /hosts|quotas|reconcile/.test(url));
+  expect(where((route) => isTheClusters(route) && route.access !== 'admin')).toEqual([]);
+});
+
+test('each route admits exactly the tokens of its level, and a refusal changes nothing', async () => {
+  const { answerTo, callers, client } = await startSite();
+  const trials = ROUTES.flatMap((route) =>
+    callers.map((who) => {
+      const isAdmitted =
+        ADMITTED[route.access].includes(who) ||
+        (who === 'other role' && FILTERED.includes(route.url));
+      const refusal = who === 'none' || who === 'unknown' ? 401 : 403;
+      return { who, route, expected: isAdmitted ? 'admitted' : refusal };
+    }),
+  );
+  async function run(chosen) {
+    for (const { who, route, expected } of trials.filter(chosen)) {
+      expect.soft(await answerTo(who, route), `${nameOf(route)} as ${who}`).toBe(expected);
+    }
+  }
+
+  const before = await collect(client.audit());
+  await run(({ expected }) => expected !== 'admitted');
+  expect(await collect(client.audit())).toEqual(before);
+  await run(({ expected }) => expected === 'admitted');
+});
+
+test.each([
+  { config: { openReads: true }, open: ['public', 'any-token', 'metrics', 'read'] },
+  { config: { metrics: { open: true } }, open: ['public', 'metrics'] },
+])(
+  'with $config, no token is needed for $open and one is for the rest',
+  async ({ config, open }) => {
+    const { answerTo } = await startSite(config);
+    for (const route of ROUTES) {
+      const answer = open.includes(route.access) ? 'admitted' : 401;
+      const isSignIn = answer !== 401 && SIGN_IN.includes(nameOf(route));
+      expect.soft(await answerTo('none', route), nameOf(route)).toBe(isSignIn ? 403 : answer);
+    }
+  },
+);
