@@ -1,42 +1,55 @@
-// Holds src/ to the rooms of docs/architecture.md. Cycles within a room are oxlint's to find.
+// Holds src/ to the layers of docs/architecture.md. Cycles between files are oxlint's to find.
 import { readdirSync, readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { dirname, join } from 'node:path';
 import { parseAst } from 'rolldown/parseAst';
 
-/** A room imports only from rooms on later rows. */
-const ROWS = [
-  ['cli', 'index.ts'],
-  ['server'],
-  [
-    'api',
-    'aurora',
-    'drivers',
-    'database',
-    'metrics',
-    'discovery',
-    'webhooks',
-    'coordinators',
-    'agent',
-    'executor',
-    'jobfile',
-    'client',
-    'simulator',
+/**
+ * The parts of each folder, from the top. A part imports only from later rows. `*` stands for the
+ * folder's files that are not named.
+ */
+const LAYERS = {
+  '': ['cli index.ts', 'server host client', 'scheduler aurora', 'store protocol files', 'model'],
+  'server/': [
+    '*',
+    'api aurora-api coordinators discovery drivers metrics simulator storage webhooks',
+    'operations',
   ],
-  ['operations', 'runner', 'thermos'],
-  ['scheduler'],
-  ['store', 'protocol'],
-  ['model'],
-];
+  'host/': ['agent mesos-executor', 'runtime'],
+  'scheduler/': [
+    'index.ts',
+    'view.ts',
+    'scheduler.ts records.ts',
+    'explain',
+    'controllers',
+    'jobs hosts evictions',
+    'planning',
+    'tasks',
+    'cluster.ts',
+    'queue scoring',
+    'state',
+    '*',
+    'rules',
+  ],
+};
+
+/** It runs a scheduler of its own on a copy of the rows, so it may reach past scheduler/index.ts. */
+const INSIDER = 'server/simulator/';
 
 /** These do no I/O and are handed their time and randomness, so that a seed replays them. */
-const PURE_ROOMS = ['model', 'store', 'scheduler'];
+const PURE = ['model', 'store', 'scheduler'];
 const IMPURE_CALL = /^(set(Timeout|Interval|Immediate)|queueMicrotask|fetch|require|Date)$/;
 const IMPURE_MEMBER =
   /^(Date\.now|Math\.random|(performance|process|crypto|console|globalThis)\..*)$/;
 
-const roomOf = (path) => path.split('/')[0];
-const rowOf = (room) => ROWS.findIndex((rooms) => rooms.includes(room));
+const topOf = (path) => path.split('/')[0];
+const rowOf = (folder, part) => LAYERS[folder].findIndex((row) => row.split(' ').includes(part));
+const foldersOf = (path) => Object.keys(LAYERS).filter((folder) => path.startsWith(folder));
+
+function partOf(folder, path) {
+  const part = topOf(path.slice(folder.length));
+  return part.endsWith('.ts') && rowOf(folder, part) < 0 ? '*' : part;
+}
 
 function* nodesIn(node) {
   if (node.type) yield node;
@@ -46,14 +59,19 @@ function* nodesIn(node) {
 }
 
 function importBreach(path, specifier) {
-  const room = roomOf(path);
-  if (isBuiltin(specifier) && PURE_ROOMS.includes(room)) {
-    return `${room} is pure and may not import ${specifier}`;
+  if (isBuiltin(specifier) && PURE.includes(topOf(path))) {
+    return `${topOf(path)} is pure and may not import ${specifier}`;
   }
   if (!specifier.startsWith('.') || specifier.endsWith('/package.json')) return undefined;
-  const target = roomOf(join(dirname(path), specifier));
-  if (target === room || rowOf(target) > rowOf(room)) return undefined;
-  return `${room} may not import from ${target}, which is not on a lower row`;
+  const target = join(dirname(path), specifier);
+  for (const folder of foldersOf(path).filter((each) => target.startsWith(each))) {
+    const [from, to] = [partOf(folder, path), partOf(folder, target)];
+    if (from !== to && rowOf(folder, to) <= rowOf(folder, from))
+      return `${folder}${from} may not import from ${folder}${to}, which is not in a lower layer`;
+  }
+  const isOutsider = topOf(path) !== 'scheduler' && !path.startsWith(INSIDER);
+  const isInside = topOf(target) === 'scheduler' && target !== 'scheduler/index.ts';
+  return isOutsider && isInside ? 'import the scheduler through scheduler/index.ts' : undefined;
 }
 
 function impurityOf(node) {
@@ -67,13 +85,15 @@ function impurityOf(node) {
 
 function breachOf(path, node) {
   if (typeof node.source?.value === 'string') return importBreach(path, node.source.value);
-  const impurity = PURE_ROOMS.includes(roomOf(path)) && impurityOf(node);
-  return impurity && `${roomOf(path)} is pure and may not use ${impurity}`;
+  const impurity = PURE.includes(topOf(path)) && impurityOf(node);
+  return impurity && `${topOf(path)} is pure and may not use ${impurity}`;
 }
 
 function breachesIn(root, path) {
   const file = join(root, path);
-  if (rowOf(roomOf(path)) < 0) return [`${file}: ${roomOf(path)} is not a room; give it a row`];
+  const lost = foldersOf(path).find((folder) => rowOf(folder, partOf(folder, path)) < 0);
+  if (lost !== undefined)
+    return [`${file}: ${lost}${partOf(lost, path)} is in no layer; give it one`];
   const text = readFileSync(file, 'utf8');
   return [...nodesIn(parseAst(text, { lang: 'ts' }, file))].flatMap((node) => {
     const breach = breachOf(path, node);
@@ -86,5 +106,5 @@ const paths = readdirSync(root, { recursive: true })
   .filter((path) => path.endsWith('.ts') && !path.endsWith('.test.ts'))
   .sort((a, b) => a.localeCompare(b));
 const breaches = paths.flatMap((path) => breachesIn(root, path));
-console.log(breaches.join('\n') || `${paths.length} files keep to their rooms.`);
+console.log(breaches.join('\n') || `${paths.length} files keep to their layers.`);
 process.exitCode = breaches.length > 0 ? 1 : 0;

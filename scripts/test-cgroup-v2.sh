@@ -10,7 +10,7 @@
 set -eu
 deb=${1:?give the .deb of a Debian kernel for amd64}
 shift
-tests=${*:-test/agent-limits.test.ts test/agent-processes.test.ts}
+tests=${*:-test/agent/limits.test.ts test/agent/processes.test.ts}
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -1,7 +1,7 @@
 /** The worst requests for Aurora's pages, and for each of its methods. */
 import { hostName } from '../peers/common.mjs';
 import type { Cases, Request } from './cases.ts';
-import { junk, keyed, many, MANY } from './inputs.ts';
+import { junk, keyed, MANY, many } from './inputs.ts';
 import { placeOneTask } from './rest-cases.ts';
 import type { Site } from './site.ts';
 

@@ -1,7 +1,7 @@
 /** What a case is, and the check that none is missing. */
 import { listRoutes } from '../../scripts/docs/routes.ts';
-import { addAuroraRoutes, type AuroraOptions } from '../../src/server/aurora-api/routes.ts';
 import { METHODS } from '../../src/aurora/thrift/types.ts';
+import { type AuroraOptions, addAuroraRoutes } from '../../src/server/aurora-api/routes.ts';
 import type { Site } from './site.ts';
 
 export interface Request {

@@ -3,14 +3,14 @@ import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import readline from 'node:readline';
 import {
-  HOST,
-  MAX_PER_RACK,
   audit,
   client,
   fillCount,
   freePorts,
+  HOST,
   hostName,
   inLanes,
+  MAX_PER_RACK,
   main,
   rackOf,
   range,

@@ -4,15 +4,15 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import {
-  HOST,
-  MAX_PER_RACK,
   audit,
   client,
   descendants,
   fillCount,
   freePorts,
+  HOST,
   hostName,
   inLanes,
+  MAX_PER_RACK,
   main,
   median,
   mib,

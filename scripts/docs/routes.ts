@@ -71,7 +71,8 @@ export async function routeTable(writer: Writer): Promise<string> {
   );
   const rows = routes.map((route) => {
     const { method, url, access = 'admin', schema } = route;
-    if (!schema?.summary) writer.lacks(`${method} ${url}: add a summary to its schema, in src/api`);
+    if (!schema?.summary)
+      writer.lacks(`${method} ${url}: add a summary to its schema, in src/server/api`);
     const path = url
       .replace('/v1/jobs/:role/:environment/:name', 'JOB')
       .replaceAll(/:(\w+)/g, '{$1}');

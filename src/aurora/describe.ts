@@ -2,8 +2,8 @@
 import { archiveFormatOf } from '../model/artifacts.ts';
 import { SECOND } from '../model/clock.ts';
 import { parseImage } from '../model/containers.ts';
-import { jobFields, portVariable } from '../model/job-fields.ts';
 import { isLongRunning, type TaskSpec } from '../model/job.ts';
+import { jobFields, portVariable } from '../model/job-fields.ts';
 import { finalizeMs, processesOf, TEMPLATE } from '../model/processes.ts';
 import { WHOLE_GPU } from '../model/resources.ts';
 import { MIB } from '../model/units.ts';

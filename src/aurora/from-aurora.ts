@@ -1,8 +1,8 @@
 /** An Aurora job as a native one. */
 import { sameJson } from '../model/equal.ts';
 import { refusalOfMistakes } from '../model/errors.ts';
-import { parseJob, writeJob } from '../model/job-schema.ts';
 import { type JobInput, type JobSpec, partsOf } from '../model/job.ts';
+import { parseJob, writeJob } from '../model/job-schema.ts';
 import { countValues } from '../model/json-bounds.ts';
 import { MAX_AURORA_LENGTH } from '../model/policy.ts';
 import { describeTask } from './describe.ts';

@@ -1,6 +1,7 @@
 /** Aurora's port names, aliases and late-bound references, in native terms. */
-import { portVariable } from '../model/job-fields.ts';
+
 import type { JobInput } from '../model/job.ts';
+import { portVariable } from '../model/job-fields.ts';
 import type { Payload } from './payload.ts';
 import { inOrder, refuse, withoutEndSlashes } from './translation.ts';
 import type { TaskConfig } from './types.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { endpointsOf } from '../model/announce.ts';
-import { parseJob } from '../model/job-schema.ts';
 import { partsOf } from '../model/job.ts';
+import { parseJob } from '../model/job-schema.ts';
 import { DEFAULT_TIERS } from '../model/tiers.ts';
 import { jobFromAurora, specFromAurora } from './from-aurora.ts';
 import { updateFromAurora, updateToAurora } from './policies.ts';

@@ -11,8 +11,8 @@ import { addDevCommand } from './commands/dev.ts';
 import { addEventCommands } from './commands/events.ts';
 import { addJobCommands } from './commands/jobs.ts';
 import { addServerCommand } from './commands/server.ts';
-import { addToolCommands } from './commands/tools.ts';
 import { addSimulateCommand } from './commands/simulate.ts';
+import { addToolCommands } from './commands/tools.ts';
 import { addUpdateCommands } from './commands/updates.ts';
 import { printable } from './printable.ts';
 

@@ -1,8 +1,8 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { spawnSync } from 'node:child_process';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { directoryWith } from '../../test/support/files.ts';
 import { BorealClient } from './client.ts';

@@ -9,9 +9,6 @@ import type {
   TokenView,
 } from '../protocol/access.ts';
 import type { BackupView, Decision, RestoreState } from '../protocol/backups.ts';
-import type { EndpointList } from '../protocol/discovery.ts';
-import type { ClusterEvent, EventPage, Gap } from '../protocol/events.ts';
-import type { GrantKey, GrantView } from '../protocol/grants.ts';
 import type {
   CronHistory,
   CronJobView,
@@ -22,6 +19,9 @@ import type {
   UpdateView,
   VersionList,
 } from '../protocol/changes.ts';
+import type { EndpointList } from '../protocol/discovery.ts';
+import type { ClusterEvent, EventPage, Gap } from '../protocol/events.ts';
+import type { GrantKey, GrantView } from '../protocol/grants.ts';
 import {
   type FileEntry,
   jsonLines,

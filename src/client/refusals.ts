@@ -1,7 +1,7 @@
 /** Every way in which a request can fail, as a Refusal. */
 import type { IncomingMessage } from 'node:http';
 import { type Mistake, messageOf, Refusal, type RefusalCode } from '../model/errors.ts';
-import { problem, PROBLEM_TYPE } from '../protocol/rest.ts';
+import { PROBLEM_TYPE, problem } from '../protocol/rest.ts';
 import type { Endpoint } from './endpoint.ts';
 
 const CAUSES: Readonly<Record<string, string>> = {

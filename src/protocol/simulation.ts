@@ -1,9 +1,9 @@
 /** A what-if question, and its answer. */
 import { z } from 'zod';
 import type { RefusalCode } from '../model/errors.ts';
-import { count as positive, flag, keyPart, wholeNumber } from '../model/field-types.ts';
-import { jobSchema } from '../model/job-schema.ts';
+import { flag, keyPart, count as positive, wholeNumber } from '../model/field-types.ts';
 import { MAX_JOBS_AT_ONCE } from '../model/job.ts';
+import { jobSchema } from '../model/job-schema.ts';
 import { PLACEMENT_POLICIES } from '../model/placement.ts';
 import { fields, oneOf } from '../model/schema.ts';
 import { duration, size, thousandths } from '../model/units.ts';

@@ -2,19 +2,19 @@ import type { Clock, Random } from '../model/clock.ts';
 import type { Indexes } from '../store/indexes.ts';
 import type { Store } from '../store/store.ts';
 import type { Tables } from '../store/tables.ts';
+import type { Driver } from './driver.ts';
+import type { Observer } from './observations.ts';
+import type { NearestFit } from './queue/nearest-fit.ts';
+import type { Queue } from './queue/queue.ts';
+import type { RecentFailures } from './scoring/failures.ts';
+import type { Scorer } from './scoring/policies.ts';
+import type { Settings } from './settings.ts';
+import type { Accounts } from './state/accounts.ts';
 import type { Approvals } from './state/approvals.ts';
 import type { Availability } from './state/availability.ts';
-import type { Driver } from './driver.ts';
-import type { MemoryBudget } from './state/memory.ts';
-import type { Observer } from './observations.ts';
-import type { Ledger } from './state/ledger.ts';
-import type { NearestFit } from './queue/nearest-fit.ts';
-import type { Accounts } from './state/accounts.ts';
-import type { Settings } from './settings.ts';
 import type { Holds } from './state/holds.ts';
-import type { Queue } from './queue/queue.ts';
-import type { Scorer } from './scoring/policies.ts';
-import type { RecentFailures } from './scoring/failures.ts';
+import type { Ledger } from './state/ledger.ts';
+import type { MemoryBudget } from './state/memory.ts';
 
 /** Everything that a decision may read or use. */
 export interface Cluster {

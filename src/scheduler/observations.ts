@@ -1,7 +1,7 @@
 import type { StatusUpdate } from '../model/status.ts';
 import type { Config } from '../model/task.ts';
-import type { VetoCode, VetoGroup } from './rules/rules.ts';
 import type { TransitionResult } from '../model/transitions.ts';
+import type { VetoCode, VetoGroup } from './rules/rules.ts';
 
 export interface AppliedStatus {
   readonly update: StatusUpdate;

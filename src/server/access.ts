@@ -2,6 +2,10 @@
 import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import type { Log } from '../model/log.ts';
+import type { ClusterView } from '../scheduler/index.ts';
+import type { ServerConfig } from './config.ts';
+import { type TokenFile, tokenFile } from './data-dir.ts';
+import { fittedToHeap } from './heap.ts';
 import { AuditLog, DEFAULT_AUDIT_KEEP } from './operations/access/audit.ts';
 import { admitFileTokens, type FileToken } from './operations/access/file-tokens.ts';
 import { Grants } from './operations/access/grants.ts';
@@ -10,10 +14,6 @@ import { Keyring } from './operations/access/keyring.ts';
 import { auditRestore } from './operations/backups.ts';
 import type { Guards } from './operations/context.ts';
 import { MAX_RECEIPTS, Receipts } from './operations/receipts.ts';
-import type { Cluster } from '../scheduler/cluster.ts';
-import type { ServerConfig } from './config.ts';
-import { type TokenFile, tokenFile } from './data-dir.ts';
-import { fittedToHeap } from './heap.ts';
 import { keyIdsIn, openVault, type SecretsSettings } from './secrets-key.ts';
 
 /** What a server keeps outside the database. */
@@ -39,7 +39,12 @@ export function readKeys(dataDir: string, secrets: SecretsSettings = {}): Keys {
 }
 
 /** Call it whenever a scheduler has loaded. */
-export function startGuards(cluster: Cluster, keys: Keys, config: ServerConfig, log: Log): Guards {
+export function startGuards(
+  cluster: ClusterView,
+  keys: Keys,
+  config: ServerConfig,
+  log: Log,
+): Guards {
   const keyring = new Keyring(cluster.tables.tokens, cluster.clock);
   const audit = new AuditLog(cluster, config.audit.keep ?? fittedToHeap(DEFAULT_AUDIT_KEEP));
   auditRestore(cluster, audit);
@@ -56,7 +61,7 @@ export function startGuards(cluster: Cluster, keys: Keys, config: ServerConfig, 
 }
 
 export function admitTokens(
-  parts: Guards & { readonly cluster: Cluster },
+  parts: Guards & { readonly cluster: ClusterView },
   tokens: readonly FileToken[],
   log: Log,
 ): void {

@@ -1,26 +1,26 @@
 /** The server's configuration file. Every field is optional, and a flag overrides it. */
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
-import { DEFAULT_LIMITS } from './api/limits.ts';
-import type { BackupSettings } from './storage/backups.ts';
-import { kubernetesSettings } from './drivers/kubernetes/settings.ts';
-import { mesosSection } from './drivers/mesos/settings.ts';
-import { readDataFile } from '../client/jobfile/data-file.ts';
-import { DEFAULT_METRICS_SETTINGS, type MetricsSettings } from './metrics/metrics.ts';
+import { readDataFile } from '../files/data-file.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../model/clock.ts';
+import { flag, keyPart, wholeNumber } from '../model/field-types.ts';
 import type { DriverName } from '../model/host.ts';
 import { PLACEMENT_POLICIES } from '../model/placement.ts';
-import { flag, keyPart, wholeNumber } from '../model/field-types.ts';
 import { fields } from '../model/schema.ts';
 import { duration, size } from '../model/units.ts';
-import { DEFAULT_AUDIT_KEEP } from './operations/access/audit.ts';
-import { DEFAULT_EVENT_SETTINGS } from './operations/events/events.ts';
-import { DEFAULT_SETTINGS, type Settings } from '../scheduler/settings.ts';
-import { DEFAULT_SIMULATION_LIMITS, type SimulationLimits } from './simulator/processes.ts';
-import { webhookList, withSecrets } from './webhooks/settings.ts';
+import { DEFAULT_SETTINGS, type Settings } from '../scheduler/index.ts';
+import { DEFAULT_LIMITS } from './api/limits.ts';
+import { kubernetesSettings } from './drivers/kubernetes/settings.ts';
+import { mesosSection } from './drivers/mesos/settings.ts';
 import { fittedToHeap, memoryForJobs } from './heap.ts';
 import { addressSchema } from './listen.ts';
+import { DEFAULT_METRICS_SETTINGS, type MetricsSettings } from './metrics/metrics.ts';
+import { DEFAULT_AUDIT_KEEP } from './operations/access/audit.ts';
+import { DEFAULT_EVENT_SETTINGS } from './operations/events/events.ts';
 import type { OutletSettings } from './outlets.ts';
+import { DEFAULT_SIMULATION_LIMITS, type SimulationLimits } from './simulator/processes.ts';
+import type { BackupSettings } from './storage/backups.ts';
+import { webhookList, withSecrets } from './webhooks/settings.ts';
 
 const count = (least: number): z.ZodInt =>
   z.int(wholeNumber).min(least, `must be ${least} or more`);

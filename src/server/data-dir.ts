@@ -11,9 +11,9 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { makeDataDirectory, makePrivate } from '../files/directories.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { textOf } from '../model/text.ts';
-import { makeDataDirectory, makePrivate } from './operations/directories.ts';
 
 const MIN_TOKEN_LENGTH = 16;
 

@@ -2,9 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../model/clock.ts';
 import type { Log } from '../model/log.ts';
+import { admitTokens, type Keys } from './access.ts';
 import type { FileToken } from './operations/access/file-tokens.ts';
 import type { Services } from './operations/context.ts';
-import { admitTokens, type Keys } from './access.ts';
 
 const POLL_MS = SECOND / 4;
 /** A standby's start waits this many polls for the leader, which may be loading. */

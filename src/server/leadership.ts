@@ -1,10 +1,10 @@
 /** A server's life: it stands for election, leads for a term or stands by, and stands again. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Front, type Role, STARTING } from './api/front.ts';
 import { SECOND } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
 import { Complaint, type Log } from '../model/log.ts';
 import type { Database, Election, Leader } from '../store/database.ts';
+import { type Front, type Role, STARTING } from './api/front.ts';
 import type { ActiveTerm } from './term.ts';
 
 const POLL_MS = 100;

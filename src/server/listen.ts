@@ -1,9 +1,9 @@
 import type { AddressInfo } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { z } from 'zod';
-import type { App } from './api/route.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { type Address, hostPort, hostToBind, isLoopback } from '../protocol/addresses.ts';
+import type { App } from './api/route.ts';
 
 /** `HOST:PORT`, with an IPv6 host in brackets. Port 0 takes any that is free. */
 export const addressSchema = z.string().transform((text, context): Address => {

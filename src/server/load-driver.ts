@@ -1,9 +1,9 @@
 /** The drivers to choose from. Each is loaded only if it is chosen. */
 import { dirname, resolve } from 'node:path';
-import type { ClusterDriver, DriverTerm } from './drivers/driver.ts';
-import { mesosSettingsOf } from './drivers/mesos/settings.ts';
 import type { DriverName } from '../model/host.ts';
 import type { ServerConfig } from './config.ts';
+import type { ClusterDriver, DriverTerm } from './drivers/driver.ts';
+import { mesosSettingsOf } from './drivers/mesos/settings.ts';
 
 export type MakeDriver = (term: DriverTerm) => ClusterDriver;
 

@@ -1,7 +1,7 @@
 import { destination, pino, stdTimeFunctions } from 'pino';
+import { makePrivate } from '../files/directories.ts';
 import type { Log } from '../model/log.ts';
-import { makePrivate } from './operations/directories.ts';
-import type { Observer } from '../scheduler/observations.ts';
+import type { Observer } from '../scheduler/index.ts';
 
 const STDERR = 2;
 

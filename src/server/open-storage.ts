@@ -1,13 +1,13 @@
 /** Chooses the database. */
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
+import { messageOf, Refusal } from '../model/errors.ts';
+import type { Database, Election } from '../store/database.ts';
 import { postgresElection } from './storage/postgres.ts';
 import { parsePostgresUrl } from './storage/postgres-url.ts';
 import { openSqlite } from './storage/sqlite.ts';
 import { sqlitePath } from './storage/sqlite-file.ts';
 import type { Location } from './storage/storage.ts';
-import { messageOf, Refusal } from '../model/errors.ts';
-import type { Database, Election } from '../store/database.ts';
 
 export const databaseUrl = z.string().superRefine((url, context) => {
   try {

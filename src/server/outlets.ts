@@ -1,16 +1,17 @@
 /** Builds what tells the outside of the cluster's state: events, webhooks and discovery. */
+
+import type { Log } from '../model/log.ts';
+import type { DiscoveryReader } from '../protocol/discovery.ts';
+import type { OutletCounts } from '../protocol/metrics.ts';
+import type { ClusterView } from '../scheduler/index.ts';
 import { Directory } from './discovery/directory.ts';
 import { HttpDiscovery } from './discovery/http.ts';
 import { type ServersetSettings, Serversets } from './discovery/serversets.ts';
 import { Zone } from './discovery/zone.ts';
-import type { Log } from '../model/log.ts';
+import { workerFile } from './open-storage.ts';
 import { type EventSettings, Events } from './operations/events/events.ts';
-import type { DiscoveryReader } from '../protocol/discovery.ts';
-import type { OutletCounts } from '../protocol/metrics.ts';
-import type { Cluster } from '../scheduler/cluster.ts';
 import type { WebhookSettings } from './webhooks/settings.ts';
 import { startWebhooks } from './webhooks/webhooks.ts';
-import { workerFile } from './open-storage.ts';
 
 export interface OutletSettings {
   readonly events: EventSettings;
@@ -30,7 +31,7 @@ export interface Outlets {
 
 /** Call it as soon as the scheduler has loaded, before it has had a turn. */
 export function startOutlets(
-  cluster: Cluster,
+  cluster: ClusterView,
   term: { readonly clusterId: string; readonly epoch: number; readonly url: string },
   settings: OutletSettings,
   log: Log,

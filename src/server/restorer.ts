@@ -1,13 +1,13 @@
 /** Restores a backup under a running server, for Aurora's staged recovery. */
 import { join } from 'node:path';
+import type { Piece } from '../store/database.ts';
+import { createTables } from '../store/tables.ts';
+import type { Errand } from './leadership.ts';
+import type { Restorer } from './operations/recovery.ts';
 import { readBackup } from './storage/backup-file.ts';
 import type { Backups } from './storage/backups.ts';
 import { restore } from './storage/restore.ts';
 import { type Location, storageAt } from './storage/storage.ts';
-import type { Restorer } from './operations/recovery.ts';
-import type { Piece } from '../store/database.ts';
-import { createTables } from '../store/tables.ts';
-import type { Errand } from './leadership.ts';
 
 /** `stepAside` ends the term, runs its argument, and has the server stand for election again. */
 export function restorerOf(

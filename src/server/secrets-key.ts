@@ -4,12 +4,12 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, Refusal } from '../model/errors.ts';
 import { textOf } from '../model/text.ts';
+import type { ClusterView } from '../scheduler/index.ts';
+import { writeOnce } from './data-dir.ts';
 import type { AuditLog } from './operations/access/audit.ts';
 import { THE_SERVER } from './operations/access/caller.ts';
 import { KEY_BYTES, pathOf, type SealingKey, sealingKey } from './operations/secrets/sealing.ts';
 import { Vault } from './operations/secrets/vault.ts';
-import type { Cluster } from '../scheduler/cluster.ts';
-import { writeOnce } from './data-dir.ts';
 
 export interface SecretsSettings {
   /** Default: `secrets.key` in the data directory, which is made while there are no secrets. */
@@ -50,7 +50,7 @@ export function keyIdsIn(dataDir: string, settings: SecretsSettings): string[] {
 
 /** Refuses to go on, and changes nothing, unless there is a key for every secret. */
 export function openVault(
-  { store, tables }: Cluster,
+  { store, tables }: ClusterView,
   audit: AuditLog,
   dataDir: string,
   settings: SecretsSettings,

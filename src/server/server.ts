@@ -1,19 +1,14 @@
 /** Builds what a server has whether or not it leads. The rest is in term.ts. */
 import { fileURLToPath } from 'node:url';
+import { Refusal } from '../model/errors.ts';
+import type { DriverName } from '../model/host.ts';
+import type { Address } from '../protocol/addresses.ts';
+import type { Settings } from '../scheduler/index.ts';
+import { readKeys, startGuards } from './access.ts';
+import { ownUrl } from './advertise.ts';
 import { createApi } from './api/app.ts';
 import { Front } from './api/front.ts';
 import { addAuroraRoutes } from './aurora-api/routes.ts';
-import { Backups } from './storage/backups.ts';
-import { serveDns } from './discovery/dns-server.ts';
-import { Refusal } from '../model/errors.ts';
-import type { DriverName } from '../model/host.ts';
-import { contextFor } from './operations/context.ts';
-import { Recovery } from './operations/recovery.ts';
-import type { Address } from '../protocol/addresses.ts';
-import type { Settings } from '../scheduler/settings.ts';
-import { SimulatorProcesses } from './simulator/processes.ts';
-import { readKeys, startGuards } from './access.ts';
-import { ownUrl } from './advertise.ts';
 import { Closers } from './closers.ts';
 import {
   backupSettingsOf,
@@ -24,14 +19,19 @@ import {
   simulationLimitsOf,
 } from './config.ts';
 import { prepareDataDir } from './data-dir.ts';
-import { DRIVERS } from './load-driver.ts';
+import { serveDns } from './discovery/dns-server.ts';
 import { startIntroductions } from './introductions.ts';
 import { Leadership } from './leadership.ts';
 import { checkPlainHttp, listen } from './listen.ts';
+import { DRIVERS } from './load-driver.ts';
 import { createLog } from './log.ts';
+import { openElection, workerFile } from './open-storage.ts';
+import { contextFor } from './operations/context.ts';
+import { Recovery } from './operations/recovery.ts';
 import { restorerOf } from './restorer.ts';
 import type { SecretsSettings } from './secrets-key.ts';
-import { openElection, workerFile } from './open-storage.ts';
+import { SimulatorProcesses } from './simulator/processes.ts';
+import { Backups } from './storage/backups.ts';
 import { systemClock } from './system-clock.ts';
 import { type ActiveTerm, startTerm, type TermParts } from './term.ts';
 import { keepRenewing, prepareTls, type TlsSettings } from './tls.ts';

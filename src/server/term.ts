@@ -1,22 +1,25 @@
 /** Builds everything that lasts for one term of leadership, and takes it down again. */
-import { coordinatorClient } from './coordinators/ask.ts';
-import type { Backups } from './storage/backups.ts';
-import type { ClusterDriver } from './drivers/driver.ts';
-import { type Metrics, type MetricsSettings, startMetrics } from './metrics/metrics.ts';
+
 import { must } from '../model/errors.ts';
 import type { Log } from '../model/log.ts';
-import { enrolmentOf } from './operations/access/enrolment.ts';
-import type { Guards, Services } from './operations/context.ts';
-import type { Cluster } from '../scheduler/cluster.ts';
-import { restoreReminder } from '../scheduler/hosts/restored.ts';
-import { recordsOf } from '../scheduler/records.ts';
-import { startScheduler } from '../scheduler/scheduler.ts';
-import type { Settings } from '../scheduler/settings.ts';
+import {
+  type ClusterView,
+  recordsOf,
+  restoreReminder,
+  type Settings,
+  startScheduler,
+} from '../scheduler/index.ts';
 import type { Database } from '../store/database.ts';
 import { Closers } from './closers.ts';
+import { coordinatorClient } from './coordinators/ask.ts';
+import type { ClusterDriver } from './drivers/driver.ts';
 import type { MakeDriver } from './load-driver.ts';
 import { logObservations } from './log.ts';
+import { type Metrics, type MetricsSettings, startMetrics } from './metrics/metrics.ts';
+import { enrolmentOf } from './operations/access/enrolment.ts';
+import type { Guards, Services } from './operations/context.ts';
 import { type OutletSettings, type Outlets, startOutlets } from './outlets.ts';
+import type { Backups } from './storage/backups.ts';
 import { systemClock } from './system-clock.ts';
 
 /** What is the same in every term. */
@@ -27,7 +30,7 @@ export interface TermParts {
   readonly backups: Backups;
   readonly log: Log;
   readonly makeDriver: MakeDriver;
-  startGuards(cluster: Cluster): Guards;
+  startGuards(cluster: ClusterView): Guards;
 }
 
 export interface ActiveTerm {

@@ -193,3 +193,5 @@ export class Table<R extends Row> {
     }
   };
 }
+
+export type ReadOnlyTable<R extends Row> = Omit<Table<R>, 'put' | 'delete' | 'load'>;

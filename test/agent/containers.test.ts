@@ -2,9 +2,9 @@ import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { beforeEach, expect, test } from 'vitest';
-import { uidOf } from '../../src/model/role-ids.ts';
 import { filesOf, processDir } from '../../src/host/runtime/files.ts';
 import { readRecord } from '../../src/host/runtime/wrapper.ts';
+import { uidOf } from '../../src/model/role-ids.ts';
 import { eventually, killNow } from '../support/cluster.ts';
 import { directoryWith } from '../support/files.ts';
 import { CAN_RUN_IMAGES, LOGIN, NEEDS, startRegistry } from '../support/registry.ts';

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { REASON_DISK, REASON_MEMORY } from '../../src/model/status.ts';
 import { usageOfCgroup } from '../../src/host/runtime/cgroups.ts';
 import { loadContext } from '../../src/host/runtime/context.ts';
+import { REASON_DISK, REASON_MEMORY } from '../../src/model/status.ts';
 import { alive, asEachUser, HOLD, sharedAgent, until } from '../support/agent-harness.ts';
 
 const small = { resources: { cpu: 1, ram: '16MiB', disk: '4MiB' } };

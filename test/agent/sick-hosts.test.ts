@@ -4,8 +4,8 @@ import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { size } from '../../src/model/units.ts';
 import { filesOf, processDir } from '../../src/host/runtime/files.ts';
+import { size } from '../../src/model/units.ts';
 import { CLI, eventually, killNow, printed, startCluster } from '../support/cluster.ts';
 import { CAN_RUN_IMAGES, NEEDS, startRegistry } from '../support/registry.ts';
 

@@ -1,6 +1,7 @@
 /** A server in this process, on real SQLite, whose loading of tasks the test holds up. */
-import { pathToFileURL } from 'node:url';
+
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { startServer } from '../../src/server/server.ts';
 import { eventually, killNow, startCluster } from '../support/cluster.ts';

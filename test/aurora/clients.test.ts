@@ -1,6 +1,5 @@
 /** Aurora's clients, recorded or independent, against a real server. */
 import { describe, expect, test } from 'vitest';
-import { RECORDED_COMMANDS, RECORDED_REQUESTS } from '../support/aurora-cases.ts';
 import {
   auroraClient,
   auroraJob,
@@ -10,6 +9,7 @@ import {
   keyOf,
   pretendHosts,
 } from '../support/aurora.ts';
+import { RECORDED_COMMANDS, RECORDED_REQUESTS } from '../support/aurora-cases.ts';
 import { eventually, startCluster } from '../support/cluster.ts';
 
 const any = (type) => expect.any(type);

@@ -3,13 +3,13 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { stringify } from 'yaml';
+import { specFromAurora } from '../../src/aurora/from-aurora.ts';
+import { jobConfigurationOf } from '../../src/aurora/to-aurora.ts';
 import { evaluate } from '../../src/client/jobfile/aurora-python.ts';
 import { writeBriefly } from '../../src/client/jobfile/brief.ts';
 import { readJobFiles } from '../../src/client/jobfile/job-files.ts';
 import { partsOf } from '../../src/model/job.ts';
 import { DEFAULT_TIERS } from '../../src/model/tiers.ts';
-import { specFromAurora } from '../../src/aurora/from-aurora.ts';
-import { jobConfigurationOf } from '../../src/aurora/to-aurora.ts';
 import { directoryWith } from '../support/files.ts';
 import { needPython } from '../support/python.ts';
 

@@ -9,7 +9,7 @@ import { execSync } from 'node:child_process';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import dns from 'dns-packet';
-import { serveDns } from './src/discovery/dns-server.ts';
+import { serveDns } from './src/server/discovery/dns-server.ts';
 
 const [host, ...addresses] = process.argv.slice(1);
 const add = (address) => execSync('ip address add ' + address + ' dev lo');

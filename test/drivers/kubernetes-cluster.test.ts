@@ -5,14 +5,14 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { collect } from '../../src/cli/iterate.ts';
+import { checkAccess } from '../../src/server/drivers/kubernetes/access.ts';
 import { Api } from '../../src/server/drivers/kubernetes/api.ts';
 import { podNameOf } from '../../src/server/drivers/kubernetes/marks.ts';
-import { checkAccess } from '../../src/server/drivers/kubernetes/access.ts';
 import { kubernetesSettings } from '../../src/server/drivers/kubernetes/settings.ts';
 import { ApiServer } from '../support/api-server.ts';
 import { eventually, killNow, startCluster, workspace } from '../support/cluster.ts';
-import { prepareEngine, TASKS } from '../support/kubernetes-engine.ts';
 import { HAS_KUBERNETES } from '../support/kubernetes.ts';
+import { prepareEngine, TASKS } from '../support/kubernetes-engine.ts';
 import { afterTheseTests } from '../support/lifetime.ts';
 
 const CONFIG = {

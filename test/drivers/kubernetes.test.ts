@@ -1,8 +1,8 @@
 /** The contract on a real API server and etcd. A stand-in plays the kubelets. */
 import { describe } from 'vitest';
 import { ApiServer } from '../support/api-server.ts';
-import { prepareEngine, taskIdOf } from '../support/kubernetes-engine.ts';
 import { HAS_KUBERNETES } from '../support/kubernetes.ts';
+import { prepareEngine, taskIdOf } from '../support/kubernetes-engine.ts';
 import { driverContract } from './contract.ts';
 
 const HOSTS = ['n1', 'n2'] as const;

@@ -7,8 +7,8 @@ import type { AddressInfo } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { jobSchema } from '../../src/model/job-schema.ts';
 import { partsOf } from '../../src/model/job.ts';
+import { jobSchema } from '../../src/model/job-schema.ts';
 import { uidOf } from '../../src/model/role-ids.ts';
 import {
   decodeReport,

@@ -2,8 +2,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { JobInput } from '../../src/index.ts';
 import { eventually, killNow, type RealCluster, startCluster } from '../support/cluster.ts';
-import { prepareEngine } from '../support/kubernetes-engine.ts';
 import { needKubernetes } from '../support/kubernetes.ts';
+import { prepareEngine } from '../support/kubernetes-engine.ts';
 import { startMesos } from '../support/mesos/mesos.ts';
 
 const LIMIT = '3s';

@@ -10,8 +10,23 @@ function check(files) {
 
 test.each([
   ['model/a.ts', "import { b } from '../store/b.ts';", 'model may not import from store'],
-  ['api/a.ts', "import type { B } from '../agent/b.ts';", 'api may not import from agent'],
-  ['simulator/a.ts', "export * from '../api/b.ts';", 'simulator may not import from api'],
+  [
+    'server/a.ts',
+    "import type { B } from '../host/agent/b.ts';",
+    'server may not import from host',
+  ],
+  ['host/runtime/a.ts', "import '../agent/b.ts';", 'host/runtime may not import from host/agent'],
+  [
+    'scheduler/state/a.ts',
+    "import '../queue/b.ts';",
+    'scheduler/state may not import from scheduler/queue',
+  ],
+  ['server/api/a.ts', "import '../../scheduler/cluster.ts';", 'import the scheduler through'],
+  [
+    'server/simulator/a.ts',
+    "export * from '../api/b.ts';",
+    'server/simulator may not import from server/api',
+  ],
   ['scheduler/jobs/a.ts', "await import('../../cli/b.ts');", 'scheduler may not import from cli'],
   ['store/a.ts', "import 'node:fs/promises';", 'store is pure and may not import node:fs/promises'],
   ['store/a.ts', "import 'fs';", 'store is pure and may not import fs'],
@@ -25,22 +40,22 @@ test.each([
   expect(status).toBe(1);
 });
 
-test('a folder that has no row fails the check', () => {
+test('a folder that is in no layer fails the check', () => {
   const { status, said } = check({ 'utils/a.ts': '' });
-  expect(said).toContain('utils is not a room');
+  expect(said).toContain('utils is in no layer');
   expect(status).toBe(1);
 });
 
 test('imports downwards, a clock that is passed in, comments and tests all pass', () => {
   const { status } = check({
-    'api/a.ts': "import 'node:fs'; import '../scheduler/b.ts'; Date.now();",
-    'scheduler/b.ts': "import '../model/c.ts'; clock.setTimeout(f); new Date(0); // Date.now()",
+    'server/a.ts': "import 'node:fs'; import '../scheduler/index.ts'; Date.now();",
+    'scheduler/index.ts': "import '../model/c.ts'; clock.setTimeout(f); new Date(0); // Date.now()",
     'model/c.test.ts': "import 'node:fs';",
   });
   expect(status).toBe(0);
 });
 
-test('the linter refuses an import cycle within a room', () => {
+test('the linter refuses an import cycle within a folder', () => {
   const root = directoryWith({
     'a.ts': "import { b } from './b.ts'; export const a = () => b;",
     'b.ts': "import { a } from './a.ts'; export const b = () => a;",

@@ -3,12 +3,12 @@ import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import { FORMER_NAMES } from '../../src/server/storage/migrations.ts';
 import { afterTheseTests } from '../support/lifetime.ts';
 import { lostFrom } from './breaks.ts';
 import { answersAt, FROZEN, frozenJson, OPENED_MS, RELEASES, site } from './frozen.ts';
 import { loadedRows } from './stored.ts';
 import { breaksIn, currentSurfaces, SURFACE_NAMES } from './surfaces.ts';
-import { FORMER_NAMES } from '../../src/server/storage/migrations.ts';
 
 const atEnd = afterTheseTests();
 let today: ReturnType<typeof currentSurfaces>;

@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { listRoutes } from '../../scripts/docs/routes.ts';
-import { addAuroraRoutes } from '../../src/server/aurora-api/routes.ts';
 import { collect } from '../../src/cli/iterate.ts';
+import { addAuroraRoutes } from '../../src/server/aurora-api/routes.ts';
 import { callersOf } from '../support/access.ts';
 import { eventually, startCluster } from '../support/cluster.ts';
 

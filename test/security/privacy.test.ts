@@ -1,10 +1,10 @@
 /** A marker in all of one role's content, looked for by another in every route and Aurora call. */
 import { beforeAll, expect, test } from 'vitest';
 import { listRoutes } from '../../scripts/docs/routes.ts';
-import { addAuroraRoutes } from '../../src/server/aurora-api/routes.ts';
 import { METHODS } from '../../src/aurora/thrift/types.ts';
 import { collect } from '../../src/cli/iterate.ts';
 import { jobFields } from '../../src/model/job-fields.ts';
+import { addAuroraRoutes } from '../../src/server/aurora-api/routes.ts';
 import { callersOf } from '../support/access.ts';
 import { auroraClient, auroraJob, keyOf } from '../support/aurora.ts';
 import { eventually, startCluster } from '../support/cluster.ts';

@@ -5,9 +5,9 @@ import { parseRanges } from '../../src/model/ranges.ts';
 import { isEnded } from '../../src/model/status.ts';
 import { isActive, type Update, type UpdateStatus } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
+import { type Applied, applyJob } from '../../src/scheduler/controllers/changes.ts';
 import { drainOf, stepsOf } from '../../src/scheduler/explain/waits.ts';
 import { removeHost } from '../../src/scheduler/hosts/membership.ts';
-import { type Applied, applyJob } from '../../src/scheduler/controllers/changes.ts';
 import { drainHost, setMode } from '../../src/scheduler/hosts/modes.ts';
 import { type Simulation, service, specOf } from './cluster.ts';
 

@@ -3,24 +3,24 @@ import { DAY } from '../../src/model/clock.ts';
 import { must, refusalOfMistakes } from '../../src/model/errors.ts';
 import type { HostFacts } from '../../src/model/host.ts';
 import type { Job } from '../../src/model/intent.ts';
-import { parseJob } from '../../src/model/job-schema.ts';
 import type { JobInput, JobSpec } from '../../src/model/job.ts';
+import { parseJob } from '../../src/model/job-schema.ts';
 import type { Resources } from '../../src/model/resources.ts';
 import type { Status } from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
-import type { Question } from '../../src/scheduler/state/approvals.ts';
 import { applyJob } from '../../src/scheduler/controllers/changes.ts';
+import { skipToEnd } from '../../src/scheduler/controllers/update-control.ts';
 import type { Observation, Observer } from '../../src/scheduler/observations.ts';
 import { type Scheduler, startScheduler } from '../../src/scheduler/scheduler.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../../src/scheduler/settings.ts';
-import { skipToEnd } from '../../src/scheduler/controllers/update-control.ts';
+import type { Question } from '../../src/scheduler/state/approvals.ts';
+import { VirtualTime } from '../../src/server/simulator/time.ts';
 import { Disk } from './disk.ts';
 import type { Faults } from './faults.ts';
 import { type Command, exitWith, PretendHost } from './host.ts';
 import { Network } from './network.ts';
 import { Dice } from './random.ts';
-import { VirtualTime } from '../../src/server/simulator/time.ts';
 
 /** Resources are millicores, MiB and thousandths of a GPU. */
 export interface HostInput extends Partial<Omit<HostFacts, 'resources'>> {

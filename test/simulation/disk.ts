@@ -1,3 +1,4 @@
+import type { VirtualTime } from '../../src/server/simulator/time.ts';
 import {
   type Database,
   TABLE_NAMES,
@@ -7,7 +8,6 @@ import {
 } from '../../src/store/database.ts';
 import type { Faults } from './faults.ts';
 import type { Dice } from './random.ts';
-import type { VirtualTime } from '../../src/server/simulator/time.ts';
 
 const ROWS_PER_READ = 64;
 

@@ -1,12 +1,12 @@
 /** A simulation whose servers keep metrics. */
 import { setImmediate } from 'node:timers/promises';
+import type { VarsFormat } from '../../src/protocol/metrics.ts';
 import {
   DEFAULT_METRICS_SETTINGS,
   type Metrics,
   type MetricsSettings,
   startMetrics,
 } from '../../src/server/metrics/metrics.ts';
-import type { VarsFormat } from '../../src/protocol/metrics.ts';
 import { Simulation, type SimulationOptions, withHosts } from './cluster.ts';
 
 export type Values = Record<string, number>;

@@ -2,10 +2,10 @@ import { NO_RESOURCES, type Resources } from '../../src/model/resources.ts';
 import type { StatusUpdate } from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
 import type { Driver, DriverListener, StatusSource } from '../../src/scheduler/driver.ts';
+import type { VirtualTime } from '../../src/server/simulator/time.ts';
 import type { Faults } from './faults.ts';
 import type { Command, PretendHost } from './host.ts';
 import type { Dice } from './random.ts';
-import type { VirtualTime } from '../../src/server/simulator/time.ts';
 
 const LATENCY_MS = 1;
 

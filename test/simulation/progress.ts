@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { sameJson } from '../../src/model/equal.ts';
 import { type Job, wantedConfig } from '../../src/model/intent.ts';
 import { rangeHolding, rangesOf } from '../../src/model/ranges.ts';
-import { exitedByItself, type Config, type Task } from '../../src/model/task.ts';
+import { type Config, exitedByItself, type Task } from '../../src/model/task.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { instancesIn } from '../../src/scheduler/jobs/progress.ts';
 

@@ -10,13 +10,13 @@ import {
   plus,
   type Resources,
 } from '../../src/model/resources.ts';
+import type { Room } from '../../src/model/room.ts';
 import { isEnded, isOnHost, STATUSES } from '../../src/model/status.ts';
 import type { Config, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
-import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/state/memory-costs.ts';
 import type { HostEntry } from '../../src/scheduler/state/host-entry.ts';
-import type { Room } from '../../src/model/room.ts';
+import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/state/memory-costs.ts';
 import { instancesRequired, instancesUp } from './disruption.ts';
 import { ROLES } from './workload.ts';
 

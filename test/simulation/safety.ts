@@ -5,6 +5,7 @@ import { extentOf, wantedConfig } from '../../src/model/intent.ts';
 import { isLongRunning } from '../../src/model/job.ts';
 import { countOf, rangeHolding, rangesOf, union } from '../../src/model/ranges.ts';
 import { NO_RESOURCES, plus, RESOURCE_NAMES } from '../../src/model/resources.ts';
+import { type NumberedRole, uidOf } from '../../src/model/role-ids.ts';
 import {
   isEnded,
   isOnHost,
@@ -12,20 +13,19 @@ import {
   REASON_FALSE_START,
   type Status,
 } from '../../src/model/status.ts';
-import { type NumberedRole, uidOf } from '../../src/model/role-ids.ts';
-import { keyInTaskId } from '../../src/model/task-id.ts';
 import type { Outcome, Task } from '../../src/model/task.ts';
+import { keyInTaskId } from '../../src/model/task-id.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
-import { MAX_FALSE_STARTS } from '../../src/scheduler/tasks/false-starts.ts';
 import { unconverged } from '../../src/scheduler/jobs/convergence.ts';
+import { MAX_FALSE_STARTS } from '../../src/scheduler/tasks/false-starts.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
 import type { Command } from './host.ts';
+import { watchIds } from './ids.ts';
 import { watchProgress } from './progress.ts';
 import { firstCopiesOf, footprintOf, leftOn, recount, straysOn } from './recount.ts';
-import { watchIds } from './ids.ts';
 import { Rollbacks } from './rollbacks.ts';
 import { watchCollisions, watchTicks } from './ticks.ts';
 

@@ -17,15 +17,15 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, vi } from 'vitest';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { jobSchema } from '../../src/model/job-schema.ts';
-import { uidOf } from '../../src/model/role-ids.ts';
-import { agentMessage, CONTROL_PATH, type Hello, statusUpdate } from '../../src/protocol/agent.ts';
 import { filesOf, processDir } from '../../src/host/runtime/files.ts';
 import { segmentName, segmentsIn } from '../../src/host/runtime/log-writer.ts';
 import { findProcess } from '../../src/host/runtime/processes.ts';
+import { jobSchema } from '../../src/model/job-schema.ts';
+import { uidOf } from '../../src/model/role-ids.ts';
+import { agentMessage, CONTROL_PATH, type Hello, statusUpdate } from '../../src/protocol/agent.ts';
 import { PATIENCE_MS } from './cluster.ts';
 
-const CLI = join(import.meta.dirname, '../dist/cli.js');
+const CLI = join(import.meta.dirname, '../../dist/cli.js');
 const TOKEN = 'the-agent-token';
 
 export const until = <T>(check: () => T) =>

@@ -1,6 +1,5 @@
 /** The commands that take job files. */
 import { BorealClient } from '../../client/client.ts';
-import type { Canary, Expectation } from '../../client/options.ts';
 import { writeBriefly } from '../../client/jobfile/brief.ts';
 import {
   type FileOptions,
@@ -8,8 +7,9 @@ import {
   type WrittenJob,
   withLines,
 } from '../../client/jobfile/job-files.ts';
-import { writeJob } from '../../model/job-schema.ts';
+import type { Canary, Expectation } from '../../client/options.ts';
 import { type JobInput, jobKeyOf } from '../../model/job.ts';
+import { writeJob } from '../../model/job-schema.ts';
 import type { Applied } from '../../protocol/rest.ts';
 import { EXIT_FAILED, UsageError } from '../failure.ts';
 import { prepareWatch } from '../follow/choose-watch.ts';

@@ -1,9 +1,9 @@
 /** A restore works on the database itself, because it is needed most when no server can start. */
 import { existsSync, lchownSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { databaseUrl } from '../../server/open-storage.ts';
 import { previewRestore, restore } from '../../server/storage/restore.ts';
 import { storageAt } from '../../server/storage/storage.ts';
-import { databaseUrl } from '../../server/open-storage.ts';
 import { type Output, show, tell } from '../output.ts';
 import { previewView, restoredView } from '../views/backups.ts';
 import { parseFlag } from './flags.ts';

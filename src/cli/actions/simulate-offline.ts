@@ -1,28 +1,29 @@
 /** A simulation that needs no server: of a backup, or of host and job files. */
-import type { SimulateOptions } from '../../client/simulate.ts';
-import { BackupTrouble, readBackup } from '../../server/storage/backup-file.ts';
-import { objectionsTo as objectionsOfKubernetes } from '../../server/drivers/kubernetes/objections.ts';
-import { objectionsTo as objectionsOfMesos } from '../../server/drivers/mesos/task-info.ts';
-import { readDataFile } from '../../client/jobfile/data-file.ts';
+
 import { type WrittenJob, withLines } from '../../client/jobfile/job-files.ts';
+import type { SimulateOptions } from '../../client/simulate.ts';
+import { readDataFile } from '../../files/data-file.ts';
 import { CONTAINERS, volumeFeatures } from '../../model/containers.ts';
 import { type Mistake, Refusal, refusalOfMistakes } from '../../model/errors.ts';
 import type { DriverName } from '../../model/host.ts';
 import type { JobSpec, TaskSpec } from '../../model/job.ts';
 import { NO_RESOURCES, type Resources } from '../../model/resources.ts';
 import { mistakesOf } from '../../model/schema.ts';
-import { checkFit, type Subject } from '../../server/operations/simulation.ts';
 import { simulatedHostsSchema } from '../../protocol/host-file.ts';
 import { EXECUTOR_OVERHEAD } from '../../protocol/mesos-executor.ts';
 import { type Prediction, type QuestionInput, question } from '../../protocol/simulation.ts';
 import {
-  type ServerConfig,
   readConfig,
+  type ServerConfig,
   settingsOf,
   simulationLimitsOf,
 } from '../../server/config.ts';
+import { objectionsTo as objectionsOfKubernetes } from '../../server/drivers/kubernetes/objections.ts';
+import { objectionsTo as objectionsOfMesos } from '../../server/drivers/mesos/task-info.ts';
 import { workerFile } from '../../server/open-storage.ts';
+import { checkFit, type Subject } from '../../server/operations/simulation.ts';
 import { SimulatorProcesses } from '../../server/simulator/processes.ts';
+import { BackupTrouble, readBackup } from '../../server/storage/backup-file.ts';
 import { readJobs } from './files.ts';
 
 const DEFAULTS = "Settings are the defaults; --config and --driver give a server's own.";

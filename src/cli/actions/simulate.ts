@@ -1,13 +1,13 @@
 /** `boreal simulate`, and `host drain --dry-run`. */
 import { BorealClient } from '../../client/client.ts';
-import type { SimulateOptions } from '../../client/simulate.ts';
-import { readDataFile } from '../../client/jobfile/data-file.ts';
 import { withLines } from '../../client/jobfile/job-files.ts';
+import type { SimulateOptions } from '../../client/simulate.ts';
+import { readDataFile } from '../../files/data-file.ts';
 import { writeJob } from '../../model/job-schema.ts';
 import { duration } from '../../model/units.ts';
-import { viewOfAmounts } from '../../server/operations/views.ts';
 import { simulatedHostsSchema } from '../../protocol/host-file.ts';
 import { type Prediction, type QuestionInput, quotaChange } from '../../protocol/simulation.ts';
+import { viewOfAmounts } from '../../server/operations/views.ts';
 import { UsageError } from '../failure.ts';
 import { progressOn } from '../follow/progress.ts';
 import { type Output, show } from '../output.ts';

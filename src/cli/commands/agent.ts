@@ -1,6 +1,6 @@
 import { type Command, Option } from '@commander-js/extra-typings';
 import { note } from '../output.ts';
-import { another, AS_JSON } from './shared.ts';
+import { AS_JSON, another } from './shared.ts';
 
 const NO_DATA_DIR = "error: required option '--data-dir <dir>' not specified";
 
@@ -91,7 +91,7 @@ export function addAgentCommand(program: Command): void {
     if (hostsFile !== undefined) {
       const { simulate } = await import('../../host/agent/simulate.ts');
       const { simulatedHostsSchema } = await import('../../protocol/host-file.ts');
-      const { readDataFile } = await import('../../client/jobfile/data-file.ts');
+      const { readDataFile } = await import('../../files/data-file.ts');
       const options = parseFlags({ server, ...flags });
       return simulate(readDataFile(hostsFile, simulatedHostsSchema), options, note);
     }

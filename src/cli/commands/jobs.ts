@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from '@commander-js/extra-typings';
-import { another, AS_JSON, DETACH, FILES, IF_VERSION, JOB, wholeNumber } from './shared.ts';
+import { AS_JSON, another, DETACH, FILES, IF_VERSION, JOB, wholeNumber } from './shared.ts';
 
 const INSTANCES = `${JOB}; add /0-2,5 for some of its instances`;
 const INSTANCE = `${JOB}; add /N for one instance`;

@@ -1,6 +1,6 @@
 import { type Command, Option } from '@commander-js/extra-typings';
 import { DRIVER_NAMES } from '../../model/host.ts';
-import { another, AS_JSON } from './shared.ts';
+import { AS_JSON, another } from './shared.ts';
 
 export function addServerCommand(program: Command): void {
   program

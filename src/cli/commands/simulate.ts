@@ -1,6 +1,6 @@
 import { type Command, Option } from '@commander-js/extra-typings';
-import { PLACEMENT_POLICIES } from '../../model/placement.ts';
 import { DRIVER_NAMES } from '../../model/host.ts';
+import { PLACEMENT_POLICIES } from '../../model/placement.ts';
 import { AS_JSON, another, wholeNumber } from './shared.ts';
 
 const HOSTS = 'a name, or attribute=value such as rack=a; may be repeated';

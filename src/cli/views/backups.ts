@@ -1,5 +1,5 @@
-import type { Difference, Preview } from '../../server/storage/restore.ts';
 import type { BackupView, RestoreState } from '../../protocol/backups.ts';
+import type { Difference, Preview } from '../../server/storage/restore.ts';
 import { bad, dim, indent, table } from './style.ts';
 import { bytes, command, number, plural, someOf, span } from './words.ts';
 

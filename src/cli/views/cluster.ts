@@ -1,6 +1,6 @@
-import type { ServerStanding } from '../../protocol/leadership.ts';
 import { RESOURCE_NAMES } from '../../model/resources.ts';
 import type { DrainView } from '../../protocol/changes.ts';
+import type { ServerStanding } from '../../protocol/leadership.ts';
 import type { ClusterView, HostView, TaskView } from '../../protocol/rest.ts';
 import { partOf } from './amounts.ts';
 import { deadlineText, waysOnView } from './drains.ts';

@@ -1,10 +1,11 @@
 /** The jobs of an Aurora file, as native ones. */
-import { Refusal } from '../../model/errors.ts';
+
 import { jobFromAurora } from '../../aurora/from-aurora.ts';
+import type { Fault } from '../../files/faults.ts';
+import type { Tree } from '../../files/tree.ts';
+import { Refusal } from '../../model/errors.ts';
 import { type AuroraJob, type Entry, evaluate, type FileOptions } from './aurora-python.ts';
-import type { Fault } from './faults.ts';
 import type { Source } from './source.ts';
-import type { Tree } from './tree.ts';
 
 /** The native fields are not in the file, so each has the line of the job. */
 function treeOf(value: unknown, line: number | undefined): Tree {

@@ -1,7 +1,7 @@
 /** A job with nothing written that goes without saying. */
 import { sameJson } from '../../model/equal.ts';
-import { parseJob, writeJob } from '../../model/job-schema.ts';
 import type { JobInput, JobSpec } from '../../model/job.ts';
+import { parseJob, writeJob } from '../../model/job-schema.ts';
 
 /** Kept even at their defaults, since they say which job it is. */
 const KEY_FIELDS = ['role', 'environment', 'name'];

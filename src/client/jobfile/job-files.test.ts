@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { directoryWith } from '../../../test/support/files.ts';
+import { readDataFile } from '../../files/data-file.ts';
 import { Refusal } from '../../model/errors.ts';
-import { readDataFile } from './data-file.ts';
 import { readJobFiles, withLines } from './job-files.ts';
 
 const WEB = 'role: www\nname: web\ncommand: serve\n';

@@ -1,13 +1,13 @@
 import { z } from 'zod';
+import { type Fault, faultsIn, placeOf, refusalOf } from '../../files/faults.ts';
+import { check, locate, type Tree } from '../../files/tree.ts';
+import { readTrees } from '../../files/yaml-tree.ts';
 import { Refusal } from '../../model/errors.ts';
+import { type JobSpec, jobKeyOf, MAX_JOBS_AT_ONCE } from '../../model/job.ts';
 import { jobSchema } from '../../model/job-schema.ts';
-import { jobKeyOf, type JobSpec, MAX_JOBS_AT_ONCE } from '../../model/job.ts';
 import type { FileOptions } from './aurora-python.ts';
-import { type Fault, faultsIn, placeOf, refusalOf } from './faults.ts';
 import { runScript } from './script-tree.ts';
 import type { Source } from './source.ts';
-import { check, locate, type Tree } from './tree.ts';
-import { readTrees } from './yaml-tree.ts';
 
 export type { FileOptions };
 

@@ -1,11 +1,11 @@
 import { extname, resolve } from 'node:path';
+import { refusalOf } from '../../files/faults.ts';
+import { readText } from '../../files/text.ts';
+import type { Tree } from '../../files/tree.ts';
+import { MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY } from '../../files/yaml-syntax.ts';
 import { messageOf } from '../../model/errors.ts';
 import type { JobInput } from '../../model/job.ts';
-import { refusalOf } from './faults.ts';
 import { type Outline, outlining } from './script-outline.ts';
-import { readText } from './text.ts';
-import type { Tree } from './tree.ts';
-import { MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY } from './yaml-syntax.ts';
 
 /** The line of `path` that a stack trace or a syntax error names. */
 function lineIn(path: string, error: unknown): number | undefined {

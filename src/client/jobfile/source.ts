@@ -1,4 +1,4 @@
-import type { Tree } from './tree.ts';
+import type { Tree } from '../../files/tree.ts';
 
 /** One job of a file, not yet checked. */
 export interface Source {

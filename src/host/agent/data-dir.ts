@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
+import { makeDataDirectory, makeDirectory } from '../../files/directories.ts';
 import { messageOf, must, Refusal } from '../../model/errors.ts';
-import { makeDataDirectory, makeDirectory } from '../../server/operations/directories.ts';
 import { bootId, findProcess } from '../runtime/processes.ts';
 import { parseJson, replaceFile } from './json-files.ts';
 

@@ -7,7 +7,7 @@ import { MINUTE, SECOND } from '../../model/clock.ts';
 import type { TaskSpec } from '../../model/job.ts';
 import { REASON_FALSE_START } from '../../model/status.ts';
 import { MAX_STATUS_TEXT } from '../../protocol/agent.ts';
-import { COULD_NOT_START, falseStart, type Report } from '../runtime/endings.ts';
+import { COULD_NOT_START, falseStart, type Report } from '../../protocol/reports.ts';
 import { within } from '../runtime/waiting.ts';
 
 const EVERY_MS = SECOND;

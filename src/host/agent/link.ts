@@ -8,8 +8,8 @@ import type { HeldTask, HostFacts } from '../../model/host.ts';
 import { isLoopback } from '../../protocol/addresses.ts';
 import {
   type AgentMessage,
-  type Commands,
   CONTROL_PATH,
+  type Commands,
   MISSED_HEARTBEATS,
   PROTOCOL,
   type ServerMessage,

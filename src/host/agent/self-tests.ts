@@ -2,8 +2,8 @@
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../model/errors.ts';
-import { jobSchema } from '../../model/job-schema.ts';
 import { partsOf } from '../../model/job.ts';
+import { jobSchema } from '../../model/job-schema.ts';
 import { tryPod } from '../runtime/containers/pod.ts';
 import { runTool } from '../runtime/containers/run-tool.ts';
 import type { Runtime } from '../runtime/context.ts';

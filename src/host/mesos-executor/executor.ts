@@ -4,7 +4,7 @@ import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { SECOND } from '../../model/clock.ts';
 import { messageOf, Refusal } from '../../model/errors.ts';
-import { couldNotStart, type Report } from '../runtime/endings.ts';
+import { couldNotStart, type Report } from '../../protocol/reports.ts';
 import type { TaskRunner } from '../runtime/task.ts';
 import { pollUntil } from '../runtime/waiting.ts';
 import type { TaskInfo } from './agent-api.ts';

@@ -4,7 +4,7 @@ import { MAX_TIMER_MS, MINUTE, SECOND } from '../../model/clock.ts';
 import { messageOf } from '../../model/errors.ts';
 import { decodeMessage, encodeReport, type MesosReport } from '../../protocol/mesos-executor.ts';
 import { readRecords } from '../../protocol/record-io.ts';
-import type { Report } from '../runtime/endings.ts';
+import type { Report } from '../../protocol/reports.ts';
 import { pause } from '../runtime/waiting.ts';
 import { agentEvent, call, type TaskInfo } from './agent-api.ts';
 import type { Environment } from './environment.ts';

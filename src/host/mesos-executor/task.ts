@@ -1,11 +1,11 @@
 /** Runs what Mesos launched, in the executor's sandbox. Mesos has made the container and its limits. */
 import { join } from 'node:path';
+import { makePrivate } from '../../files/directories.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import { readFlags } from '../../model/schema.ts';
-import { makePrivate } from '../../server/operations/directories.ts';
 import { decodeLaunch } from '../../protocol/mesos-executor.ts';
+import type { Report } from '../../protocol/reports.ts';
 import type { Runtime } from '../runtime/context.ts';
-import type { Report } from '../runtime/endings.ts';
 import { fetchingArtifacts } from '../runtime/fetching/artifacts.ts';
 import { Cache } from '../runtime/fetching/cache.ts';
 import { filesIn } from '../runtime/files.ts';

@@ -1,5 +1,5 @@
 /** What must be kept of a live task for a later agent to carry on with it. */
-import type { Report } from './endings.ts';
+import type { Report } from '../../protocol/reports.ts';
 import type { Condition } from './health.ts';
 import type { ProcessState } from './plan.ts';
 

@@ -1,32 +1,15 @@
 /** What all the commands of one task share: a user, a sandbox, variables and a cgroup. */
 import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { portVariable } from '../../model/job-fields.ts';
-import { jobKeyOf, type HostSpec } from '../../model/job.ts';
-import { processesOf, TEMPLATE } from '../../model/processes.ts';
+import { processesOf } from '../../model/processes.ts';
 import type { StatusUpdate } from '../../model/status.ts';
+import { type Assignment, variablesOf } from '../../protocol/assignment.ts';
 import type { HostAddress } from './address.ts';
 import { type Cgroup, type CgroupHost, cgroupFor } from './cgroups.ts';
 import { processDir, shortHash, type TaskFiles } from './files.ts';
-import { newSecretsDir, secretVariables } from './secrets.ts';
 import { withOwnMounts } from './own-mounts.ts';
+import { newSecretsDir, secretVariables } from './secrets.ts';
 import { copyHostUserFiles } from './user-files.ts';
 import { type Account, accountFor, becoming, ownUserName, type UserPolicy } from './users.ts';
-
-/** What the scheduler chose for one task. */
-export interface Assignment {
-  readonly taskId: string;
-  readonly instance: number;
-  readonly host: string;
-  /** The id of the cluster, under an agent. */
-  readonly cluster?: string;
-  readonly spec: HostSpec;
-  /** One for each name in the spec's `ports`. */
-  readonly ports: readonly number[];
-  readonly gpus: readonly number[];
-  readonly revocable: boolean;
-  /** The role's own user id. */
-  readonly uid?: number;
-}
 
 /** Plain JSON, fixed at the launch, so that an agent with other flags carries on the same way. */
 export interface TaskContext {
@@ -139,22 +122,6 @@ export function loadContext(files: TaskFiles): TaskContext | undefined {
   }
 }
 
-export function variablesOf({
-  spec,
-  instance,
-  taskId,
-  host,
-  ports,
-}: Assignment): Record<string, string> {
-  return {
-    BOREAL_JOB: jobKeyOf(spec),
-    BOREAL_INSTANCE: String(instance),
-    BOREAL_TASK_ID: taskId,
-    BOREAL_HOST: host,
-    ...Object.fromEntries(spec.ports.map((port, i) => [portVariable(port), String(ports[i])])),
-  };
-}
-
 export function environmentOf(context: TaskContext): Record<string, string> {
   const { task, files, user, path, secretsDir } = context;
   const { spec } = task;
@@ -170,17 +137,6 @@ export function environmentOf(context: TaskContext): Record<string, string> {
     // Set even when empty, or a task that asked for no GPU would see them all.
     CUDA_VISIBLE_DEVICES: task.gpus.join(','),
   };
-}
-
-export function portOf({ spec, ports }: Assignment, name: string): number {
-  return ports[spec.ports.indexOf(name)] ?? 0;
-}
-
-export function inShell(text: string, task: Assignment): string[] {
-  const { shell, templates } = task.spec;
-  const variables = templates ? variablesOf(task) : {};
-  const filled = text.replace(TEMPLATE, (whole, name: string) => variables[name] ?? whole);
-  return [shell === 'bash' ? 'bash' : '/bin/sh', '-c', '--', filled];
 }
 
 export function invocationOf(

@@ -1,7 +1,7 @@
 /** Which of a task's processes run next, and when the task is over. No I/O. */
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { type ProcessSpec, processesOf, type Workload } from '../../model/processes.ts';
-import type { Outcome } from './run.ts';
+import type { Outcome } from '../../protocol/endings.ts';
 import type { WrapperId } from './wrapper.ts';
 
 const DEFAULT_BACKOFF = { initial: SECOND, max: MINUTE };

@@ -8,7 +8,7 @@ import { messageOf } from '../../model/errors.ts';
 import { isLongRunning } from '../../model/job.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { Address } from '../../protocol/addresses.ts';
-import { type Assignment, inShell, portOf } from './context.ts';
+import { type Assignment, inShell, portOf } from '../../protocol/assignment.ts';
 import type { OneOff, OneOffRequest } from './one-off.ts';
 import { mayQuoteOutput } from './secrets.ts';
 import { turnToSpawn, within } from './waiting.ts';

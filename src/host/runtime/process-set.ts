@@ -2,14 +2,16 @@
 import { randomBytes } from 'node:crypto';
 import { must } from '../../model/errors.ts';
 import { type ProcessSpec, processesOf } from '../../model/processes.ts';
+import { inShell } from '../../protocol/assignment.ts';
+import { type Outcome } from '../../protocol/endings.ts';
+import { causeOf } from '../../protocol/reports.ts';
 import { createRunCgroup } from './cgroups.ts';
-import { type Extension, inShell, invocationOf, type TaskContext } from './context.ts';
-import { causeOf } from './endings.ts';
+import { type Extension, invocationOf, type TaskContext } from './context.ts';
 import { processDir } from './files.ts';
 import { segmentBytesOf } from './log-writer.ts';
 import { afterRun, nextStep, type Phase, type ProcessState, type Verdict } from './plan.ts';
 import type { Process } from './processes.ts';
-import { type Outcome, type Run, supervise } from './run.ts';
+import { type Run, supervise } from './run.ts';
 import { turnToSpawn, within } from './waiting.ts';
 import { adoptWrapper, readRecord, startWrapper, type Wrapper } from './wrapper.ts';
 

@@ -1,5 +1,6 @@
 /** One run of one command, from its start until the last process that it left behind is gone. */
 import { SECOND } from '../../model/clock.ts';
+import type { Outcome } from '../../protocol/endings.ts';
 import { type Cgroup, killAllIn, membersDir, pidsIn, removeCgroupDir, signal } from './cgroups.ts';
 import { traitsOf } from './process-traits.ts';
 import { findProcess, isAlive, type Process } from './processes.ts';
@@ -13,16 +14,6 @@ const DRAIN_MS = 10 * SECOND;
 
 /** How long a command's filters, such as `>(tee log)`, get to pass on its last output. */
 const FILTERS_MS = 5 * SECOND;
-
-export type Outcome =
-  /** A shell gives 128 + n for a command that died of signal n. */
-  | { readonly kind: 'exited'; readonly exitCode: number }
-  /** The wrapper itself was killed. */
-  | { readonly kind: 'signalled'; readonly signal: NodeJS.Signals }
-  /** It was asked to stop before it had ended. */
-  | { readonly kind: 'stopped'; readonly exitCode?: number; readonly forced: boolean }
-  | { readonly kind: 'never-started'; readonly cause?: string }
-  | { readonly kind: 'vanished' };
 
 export interface Run {
   /** Settles once every process is gone and the logs are written. Never rejects. */

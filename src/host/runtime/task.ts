@@ -1,15 +1,10 @@
 /** One task on this machine, from its launch to its last status. Knows nothing of the server. */
 import type { SecretValues } from '../../model/secrets.ts';
+import { type Assignment } from '../../protocol/assignment.ts';
+import { couldNotStart, type Report } from '../../protocol/reports.ts';
 import { createCgroup, destroyCgroup } from './cgroups.ts';
 import { type Checkpoint, Checkpointer, type TaskOwner } from './checkpoint.ts';
-import {
-  type Assignment,
-  createContext,
-  loadContext,
-  type Runtime,
-  type TaskContext,
-} from './context.ts';
-import { couldNotStart, type Report } from './endings.ts';
+import { createContext, loadContext, type Runtime, type TaskContext } from './context.ts';
 import { removeTree, type TaskFiles } from './files.ts';
 import { LiveTask } from './live-task.ts';
 import { nextStep } from './plan.ts';

@@ -1,8 +1,9 @@
 /** How the ends of a task's processes add up to its last status. */
 import { processesOf } from '../../model/processes.ts';
+import { endingOf } from '../../protocol/endings.ts';
+import { type Report } from '../../protocol/reports.ts';
 import type { Checkpoint, Ending } from './checkpoint.ts';
 import type { TaskContext } from './context.ts';
-import { endingOf, type Report } from './endings.ts';
 import { processDir } from './files.ts';
 import { lastErrors } from './logs.ts';
 import type { ProcessState, Verdict } from './plan.ts';

@@ -14,8 +14,8 @@ import {
   specOf,
   wantedConfig,
 } from '../../model/intent.ts';
+import { isLongRunning, type JobSpec, jobKeyOf, partsOf, type TaskSpec } from '../../model/job.ts';
 import { MAX_INSTANCES } from '../../model/job-fields.ts';
-import { isLongRunning, jobKeyOf, type JobSpec, partsOf, type TaskSpec } from '../../model/job.ts';
 import type { Sla } from '../../model/policy.ts';
 import {
   below,
@@ -33,14 +33,10 @@ import type { Config, Task } from '../../model/task.ts';
 import type { Update } from '../../model/update.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { cancelWaitingRun, withSchedule } from './cron-runs.ts';
-import { isAllowed } from '../state/approvals.ts';
-import { withinQuota } from '../jobs/quota.ts';
-import { abortUpdate, refuseWhileUpdating, startUpdate } from './update-control.ts';
-import { failedUpdateOf, supersede, unprovenIn } from './takeover.ts';
 import { amendmentTest, instancesToRetry, intentOfRun } from '../jobs/amendments.ts';
 import { withinBounds, withinComplexity } from '../jobs/bounds.ts';
 import { instancesIn } from '../jobs/progress.ts';
+import { withinQuota } from '../jobs/quota.ts';
 import {
   definitionAt,
   findDefinition,
@@ -49,7 +45,11 @@ import {
   setIntent,
   type Written,
 } from '../jobs/revisions.ts';
+import { isAllowed } from '../state/approvals.ts';
+import { cancelWaitingRun, withSchedule } from './cron-runs.ts';
 import { systemInstances } from './system.ts';
+import { failedUpdateOf, supersede, unprovenIn } from './takeover.ts';
+import { abortUpdate, refuseWhileUpdating, startUpdate } from './update-control.ts';
 
 export interface Applied {
   readonly job: Job;
@@ -278,6 +278,15 @@ export function restartJob(cluster: Cluster, job: Job, instances?: Ranges): Job 
 /** Stops the job. It is forgotten once its tasks have ended. */
 export function deleteJob(cluster: Cluster, job: Job): Job {
   return retireJob(cluster, resetJob(cluster, job));
+}
+
+/** Deletes a job so that `successor` can have its name. If the successor would be refused, so is this. */
+export function deleteJobFor(cluster: Cluster, job: Job, successor: JobSpec, only?: Ranges): void {
+  const { key } = deleteJob(cluster, job);
+  cluster.store.rehearse(() => {
+    cluster.tables.jobs.delete(key);
+    applyJob(cluster, successor, { only });
+  });
 }
 
 /** Starts no more runs of the job, and forgets it once its tasks have ended by themselves. */

@@ -2,10 +2,10 @@ import { describe, expect, test } from 'vitest';
 import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { run, stopsIn } from '../../../test/simulation/stories.ts';
 import { running } from '../../../test/simulation/telling.ts';
-import { START_MS } from '../../server/simulator/time.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/clock.ts';
-import { deleteJob, restartJob, scaleJob, stopJob } from './changes.ts';
+import { START_MS } from '../../server/simulator/time.ts';
 import { statusOf } from '../jobs/progress.ts';
+import { deleteJob, restartJob, scaleJob, stopJob } from './changes.ts';
 import { startRun } from './cron-runs.ts';
 
 const cron = (schedule, fields = {}) => batch('report', { kind: 'cron', schedule, ...fields });

@@ -2,6 +2,7 @@
 import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import { counted } from '../../model/words.ts';
+import type { Wait } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { untilBudget } from '../evictions/budget.ts';
 import { DRAIN, endMove, evict, untilReplaced } from '../evictions/moves.ts';
@@ -9,7 +10,6 @@ import { type Move, moving, noLaterThan, untilConnected } from '../evictions/wai
 import { drained } from '../hosts/modes.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Activity } from '../work-loop.ts';
-import type { Wait } from '../agenda.ts';
 
 const NOBODY: readonly number[] = [];
 

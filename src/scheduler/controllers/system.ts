@@ -17,11 +17,11 @@ import { isEnded } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
+import { setIntent } from '../jobs/revisions.ts';
+import { mayStayOn } from '../rules/demand.ts';
 import { couldEverHold } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import { mayStayOn } from '../rules/demand.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
-import { setIntent } from '../jobs/revisions.ts';
 
 /** A look goes over every host, so hosts that join together share one. */
 const PAUSE_MS = 100;

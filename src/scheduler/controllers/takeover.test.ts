@@ -16,8 +16,8 @@ import { running } from '../../../test/simulation/telling.ts';
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import type { JobInput } from '../../model/job.ts';
 import { planJobs } from '../explain/plan.ts';
-import { applyJob, restartJob, revertJob } from './changes.ts';
 import { findDefinition } from '../jobs/revisions.ts';
+import { applyJob, restartJob, revertJob } from './changes.ts';
 import { abortUpdate, pauseUpdate, rollBack } from './update-control.ts';
 
 const release = (n: number, fields: Partial<JobInput> = {}) => web(n, { instances: 3, ...fields });

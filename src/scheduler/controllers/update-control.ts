@@ -223,3 +223,11 @@ export function dropStep(cluster: Cluster, update: Update, { key, instance, phas
   takeBack(cluster, old, message);
   converge(cluster, restored, one);
 }
+
+/** Stores the update with this name on its latest event. */
+export function signUpdate({ tables }: Cluster, old: Update, by: string, message?: string): Update {
+  const event = { message, ...old.events.at(-1)!, by };
+  const update = { ...old, events: old.events.with(-1, event) };
+  tables.updates.put(update);
+  return update;
+}

@@ -13,14 +13,15 @@ import {
 } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
 import {
-  gaitOf,
   type Cause,
+  gaitOf,
   type Step,
   targetOf,
   type Update,
   withInstanceEvent,
 } from '../../model/update.ts';
 import { historyOf } from '../../store/indexes.ts';
+import type { Wait } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { untilBudget } from '../evictions/budget.ts';
 import { untilRoom } from '../evictions/room.ts';
@@ -29,10 +30,9 @@ import { type Move, noLaterThan, untilConnected, untilHealthy } from '../evictio
 import { amendmentTest } from '../jobs/amendments.ts';
 import { converge } from '../jobs/convergence.ts';
 import { setIntent } from '../jobs/revisions.ts';
-import { hasLostItsHost } from './system.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
+import { hasLostItsHost } from './system.ts';
 import { dropStep, endUpdate, jobOf, rollBack } from './update-control.ts';
-import type { Wait } from '../agenda.ts';
 
 /** Causes that an update keeps for each direction. The first usually says it all. */
 const MAX_FAILURES_KEPT = 10;

@@ -2,8 +2,8 @@
 import type { Host } from '../../model/host.ts';
 import type { Task } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
-import type { Cluster } from '../cluster.ts';
 import type { Wait } from '../agenda.ts';
+import type { Cluster } from '../cluster.ts';
 
 /** Undefined if the job's SLA lets the task be stopped now. Stop it in the same transaction. */
 export function untilBudget(cluster: Cluster, task: Task, drain?: Host['drain']): Wait | undefined {

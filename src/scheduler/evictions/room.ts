@@ -1,6 +1,7 @@
 /** A healthy task is not stopped for a successor that would have nowhere to go. */
 import { ensure } from '../../model/maps.ts';
 import type { Config, Task } from '../../model/task.ts';
+import type { Wait } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { Budgets } from '../planning/budgets.ts';
 import { hasAnyVictim, slotOn } from '../planning/slot.ts';
@@ -8,7 +9,6 @@ import { hostsToTry, newRequest, type Request } from '../queue/request.ts';
 import { fitsOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { homeFor } from '../tasks/homes.ts';
-import type { Wait } from '../agenda.ts';
 
 /** For successors that do not exist yet, and so are in no queue. */
 const requests = new WeakMap<Config, Request>();

@@ -2,10 +2,10 @@
 import { valuesOf } from '../../model/constraints.ts';
 import { ensure } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
-import type { Config } from '../../model/task.ts';
-import type { VetoView, WhyGroup } from '../../protocol/rest.ts';
-import { counted } from '../../model/words.ts';
 import { mostOfEach } from '../../model/room.ts';
+import type { Config } from '../../model/task.ts';
+import { counted } from '../../model/words.ts';
+import type { VetoView, WhyGroup } from '../../protocol/rest.ts';
 import { constraintText } from '../rules/constraints.ts';
 import { bareView } from '../rules/demand.ts';
 import { needText, roughly, shortagesOf } from '../rules/resources.ts';

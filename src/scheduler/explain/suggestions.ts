@@ -1,24 +1,24 @@
 /** The smallest changes to a job that would get it placed. Each is rehearsed before it is offered. */
 import { Refusal } from '../../model/errors.ts';
 import { type Job, specOf } from '../../model/intent.ts';
+import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import { jobSchema } from '../../model/job-schema.ts';
-import { jobKeyOf, type JobSpec } from '../../model/job.ts';
 import { type Ranges, rangesOf } from '../../model/ranges.ts';
 import { formatAmount, RESOURCE_NAMES, type ResourceName } from '../../model/resources.ts';
 import { isOnHost } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
+import { counted } from '../../model/words.ts';
 import type { WhyGroup } from '../../protocol/rest.ts';
 import { activeUpdateOf, currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { applyJob } from '../controllers/changes.ts';
-import { missOf, nearestMiss } from '../queue/nearest-fit.ts';
-import type { Veto } from '../rules/rules.ts';
 import { abortUpdate, skipToEnd } from '../controllers/update-control.ts';
+import { missOf, nearestMiss } from '../queue/nearest-fit.ts';
+import { constraintText } from '../rules/constraints.ts';
+import type { Veto } from '../rules/rules.ts';
 import type { Assessment } from './obstacles.ts';
 import { playOut } from './rehearsal.ts';
-import { counted } from '../../model/words.ts';
-import { constraintText } from '../rules/constraints.ts';
 
 /** A larger job is rehearsed with only this many of its waiting instances. */
 const MAX_INSTANCES_TRIED = 200;

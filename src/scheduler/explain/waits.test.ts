@@ -6,8 +6,8 @@ import { cores, on, run } from '../../../test/simulation/stories.ts';
 import { running } from '../../../test/simulation/telling.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { parseRanges } from '../../model/ranges.ts';
-import { startRun } from '../controllers/cron-runs.ts';
 import { restartJob, stopJob } from '../controllers/changes.ts';
+import { startRun } from '../controllers/cron-runs.ts';
 import { planJobs } from './plan.ts';
 import { explainJob } from './why.ts';
 

@@ -5,10 +5,10 @@ import type { DrainView, UpdateView } from '../../protocol/changes.ts';
 import type { WaitView } from '../../protocol/rest.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import type { Move } from '../evictions/wait.ts';
 import { nextInDrain } from '../controllers/drains.ts';
-import type { HostEntry } from '../state/host-entry.ts';
 import { nextInUpdate } from '../controllers/update-steps.ts';
+import type { Move } from '../evictions/wait.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 
 const MAX_LISTED = 100;
 

@@ -16,8 +16,8 @@ import {
 } from '../../../test/simulation/stories.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { why as schema } from '../../protocol/rest.ts';
-import { converge } from '../jobs/convergence.ts';
 import { deleteJob, stopJob } from '../controllers/changes.ts';
+import { converge } from '../jobs/convergence.ts';
 import { planJobs } from './plan.ts';
 import { runToEnd } from './rehearsal.ts';
 import { explaining, explainJob } from './why.ts';

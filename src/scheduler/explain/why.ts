@@ -1,38 +1,38 @@
 /** Why a job's tasks are waiting, worked out from the state as it is now. */
 import { timeOf } from '../../model/clock.ts';
+import { awaits } from '../../model/hold.ts';
 import type { Job } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { countOf, firstOf } from '../../model/ranges.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
+import { counted, waitText } from '../../model/words.ts';
 import type { Why, WhyGroup } from '../../protocol/rest.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { isHeld } from '../hosts/restored.ts';
 import { whyHeldBack } from '../jobs/convergence.ts';
-import { couldEverHold } from '../state/fit.ts';
-import type { Ledger } from '../state/ledger.ts';
-import { missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
-import { reasonOf } from '../rules/rules.ts';
 import { Budgets } from '../planning/budgets.ts';
 import { hasAnyVictim, slotOn } from '../planning/slot.ts';
+import { missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
+import { newRequest } from '../queue/request.ts';
+import { constraintText } from '../rules/constraints.ts';
+import { reasonOf } from '../rules/rules.ts';
+import { couldEverHold } from '../state/fit.ts';
+import type { Ledger } from '../state/ledger.ts';
 import { funnelOf, NOT_CONNECTED } from './funnel.ts';
 import {
   type Assessment,
   assess,
+  assessHost,
   countObstacles,
   ifWell,
   viewsOn,
   whyNever,
-  assessHost,
 } from './obstacles.ts';
 import { runToEnd } from './rehearsal.ts';
 import { suggestionsFor } from './suggestions.ts';
 import { stepsOf } from './waits.ts';
-import { counted, waitText } from '../../model/words.ts';
-import { constraintText } from '../rules/constraints.ts';
-import { newRequest } from '../queue/request.ts';
-import { awaits } from '../../model/hold.ts';
 
 const MAX_INSTANCES_LISTED = 1000;
 const MAX_WAITS_LISTED = 10;

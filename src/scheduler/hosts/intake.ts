@@ -2,16 +2,16 @@ import { MINUTE } from '../../model/clock.ts';
 import { sameJson } from '../../model/equal.ts';
 import { messageOf } from '../../model/errors.ts';
 import { isEnded, type StatusUpdate } from '../../model/status.ts';
+import { type TransitionResult, transition } from '../../model/transitions.ts';
 import type { Cluster } from '../cluster.ts';
 import type { StatusSource } from '../driver.ts';
-import { adoptEnded, killStray } from './restored.ts';
-import { noteDigest } from '../jobs/digests.ts';
 import type { AppliedStatus } from '../observations.ts';
-import { type Activity, NEVER, NOW } from '../work-loop.ts';
+import { noteDigest } from '../tasks/digests.ts';
 import { isForgiven } from '../tasks/false-starts.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
+import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { conditionIn, eventMessage, REPORTED_STATES } from './reported.ts';
-import { type TransitionResult, transition } from '../../model/transitions.ts';
+import { adoptEnded, killStray } from './restored.ts';
 
 /** How long a port that something else was using is left alone. */
 const TAKEN_PORT_MS = MINUTE;

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { service, simulate } from '../../../test/simulation/cluster.ts';
-import { drainHost } from './modes.ts';
 import { misplacedTasks, unmetRules } from './misplaced.ts';
+import { drainHost } from './modes.ts';
 
 const attributes = { disk: ['ssd'], rack: ['a'] };
 const resources = { cpu: 4000, ram: 8192, disk: 102_400, gpu: 1000 };

@@ -6,13 +6,13 @@ import { valuesOf } from '../../model/constraints.ts';
 import type { Job } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { formatAmount, WHOLE_GPU } from '../../model/resources.ts';
+import type { Room } from '../../model/room.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import type { HostEntry } from '../state/host-entry.ts';
-import type { Room } from '../../model/room.ts';
 import type { Siblings } from '../rules/rule.ts';
 import { allVetoes, ruleOf } from '../rules/rules.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 
 /** Each rule of the task's that its host no longer satisfies, as a clause about that host. */
 export function unmetRules({ ledger }: Cluster, task: Task): string[] {

@@ -1,5 +1,5 @@
 /** A host's maintenance mode, as the operator sets it. Call these in a transaction. */
-import { type Host, HOST_MODES } from '../../model/host.ts';
+import { HOST_MODES, type Host } from '../../model/host.ts';
 import type { Sla } from '../../model/policy.ts';
 import type { Cluster } from '../cluster.ts';
 import type { HostEntry } from '../state/host-entry.ts';

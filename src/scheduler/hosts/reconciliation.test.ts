@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { service } from '../../../test/simulation/cluster.ts';
 import { running, statusesOf } from '../../../test/simulation/telling.ts';
-import { START_MS } from '../../server/simulator/time.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
+import { START_MS } from '../../server/simulator/time.ts';
 
 /** As seconds since the start, and how many tasks were named. */
 const questions = (cluster) =>

@@ -12,15 +12,15 @@ import { watchSafety } from '../../../test/simulation/safety.ts';
 import { cores, hostsOf, inRacks, on, run, victimNames } from '../../../test/simulation/stories.ts';
 import { running, statusesOf } from '../../../test/simulation/telling.ts';
 import { HOUR, MINUTE } from '../../model/clock.ts';
-import { schedulingFields } from '../../model/job-fields.ts';
 import type { JobInput } from '../../model/job.ts';
+import { schedulingFields } from '../../model/job-fields.ts';
 import { parseRanges } from '../../model/ranges.ts';
 import { isLive } from '../../model/task.ts';
+import { stopJob } from '../controllers/changes.ts';
 import { startRun } from '../controllers/cron-runs.ts';
 import { planJobs } from '../explain/plan.ts';
-import { setQuota } from './quota.ts';
-import { stopJob } from '../controllers/changes.ts';
 import { statusOf } from './progress.ts';
+import { setQuota } from './quota.ts';
 
 const plan = ({ state }: Simulation, input: JobInput) =>
   planJobs(state, [specOf(input)], () => 0).jobs[0];

@@ -1,9 +1,9 @@
 /** A task that has not ended is amended, rather than replaced, by a change that leaves it what it runs. */
 import { valuesOf } from '../../model/constraints.ts';
 import { sameJson } from '../../model/equal.ts';
-import { assign, instancesWhere, type Intent, type Job } from '../../model/intent.ts';
-import { attemptsOf, changeBetween, mayFixFailure } from '../../model/job-change.ts';
+import { assign, type Intent, instancesWhere, type Job } from '../../model/intent.ts';
 import { allowsTwoCopies } from '../../model/job.ts';
+import { attemptsOf, changeBetween, mayFixFailure } from '../../model/job-change.ts';
 import { ensure } from '../../model/maps.ts';
 import { intersect, type Ranges, union } from '../../model/ranges.ts';
 import { isOnHost } from '../../model/status.ts';

@@ -6,8 +6,8 @@ import { ensure } from '../../model/maps.ts';
 import { intersect, rangesOf, union } from '../../model/ranges.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import { converge } from './convergence.ts';
 import { releaseOrphans } from '../state/holds.ts';
+import { converge } from './convergence.ts';
 
 type Loading = Pick<Cluster, 'store' | 'indexes' | 'memory'>;
 

@@ -12,8 +12,8 @@ import {
 } from '../../../test/simulation/stories.ts';
 import * as units from '../../model/units.ts';
 import { quotaRequest } from '../../protocol/rest.ts';
-import { startRun } from '../controllers/cron-runs.ts';
 import { restartJob, scaleJob, stopJob } from '../controllers/changes.ts';
+import { startRun } from '../controllers/cron-runs.ts';
 import { QUOTA_CLASSES } from '../state/charge.ts';
 import { setQuota } from './quota.ts';
 

@@ -4,12 +4,12 @@ import { Refusal } from '../../model/errors.ts';
 import {
   type Definition,
   difference,
-  instancesWhere,
   type Intent,
+  instancesWhere,
   type Job,
 } from '../../model/intent.ts';
-import { changeBetween } from '../../model/job-change.ts';
 import { isLongRunning } from '../../model/job.ts';
+import { changeBetween } from '../../model/job-change.ts';
 import { type Ranges, rangeHolding, subtract, union } from '../../model/ranges.ts';
 import type { Config } from '../../model/task.ts';
 import type { Update } from '../../model/update.ts';

@@ -4,15 +4,15 @@
  */
 import { isLongRunning } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
+import { combine, covers, type Room, sizeOf } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
-import { type Activity, NEVER, NOW } from '../work-loop.ts';
-import type { HostEntry } from '../state/host-entry.ts';
-import { combine, covers, type Room, sizeOf } from '../../model/room.ts';
 import { hostsToTry, type Request, waitingTasks } from '../queue/request.ts';
 import { couldEverHold } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
+import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { apply } from './apply.ts';
 
 /** At most this share of the hosts gather at once, but always at least one. */

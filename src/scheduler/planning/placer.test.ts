@@ -14,15 +14,15 @@ import {
   seeded,
   stopsIn,
 } from '../../../test/simulation/stories.ts';
+import { covers } from '../../model/room.ts';
 import { stopJob } from '../controllers/changes.ts';
-import { fitsOn } from '../state/fit.ts';
 import { missesOf, nearestMiss } from '../queue/nearest-fit.ts';
+import { admits } from '../rules/demand.ts';
+import { reasonOf } from '../rules/rules.ts';
 import { Mix } from '../scoring/mix.ts';
 import { gapOn, lossOf } from '../scoring/policies.ts';
 import { bestHosts } from '../scoring/ranking.ts';
-import { covers } from '../../model/room.ts';
-import { reasonOf } from '../rules/rules.ts';
-import { admits } from '../rules/demand.ts';
+import { fitsOn } from '../state/fit.ts';
 
 const running = (cluster, job) => cluster.tasks(job, 'RUNNING').length;
 

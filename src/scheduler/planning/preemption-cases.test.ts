@@ -5,11 +5,11 @@ import { service, simulate } from '../../../test/simulation/cluster.ts';
 import { amountsOf, fieldsOf, plant, run } from '../../../test/simulation/stories.ts';
 import { NO_RESOURCES, plus } from '../../model/resources.ts';
 import { DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
+import { newRequest } from '../queue/request.ts';
 import { Budgets } from './budgets.ts';
 import { contenderFor } from './search.ts';
 import { slotOn } from './slot.ts';
 import { fairSequence, takeTurns } from './turns.ts';
-import { newRequest } from '../queue/request.ts';
 
 test.for(file.eligibility)('eligibility %#', ({ pending, victim, allowed }) => {
   const standing = (given) => ({ ...given, tier: DEFAULT_TIERS[given.tier] });

@@ -14,9 +14,9 @@ import {
 } from '../../../test/simulation/stories.ts';
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { stopJob } from '../controllers/changes.ts';
+import { newRequest } from '../queue/request.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 import { contenderFor, search } from './search.ts';
-import { newRequest } from '../queue/request.ts';
 
 const DELAY = 10 * SECOND;
 const held = (cluster) => cluster.state.tables.holds.all();

@@ -2,14 +2,14 @@
 import { ensure } from '../../model/maps.ts';
 import { compareStanding } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
+import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { Presence } from '../state/presence.ts';
 import { Budgets } from './budgets.ts';
+import { roomElsewhere } from './elsewhere.ts';
 import { type Slot, slotOn } from './slot.ts';
 import { fairSequence, type TurnCounts, takeTurns } from './turns.ts';
 import { compareCost } from './victims.ts';
-import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
-import { roomElsewhere } from './elsewhere.ts';
 
 /** A request in a search. */
 export interface Contender {

@@ -3,12 +3,12 @@ import { expect, test } from 'vitest';
 import { simulate } from '../../../test/simulation/cluster.ts';
 import { anyHosts, anyJobs, run, seeded, victimsIn } from '../../../test/simulation/stories.ts';
 import { MINUTE } from '../../model/clock.ts';
-import { compareStanding, DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
 import { covers, needOf, Usage } from '../../model/room.ts';
+import { compareStanding, DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
+import { newRequest } from '../queue/request.ts';
 import { Budgets } from './budgets.ts';
 import { slotOn } from './slot.ts';
 import { chooseVictims, costOf } from './victims.ts';
-import { newRequest } from '../queue/request.ts';
 
 const subsetsOf = (items) =>
   items.reduce((sets, item) => sets.flatMap((set) => [set, [...set, item]]), [[]]);

@@ -1,9 +1,9 @@
 /** Which tasks to stop on one host. */
 import type { HostFacts } from '../../model/host.ts';
+import { covers, type Room, sizeOf, type Usage } from '../../model/room.ts';
 import type { Task } from '../../model/task.ts';
 import { compareStanding, type Standing } from '../../model/tiers.ts';
 import type { Demand } from '../rules/demand.ts';
-import { covers, type Room, sizeOf, type Usage } from '../../model/room.ts';
 
 export interface Victim {
   readonly task: Task;

@@ -2,10 +2,10 @@ import { describe, expect, test } from 'vitest';
 import file from '../../../test/cases/placement.json' with { type: 'json' };
 import { service, simulate } from '../../../test/simulation/cluster.ts';
 import { cores, inRacks, on, run, stopsIn } from '../../../test/simulation/stories.ts';
-import { stopJob } from '../controllers/changes.ts';
-import { missOf, NearestFit } from './nearest-fit.ts';
 import { SCALE } from '../../model/room.ts';
+import { stopJob } from '../controllers/changes.ts';
 import { reasonOf, scoreOf } from '../rules/rules.ts';
+import { missOf, NearestFit } from './nearest-fit.ts';
 
 function vetoOf({ type, reason, score }) {
   const subject = reason.split(': ')[1]?.toLowerCase();

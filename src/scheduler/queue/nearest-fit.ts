@@ -1,10 +1,10 @@
 import { type Clock, MINUTE } from '../../model/clock.ts';
 import type { Config, Task } from '../../model/task.ts';
+import { shortfallOf } from '../rules/resources.ts';
+import { reasonOf, scoreOf, type Veto } from '../rules/rules.ts';
 import { vetoesOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
-import { shortfallOf } from '../rules/resources.ts';
-import { reasonOf, scoreOf, type Veto } from '../rules/rules.ts';
 
 const MEMORY_MS = 10 * MINUTE;
 

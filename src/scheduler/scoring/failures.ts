@@ -1,8 +1,8 @@
 import { MINUTE } from '../../model/clock.ts';
 import { ensure } from '../../model/maps.ts';
+import { REASON_FALSE_START } from '../../model/status.ts';
 import { type Config, exitedByItself, type Task } from '../../model/task.ts';
 import type { Tables } from '../../store/tables.ts';
-import { REASON_FALSE_START } from '../../model/status.ts';
 
 const REMEMBERED_MS = 10 * MINUTE;
 

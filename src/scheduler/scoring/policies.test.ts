@@ -2,8 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { Dice } from '../../../test/simulation/random.ts';
 import { run } from '../../../test/simulation/stories.ts';
-import { explainJob } from '../explain/why.ts';
 import { deleteJob } from '../controllers/changes.ts';
+import { explainJob } from '../explain/why.ts';
 import { setQuota } from '../jobs/quota.ts';
 
 const GIB = 1024;

@@ -2,12 +2,12 @@
 import { ensure } from '../../model/maps.ts';
 import type { PlacementPolicy } from '../../model/placement.ts';
 import { dominantShare, WHOLE_GPU } from '../../model/resources.ts';
+import type { Room } from '../../model/room.ts';
+import type { Tables } from '../../store/tables.ts';
 import { admits, type HostFilter } from '../rules/demand.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import { type Digest, Mix } from './mix.ts';
-import type { Room } from '../../model/room.ts';
 import type { Ledger } from '../state/ledger.ts';
-import type { Tables } from '../../store/tables.ts';
+import { type Digest, Mix } from './mix.ts';
 import { extentOf, type Gap, gapAfter, worthOf } from './worth.ts';
 
 /** Of a task on the host in this seat. It is at least 0, and means nothing if the task does not fit. */

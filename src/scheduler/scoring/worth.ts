@@ -3,8 +3,8 @@
  * GPU. Room that none of them could use is stranded, and worth nothing.
  */
 import { WHOLE_GPU } from '../../model/resources.ts';
-import type { Kind } from './mix.ts';
 import type { Room } from '../../model/room.ts';
+import type { Kind } from './mix.ts';
 
 /** A host's free room, device by device. Hosts with equal gaps are judged once. */
 export interface Gap {

@@ -1,3 +1,4 @@
+import { isDedicated } from '../../model/constraints.ts';
 import { endOf, extentOf, type Job, wantedConfig } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { countOf, rangeHolding } from '../../model/ranges.ts';
@@ -6,19 +7,18 @@ import { isProduction } from '../../model/tiers.ts';
 import { batchSizesOf } from '../../model/update.ts';
 import { activeUpdateOf, type Indexes, type JobEntry } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
-import type { Ledger } from './ledger.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import {
   addCharges,
   type Charge,
   chargeOf,
-  largerCharge,
   type Lot,
+  largerCharge,
   NO_CHARGE,
   quotaClass,
   type Size,
 } from './charge.ts';
-import { isDedicated } from '../../model/constraints.ts';
+import type { Ledger } from './ledger.ts';
 
 /** A request works out its role's stale jobs in one piece, so more than this are done beforehand. */
 const MAX_STALE = 1000;

@@ -3,8 +3,8 @@ import { type Clock, SECOND } from '../../model/clock.ts';
 import { Shares } from '../../model/shares.ts';
 import type { Task } from '../../model/task.ts';
 import type { Store } from '../../store/store.ts';
-import type { Settings } from '../settings.ts';
 import type { Wait } from '../agenda.ts';
+import type { Settings } from '../settings.ts';
 
 const MAX_QUESTIONS_AT_ONCE = 20;
 /** A yes that is not used at once was given about a world that has moved on. */

@@ -1,5 +1,6 @@
 /** The only code that writes holds. The ledger follows them. */
 import { type Clock, SECOND } from '../../model/clock.ts';
+import { sameJson } from '../../model/equal.ts';
 import { awaits, type Hold, type InstanceHold } from '../../model/hold.ts';
 import { rangeHolding } from '../../model/ranges.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
@@ -8,13 +9,12 @@ import { NONE, type Task } from '../../model/task.ts';
 import { gaitOf, type Update } from '../../model/update.ts';
 import { activeUpdateOf, type Indexes } from '../../store/indexes.ts';
 import type { Table } from '../../store/table.ts';
+import type { Tables } from '../../store/tables.ts';
+import type { Demand } from '../rules/demand.ts';
 import { takesNewTasks } from '../rules/maintenance.ts';
 import type { Settings } from '../settings.ts';
 import type { HostEntry } from './host-entry.ts';
 import type { Ledger } from './ledger.ts';
-import { sameJson } from '../../model/equal.ts';
-import type { Tables } from '../../store/tables.ts';
-import type { Demand } from '../rules/demand.ts';
 
 /** An instance whose back-off has grown beyond this is in a crash loop, and gives up its room. */
 const LONGEST_HELD_BACKOFF_MS = 30 * SECOND;

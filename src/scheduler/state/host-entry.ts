@@ -1,7 +1,7 @@
 import type { Hold } from '../../model/hold.ts';
 import type { Host, Withheld } from '../../model/host.ts';
-import { ascending, SortedSet } from '../../model/sorted-set.ts';
 import { NO_ROOM, type Room, Usage } from '../../model/room.ts';
+import { ascending, SortedSet } from '../../model/sorted-set.ts';
 
 /** Room in use on a host. */
 export interface Occupant {

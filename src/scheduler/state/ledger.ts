@@ -3,6 +3,7 @@ import { valuesOf } from '../../model/constraints.ts';
 import { must } from '../../model/errors.ts';
 import type { Hold } from '../../model/hold.ts';
 import type { HeldTask, Host, Withheld } from '../../model/host.ts';
+import type { Job } from '../../model/intent.ts';
 import { ensure, tally } from '../../model/maps.ts';
 import { NO_RESOURCES, plus, type Resources } from '../../model/resources.ts';
 import { combine, covers, NO_ROOM, needOf, type Room, sizeOf, Usage } from '../../model/room.ts';
@@ -18,7 +19,6 @@ import { OfferColumns } from './columns.ts';
 import { type HostEntry, newHostEntry, type Occupant, type Stray } from './host-entry.ts';
 import { Presence } from './presence.ts';
 import { Shares } from './shares.ts';
-import type { Job } from '../../model/intent.ts';
 
 const MAX_CACHED_CONSTRAINT_SETS = 1024;
 

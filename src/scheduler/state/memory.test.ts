@@ -1,18 +1,18 @@
 import { expect, test } from 'vitest';
 import {
   batch,
-  service,
   type Simulation,
+  service,
   simulate,
   specOf,
 } from '../../../test/simulation/cluster.ts';
 import { checkMemoryIsDisk } from '../../../test/simulation/liveness.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { rangesOf } from '../../model/ranges.ts';
+import { applyJob, deleteJob, restartJob, scaleJob, stopJob } from '../controllers/changes.ts';
 import { startRun } from '../controllers/cron-runs.ts';
 import { planJobs } from '../explain/plan.ts';
 import { explainJob } from '../explain/why.ts';
-import { applyJob, deleteJob, restartJob, scaleJob, stopJob } from '../controllers/changes.ts';
 
 /** A role's half holds about 230 tasks. */
 const SMALL = { memoryBytes: 400_000 };

@@ -1,7 +1,7 @@
 import { valuesOf } from '../../model/constraints.ts';
 import { ensure, tally } from '../../model/maps.ts';
-import type { HostEntry } from './host-entry.ts';
 import type { Siblings } from '../rules/rule.ts';
+import type { HostEntry } from './host-entry.ts';
 
 /** Where one job's tasks are, for its limits and for spreading it. */
 export class Presence {

@@ -5,12 +5,12 @@ import { must } from '../../model/errors.ts';
 import { stopBudgetMs, withdrawalMs } from '../../model/job.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
+import { transition } from '../../model/transitions.ts';
 import type { Cluster } from '../cluster.ts';
-import { type OutageGuard, outageGuard } from './outage.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { changeStatus, sendKill, sendLaunch } from './lifecycle.ts';
-import { transition } from '../../model/transitions.ts';
+import { type OutageGuard, outageGuard } from './outage.ts';
 
 const TASKS_PER_STEP = 250;
 

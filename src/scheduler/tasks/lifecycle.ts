@@ -1,11 +1,11 @@
 /** Carries out the state machine: the only code that creates tasks or changes their state. */
 import { must } from '../../model/errors.ts';
 import { wantedConfig } from '../../model/intent.ts';
-import { changeBetween, mayFixFailure } from '../../model/job-change.ts';
 import { staysOnHost, withdrawalMs } from '../../model/job.ts';
+import { changeBetween, mayFixFailure } from '../../model/job-change.ts';
 import { rangeHolding } from '../../model/ranges.ts';
+import { uidOf } from '../../model/role-ids.ts';
 import { isEnded, isOnHost, isStopping, type Status } from '../../model/status.ts';
-import { newTaskId } from '../../model/task-id.ts';
 import {
   type Condition,
   type Config,
@@ -17,18 +17,18 @@ import {
   type Task,
   type TaskEvent,
 } from '../../model/task.ts';
-import { uidOf } from '../../model/role-ids.ts';
-import type { Cluster } from '../cluster.ts';
-import { withDigest } from '../jobs/digests.ts';
-import { lineageAfterFalseStart, wasFalseStart } from './false-starts.ts';
-import { homeFor, settleIn, undoSettling } from './homes.ts';
-import { isRescheduled, penaltyAfterMs } from './rescheduling.ts';
+import { newTaskId } from '../../model/task-id.ts';
 import {
   type Transition,
   type TransitionResult,
   transition,
   withoutPresumingLoss,
 } from '../../model/transitions.ts';
+import type { Cluster } from '../cluster.ts';
+import { withDigest } from './digests.ts';
+import { lineageAfterFalseStart, wasFalseStart } from './false-starts.ts';
+import { homeFor, settleIn, undoSettling } from './homes.ts';
+import { isRescheduled, penaltyAfterMs } from './rescheduling.ts';
 
 const PARTITIONED_MESSAGE = 'Action performed on partitioned task, marking as LOST.';
 

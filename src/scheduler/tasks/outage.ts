@@ -1,7 +1,7 @@
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
-import type { HostEntry } from '../state/host-entry.ts';
 import { couldEverHold } from '../state/fit.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 
 /** More silent hosts than both of these are more likely a network fault than dead machines. */
 const OUTAGE_HOSTS = 2;

@@ -2,8 +2,8 @@ import { nextDelayMs } from '../../model/backoff.ts';
 import type { Random } from '../../model/clock.ts';
 import { isLongRunning, type TaskSpec } from '../../model/job.ts';
 import { enteredAtMs, exitedByItself, type Task } from '../../model/task.ts';
-import type { Settings } from '../settings.ts';
 import type { Transition } from '../../model/transitions.ts';
+import type { Settings } from '../settings.ts';
 
 /** `failures` includes the one that has just happened. */
 export function isRescheduled(

@@ -1,12 +1,12 @@
 /** Tokens, secrets and the audit log. */
 import { z } from 'zod';
 import { keyPart } from '../../model/field-types.ts';
+import * as bodies from '../../protocol/access.ts';
+import { pageQuery } from '../../protocol/rest.ts';
 import { listAudit } from '../operations/access/audit-reading.ts';
 import * as tokens from '../operations/access/tokens.ts';
 import type { Guards } from '../operations/context.ts';
 import * as secrets from '../operations/secrets/secrets.ts';
-import * as bodies from '../../protocol/access.ts';
-import { pageQuery } from '../../protocol/rest.ts';
 import { addGrantRoutes } from './grant-routes.ts';
 import { ADMIN, ANY_TOKEN, type App, answers, type GetContext, ROLE } from './route.ts';
 

@@ -4,12 +4,12 @@ import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider
 import manifest from '../../../package.json' with { type: 'json' };
 import { type Clock, MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
-import type { Log } from '../../model/log.ts';
 import { jobFileSchema } from '../../model/job-file-schema.ts';
-import { contextFor, type Services } from '../operations/context.ts';
-import type { Simulator } from '../operations/simulation.ts';
+import type { Log } from '../../model/log.ts';
 import type { BackupShelf } from '../../protocol/backups.ts';
 import { MAX_BODY_BYTES } from '../../protocol/rest.ts';
+import { contextFor, type Services } from '../operations/context.ts';
+import type { Simulator } from '../operations/simulation.ts';
 import { addAccessRoutes } from './access-routes.ts';
 import { addBackupRoutes } from './backup-routes.ts';
 import { addClusterRoutes } from './cluster-routes.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import * as backups from '../operations/backups.ts';
 import * as bodies from '../../protocol/backups.ts';
+import * as backups from '../operations/backups.ts';
 import { ADMIN, type App, answers, type GetContext } from './route.ts';
 import { sendStream } from './stream-reply.ts';
 

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { keyPart } from '../../model/field-types.ts';
+import * as rest from '../../protocol/rest.ts';
 import { getCluster, reconcile } from '../operations/cluster.ts';
 import { deleteHost, getHost, listHosts } from '../operations/hosts.ts';
 import { getQuota, listQuotas, putQuota } from '../operations/quotas.ts';
-import * as rest from '../../protocol/rest.ts';
 import { ofHost } from './params.ts';
-import { ADMIN, answers, type App, type GetContext, READ } from './route.ts';
+import { ADMIN, type App, answers, type GetContext, READ } from './route.ts';
 
 const ofRole = z.object({ role: keyPart('a role') });
 

@@ -1,9 +1,9 @@
 import { jobKeyOf } from '../../model/job.ts';
-import * as cron from '../operations/cron.ts';
 import * as changes from '../../protocol/changes.ts';
 import * as rest from '../../protocol/rest.ts';
+import * as cron from '../operations/cron.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, type GetContext, READ, ROLE } from './route.ts';
+import { type App, answers, type GetContext, READ, ROLE } from './route.ts';
 
 export function addCronRoutes(app: App, context: GetContext): void {
   app.get(

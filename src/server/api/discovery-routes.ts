@@ -2,10 +2,10 @@ import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { jobKeyOf } from '../../model/job.ts';
-import { tenantOf } from '../operations/access/caller.ts';
 import * as bodies from '../../protocol/discovery.ts';
+import { tenantOf } from '../operations/access/caller.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, READ, READ_STREAM } from './route.ts';
+import { type App, answers, READ, READ_STREAM } from './route.ts';
 import { heartbeat, sendEvents, streams } from './server-sent.ts';
 import { whenGone } from './stream-reply.ts';
 

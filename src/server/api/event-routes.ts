@@ -1,8 +1,8 @@
+import * as bodies from '../../protocol/events.ts';
 import { tenantOf } from '../operations/access/caller.ts';
 import { contentShownTo } from '../operations/access/grants.ts';
 import type { Batch, Events } from '../operations/events/events.ts';
-import * as bodies from '../../protocol/events.ts';
-import { answers, type App, type GetContext, READ, READ_STREAM } from './route.ts';
+import { type App, answers, type GetContext, READ, READ_STREAM } from './route.ts';
 import { heartbeat, sendEvents, streams } from './server-sent.ts';
 import { whenGone } from './stream-reply.ts';
 

@@ -1,5 +1,5 @@
-import { addGrant, listGrants, removeGrant } from '../operations/access/grants.ts';
 import * as bodies from '../../protocol/grants.ts';
+import { addGrant, listGrants, removeGrant } from '../operations/access/grants.ts';
 import { ADMIN, type App, answers, type GetContext } from './route.ts';
 
 const GRANT = '/v1/grants/:holder/:role';

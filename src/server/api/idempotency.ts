@@ -1,9 +1,9 @@
 /** Gives every route that writes the header `Idempotency-Key`. The use cases honour it. */
 import type { FastifyRequest, RouteOptions } from 'fastify';
 import { z } from 'zod';
+import { IDEMPOTENCY_HEADER } from '../../protocol/rest.ts';
 import { bearerToken } from '../operations/access/authorization-header.ts';
 import { keyedRequest } from '../operations/receipts.ts';
-import { IDEMPOTENCY_HEADER } from '../../protocol/rest.ts';
 import type { App } from './route.ts';
 
 const key = z

@@ -1,10 +1,10 @@
 import { z } from 'zod';
+import * as bodies from '../../protocol/inspection.ts';
 import { Execs } from '../operations/execs.ts';
 import { listFiles, listProcesses, usageOfTasks } from '../operations/inspection.ts';
 import { reachTask } from '../operations/tasks.ts';
-import * as bodies from '../../protocol/inspection.ts';
 import { ofTask } from './params.ts';
-import { answers, type App, type GetContext, READ, ROLE } from './route.ts';
+import { type App, answers, type GetContext, READ, ROLE } from './route.ts';
 import { sendStream, whenGone } from './stream-reply.ts';
 
 const JSON_LINES = 'application/x-ndjson';

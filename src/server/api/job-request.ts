@@ -2,8 +2,8 @@
 import { z } from 'zod';
 import type { Clock } from '../../model/clock.ts';
 import { type Mistake, refusalOfMistakes } from '../../model/errors.ts';
-import { jobSchema, parseJob } from '../../model/job-schema.ts';
 import { type JobSpec, MAX_JOBS_AT_ONCE } from '../../model/job.ts';
+import { jobSchema, parseJob } from '../../model/job-schema.ts';
 import { mapPaced } from '../../model/pacer.ts';
 import { parseRanges, type Ranges } from '../../model/ranges.ts';
 import { nextTickMs } from '../../model/schedule.ts';

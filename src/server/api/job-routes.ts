@@ -1,9 +1,9 @@
 import { jobKeyOf } from '../../model/job.ts';
-import * as jobs from '../operations/jobs.ts';
 import * as rest from '../../protocol/rest.ts';
+import * as jobs from '../operations/jobs.ts';
 import { headers, jobAt, jobBody, jobList, jobsIn, rangesIn, versionIn } from './job-request.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, CONTENT, type GetContext, READ, ROLE } from './route.ts';
+import { type App, answers, CONTENT, type GetContext, READ, ROLE } from './route.ts';
 
 export function addJobRoutes(app: App, context: GetContext): void {
   const change = { params: ofJob, headers, response: answers(rest.jobStatus) };

@@ -4,8 +4,8 @@ import type { Duplex } from 'node:stream';
 import { SECOND } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { ensure } from '../../model/maps.ts';
-import type { Caller } from '../operations/access/caller.ts';
 import { MAX_BODY_BYTES } from '../../protocol/rest.ts';
+import type { Caller } from '../operations/access/caller.ts';
 
 export interface LimitSettings {
   readonly connections: number;

@@ -1,8 +1,8 @@
-import { drain, getDrain, putMode } from '../operations/hosts.ts';
 import * as changes from '../../protocol/changes.ts';
 import * as rest from '../../protocol/rest.ts';
+import { drain, getDrain, putMode } from '../operations/hosts.ts';
 import { ofHost } from './params.ts';
-import { ADMIN, answers, type App, type GetContext, READ } from './route.ts';
+import { ADMIN, type App, answers, type GetContext, READ } from './route.ts';
 
 export function addMaintenanceRoutes(app: App, context: GetContext): void {
   const ofDrain = { params: ofHost, response: answers(changes.drain) };

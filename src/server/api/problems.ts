@@ -4,7 +4,7 @@ import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { fieldName, Refusal, type RefusalCode } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
 import { formatSize } from '../../model/units.ts';
-import { MAX_BODY_BYTES, type Problem, PROBLEM_TYPE } from '../../protocol/rest.ts';
+import { MAX_BODY_BYTES, PROBLEM_TYPE, type Problem } from '../../protocol/rest.ts';
 
 const MAX_ERRORS_LISTED = 1000;
 

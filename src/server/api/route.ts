@@ -7,9 +7,9 @@ import type {
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
+import { problem } from '../../protocol/rest.ts';
 import type { Caller } from '../operations/access/caller.ts';
 import type { Context } from '../operations/context.ts';
-import { problem } from '../../protocol/rest.ts';
 
 export type App = FastifyInstance<
   RawServerDefault,

@@ -2,11 +2,11 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { SECOND } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
+import * as bodies from '../../protocol/sessions.ts';
 import { bearerToken } from '../operations/access/authorization-header.ts';
 import { hashSecret } from '../operations/access/hashing.ts';
 import * as sessions from '../operations/access/sessions.ts';
 import type { Services } from '../operations/context.ts';
-import * as bodies from '../../protocol/sessions.ts';
 import { type App, answers, PUBLIC, READ } from './route.ts';
 
 /** Anyone may send this body, and no allowance counts it. */

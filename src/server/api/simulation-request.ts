@@ -1,13 +1,13 @@
 /** Reads a what-if question. It may hold a thousand jobs and many more hosts, so it is checked in pieces. */
 import { z } from 'zod';
 import { refusalOfMistakes } from '../../model/errors.ts';
-import { parseJob } from '../../model/job-schema.ts';
 import { MAX_JOBS_AT_ONCE } from '../../model/job.ts';
+import { parseJob } from '../../model/job-schema.ts';
 import { pause } from '../../model/pacer.ts';
-import { check, type Checked } from '../../model/schema.ts';
-import type { Context } from '../operations/context.ts';
+import { type Checked, check } from '../../model/schema.ts';
 import { MAX_HOSTS, type SimulatedHost, simulatedHostsSchema } from '../../protocol/host-file.ts';
 import { type Question, question } from '../../protocol/simulation.ts';
+import type { Context } from '../operations/context.ts';
 import { checkEach, jobsIn } from './job-request.ts';
 
 /** The rules across hosts, without those of each. */

@@ -1,6 +1,8 @@
 import { PassThrough } from 'node:stream';
 import { messageOf, Refusal } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
+import { jsonLine } from '../../protocol/inspection.ts';
+import * as bodies from '../../protocol/simulation.ts';
 import { tenantOf } from '../operations/access/caller.ts';
 import { contentShownTo } from '../operations/access/grants.ts';
 import { redact } from '../operations/access/redaction.ts';
@@ -10,8 +12,6 @@ import {
   liveSubject,
   type Simulator,
 } from '../operations/simulation.ts';
-import { jsonLine } from '../../protocol/inspection.ts';
-import * as bodies from '../../protocol/simulation.ts';
 import { described } from './job-request.ts';
 import { type App, answers, type GetContext, READ_STREAM } from './route.ts';
 import { questionIn } from './simulation-request.ts';

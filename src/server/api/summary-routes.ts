@@ -1,9 +1,9 @@
 /** Summaries and searches. However large the cluster, their answers are small. */
 import { jobKeyOf } from '../../model/job.ts';
+import * as bodies from '../../protocol/summaries.ts';
 import { getOverview, getRackMap } from '../operations/summaries/hosts.ts';
 import * as jobs from '../operations/summaries/jobs.ts';
 import { searchHosts, searchJobs, searchUpdates } from '../operations/summaries/search.ts';
-import * as bodies from '../../protocol/summaries.ts';
 import { JOB, ofJob, ofTask } from './params.ts';
 import { type App, answers, type GetContext, READ } from './route.ts';
 

@@ -1,7 +1,7 @@
-import { getTask, listTasks, reachTask } from '../operations/tasks.ts';
 import * as rest from '../../protocol/rest.ts';
+import { getTask, listTasks, reachTask } from '../operations/tasks.ts';
 import { ofTask } from './params.ts';
-import { answers, type App, type GetContext, READ, ROLE } from './route.ts';
+import { type App, answers, type GetContext, READ, ROLE } from './route.ts';
 import { sendStream } from './stream-reply.ts';
 
 export function addTaskRoutes(app: App, context: GetContext): void {

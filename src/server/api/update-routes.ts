@@ -1,13 +1,13 @@
 /** Updates, and the versions of a job that they move between. */
 import { z } from 'zod';
 import { jobKeyOf } from '../../model/job.ts';
-import { revert } from '../operations/jobs.ts';
-import * as updates from '../operations/updates.ts';
 import * as changes from '../../protocol/changes.ts';
 import * as rest from '../../protocol/rest.ts';
+import { revert } from '../operations/jobs.ts';
+import * as updates from '../operations/updates.ts';
 import { headers, jobBody, versionIn } from './job-request.ts';
 import { JOB, ofJob } from './params.ts';
-import { answers, type App, CONTENT, type GetContext, READ, ROLE } from './route.ts';
+import { type App, answers, CONTENT, type GetContext, READ, ROLE } from './route.ts';
 
 const number = z.coerce.number('must be a number').int('must be a whole number').min(1);
 const ofUpdate = z.object({ id: number });

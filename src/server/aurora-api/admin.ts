@@ -1,4 +1,7 @@
 /** The methods for operators: quota, hosts, and repairs to tasks. */
+
+import { slaFromAurora } from '../../aurora/policies.ts';
+import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
 import { DAY, SECOND } from '../../model/clock.ts';
 import { refusalOfMistakes } from '../../model/errors.ts';
 import { pause } from '../../model/pacer.ts';
@@ -13,11 +16,9 @@ import type { Context } from '../operations/context.ts';
 import { drain, putMode } from '../operations/hosts.ts';
 import { putQuota } from '../operations/quotas.ts';
 import { forceStatus, pruneTasks } from '../operations/tasks.ts';
-import { slaFromAurora } from '../../aurora/policies.ts';
 import type { BackupMethod } from './backups.ts';
 import { type Answer, checkedPart, failure, given, type Handlers, invalid } from './call.ts';
 import { findTasks } from './task-query.ts';
-import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
 
 const HOSTS_AT_ONCE = 50;
 /** A longer timeout is taken to mean "never". */

@@ -1,11 +1,12 @@
 /** The methods for backups and staged recovery. */
+
+import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
+import type { BackupShelf } from '../../protocol/backups.ts';
 import { createBackup, listBackups } from '../operations/backups.ts';
 import type { Context } from '../operations/context.ts';
 import type { Recovery } from '../operations/recovery.ts';
-import type { BackupShelf } from '../../protocol/backups.ts';
 import { given, type Handlers } from './call.ts';
 import { findTasks, type TaskSource } from './task-query.ts';
-import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
 import { taskViewer, viewedBy } from './views.ts';
 
 export type BackupMethod = Extract<MethodName, `${string}${'Backup' | 'Recovery'}${string}`>;

@@ -1,10 +1,11 @@
 /** What the handlers of Aurora's methods share. */
+
+import type { Arguments, MethodName, Wire } from '../../aurora/thrift/types.ts';
 import { Refusal } from '../../model/errors.ts';
 import { keyPart } from '../../model/field-types.ts';
 import { jobKeyOf } from '../../model/job.ts';
 import { authorize } from '../operations/access/caller.ts';
 import type { Context } from '../operations/context.ts';
-import type { Arguments, MethodName, Wire } from '../../aurora/thrift/types.ts';
 
 /** Sent as OK, unless it says otherwise. */
 export interface Answer {

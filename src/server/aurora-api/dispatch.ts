@@ -1,4 +1,6 @@
 /** Takes a decoded call to its handler, and gives Aurora's `Response` for whatever comes of it. */
+
+import type { Method, MethodName, ServiceName, Struct, Wire } from '../../aurora/thrift/types.ts';
 import { Refusal, type RefusalCode } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
 import { authorize, type Need } from '../operations/access/caller.ts';
@@ -8,7 +10,6 @@ import { BACKUPS, type WithBackups } from './backups.ts';
 import { type Answer, CodedRefusal, type Handlers } from './call.ts';
 import { JOBS } from './jobs.ts';
 import { READS } from './reads.ts';
-import type { Method, MethodName, ServiceName, Struct, Wire } from '../../aurora/thrift/types.ts';
 import { UPDATES } from './updates.ts';
 
 const HANDLERS: Handlers<MethodName, WithBackups> = {

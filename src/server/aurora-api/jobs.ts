@@ -1,16 +1,18 @@
 /** The methods that change a job, other than by an update. */
+
+import { specFromAurora } from '../../aurora/from-aurora.ts';
+import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
+import type { JobConfiguration, JobUpdateSettings } from '../../aurora/types.ts';
 import type { Job } from '../../model/intent.ts';
 import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import { type Ranges, rangesOf } from '../../model/ranges.ts';
 import type { Update } from '../../model/update.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
+import { activeUpdateOf } from '../../store/indexes.ts';
 import * as atOnce from '../operations/at-once.ts';
 import type { Context } from '../operations/context.ts';
 import { startCronRun } from '../operations/cron.ts';
 import { checkJob, putJob } from '../operations/jobs.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { activeUpdateOf } from '../../store/indexes.ts';
-import { specFromAurora } from '../../aurora/from-aurora.ts';
-import type { JobConfiguration, JobUpdateSettings } from '../../aurora/types.ts';
 import {
   type Answer,
   CodedRefusal,
@@ -21,7 +23,6 @@ import {
   ownJob,
 } from './call.ts';
 import { among } from './task-query.ts';
-import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
 
 const MAX_MESSAGE_LENGTH = 1024;
 
@@ -51,7 +52,7 @@ export function translate(
   };
 }
 
-export function activeUpdate({ indexes }: Cluster, name: string): Update | undefined {
+export function activeUpdate({ indexes }: ClusterView, name: string): Update | undefined {
   const entry = indexes.jobs.get(name);
   return entry && activeUpdateOf(entry);
 }

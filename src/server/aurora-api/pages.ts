@@ -1,4 +1,7 @@
 /** Aurora's plain endpoints, in the forms that people's scripts parse. */
+
+import { assignedPortsOf } from '../../aurora/ports.ts';
+import { lazily } from '../../aurora/thrift/output.ts';
 import { Refusal } from '../../model/errors.ts';
 import type { HostMode } from '../../model/host.ts';
 import { ensure } from '../../model/maps.ts';
@@ -7,23 +10,19 @@ import { WHOLE_GPU } from '../../model/resources.ts';
 import { isOnHost, STATUSES } from '../../model/status.ts';
 import type { Config } from '../../model/task.ts';
 import { DEFAULT_TIER } from '../../model/tiers.ts';
+import { hostPort } from '../../protocol/addresses.ts';
+import { type ClusterView, type HostEntry, pendingReasonOf } from '../../scheduler/index.ts';
 import type { Context } from '../operations/context.ts';
 import { pageOf } from '../operations/paging.ts';
-import { hostPort } from '../../protocol/addresses.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
-import { assignedPortsOf } from '../../aurora/ports.ts';
 import { isTemplate } from './jobs.ts';
 import { listJobs } from './reads.ts';
 import { findTasks } from './task-query.ts';
-import { lazily } from '../../aurora/thrift/output.ts';
 import { configViewer, type Viewed, viewedBy, viewOfConfig } from './views.ts';
 
 const WEB_PORTS = ['health', 'http', 'HTTP', 'web', 'admin'];
 
 async function listHosts<V>(
-  cluster: Cluster,
+  cluster: ClusterView,
   view: (entry: HostEntry) => V | undefined,
 ): Promise<V[]> {
   const { tables, ledger } = cluster;
@@ -140,7 +139,7 @@ export const PAGES = {
     });
     return { taskConfigs: Object.fromEntries(taskConfigs), agents: Object.fromEntries(agents) };
   },
-} satisfies Record<string, (cluster: Cluster, asked: PageRequest) => unknown>;
+} satisfies Record<string, (cluster: ClusterView, asked: PageRequest) => unknown>;
 
 export function pageFor(context: Context, name: keyof typeof PAGES, role?: string): unknown {
   return PAGES[name](context.cluster, { viewed: viewedBy(context), role });

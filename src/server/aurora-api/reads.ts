@@ -1,24 +1,23 @@
 /** The methods that read jobs, tasks, quotas and tiers. */
+
+import { withoutContent } from '../../aurora/hidden.ts';
+import { lazily } from '../../aurora/thrift/output.ts';
+import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
+import { jobConfigurationOf, taskConfigOf } from '../../aurora/to-aurora.ts';
 import { type Job, specOf } from '../../model/intent.ts';
 import { partsOf } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { union } from '../../model/ranges.ts';
 import { isEnded, type Status } from '../../model/status.ts';
 import { DEFAULT_TIER } from '../../model/tiers.ts';
+import { type ClusterView, limitOf, pendingReasonOf } from '../../scheduler/index.ts';
+import type { JobEntry } from '../../store/indexes.ts';
 import { currentTasks } from '../operations/at-once.ts';
 import type { Context } from '../operations/context.ts';
 import { pageOf } from '../operations/paging.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
-import { limitOf } from '../../scheduler/jobs/quota.ts';
-import type { JobEntry } from '../../store/indexes.ts';
-import { withoutContent } from '../../aurora/hidden.ts';
-import { jobConfigurationOf, taskConfigOf } from '../../aurora/to-aurora.ts';
 import { checkedPart, given, type Handlers, invalid, jobNameOf } from './call.ts';
 import { isTemplate, translate } from './jobs.ts';
 import { findTasks } from './task-query.ts';
-import { lazily } from '../../aurora/thrift/output.ts';
-import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
 import { groupsOf, intentOf, taskViewer, type Viewed, viewedBy, viewOfResources } from './views.ts';
 
 /** Aurora has no word for it, and its clients do sums with the amounts. */
@@ -26,7 +25,7 @@ const UNLIMITED = { cpu: 1e12, ram: 2 ** 40, disk: 2 ** 40, gpu: 0 };
 
 /** The jobs of a role, or of all, as far as `view` gives something for them. */
 export async function listJobs<V>(
-  cluster: Cluster,
+  cluster: ClusterView,
   role: string | undefined,
   view: (job: Job, entry: JobEntry) => V | undefined,
 ): Promise<V[]> {

@@ -2,10 +2,6 @@
 import { pipeline, Readable } from 'node:stream';
 import { createGzip } from 'node:zlib';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { Refusal } from '../../model/errors.ts';
-import { suggest } from '../../model/schema.ts';
-import { takesGzip } from '../../protocol/http.ts';
-import { type Dispatch, respond } from './dispatch.ts';
 import { BINARY } from '../../aurora/thrift/binary.ts';
 import { THRIFT_JSON } from '../../aurora/thrift/json.ts';
 import {
@@ -21,6 +17,10 @@ import {
 import { Output } from '../../aurora/thrift/output.ts';
 import { readPlain, writePlain } from '../../aurora/thrift/plain.ts';
 import { METHODS, structOf } from '../../aurora/thrift/types.ts';
+import { Refusal } from '../../model/errors.ts';
+import { suggest } from '../../model/schema.ts';
+import { takesGzip } from '../../protocol/http.ts';
+import { type Dispatch, respond } from './dispatch.ts';
 
 /** To Aurora, application/x-thrift is JSON. */
 const PROTOCOLS: ReadonlyMap<string, Protocol> = new Map([

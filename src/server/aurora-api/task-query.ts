@@ -1,16 +1,17 @@
 /** Finds the tasks that a TaskQuery matches. An empty set, like an absent one, matches all. */
+
+import type { Wire } from '../../aurora/thrift/types.ts';
 import { pacer } from '../../model/pacer.ts';
 import { isOnHost } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import { invalid } from './call.ts';
-import type { Wire } from '../../aurora/thrift/types.ts';
 
 type Query = Wire<'TaskQuery'>;
 
 /** The cluster's, or a staged backup's. */
-export type TaskSource = Pick<Cluster, 'tables' | 'indexes' | 'clock'> &
-  Partial<Pick<Cluster, 'ledger'>>;
+export type TaskSource = Pick<ClusterView, 'tables' | 'indexes' | 'clock'> &
+  Partial<Pick<ClusterView, 'ledger'>>;
 
 const MAX_TASKS = 250_000;
 const ROWS_PER_SLICE = 2000;

@@ -1,18 +1,18 @@
 /** An update as Aurora's structs. Its id is its number, and a paced restart is an update too. */
+
+import { HIDDEN_METADATA } from '../../aurora/hidden.ts';
+import { updateToAurora } from '../../aurora/policies.ts';
+import type { Wire } from '../../aurora/thrift/types.ts';
+import { taskConfigOf } from '../../aurora/to-aurora.ts';
 import { difference, type Intent, overlay } from '../../model/intent.ts';
 import { type JobSpec, jobKeyOf, partsOf, roleOf } from '../../model/job.ts';
 import { intersect, type Ranges, subtract, union } from '../../model/ranges.ts';
 import type { Update } from '../../model/update.ts';
+import { intentAfter, keepingDigest } from '../../scheduler/index.ts';
 import { authorizeComparison } from '../operations/access/grants.ts';
 import { currentTasks } from '../operations/at-once.ts';
 import type { Context } from '../operations/context.ts';
-import { intentAfter } from '../../scheduler/controllers/changes.ts';
-import { keepingDigest } from '../../scheduler/jobs/digests.ts';
-import { HIDDEN_METADATA } from '../../aurora/hidden.ts';
-import { updateToAurora } from '../../aurora/policies.ts';
-import { taskConfigOf } from '../../aurora/to-aurora.ts';
 import { keyOfJob } from './call.ts';
-import type { Wire } from '../../aurora/thrift/types.ts';
 import { groupsOf, intentOf, type Viewed, viewedBy, viewOfMessage } from './views.ts';
 
 const ACTIONS = {

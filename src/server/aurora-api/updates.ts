@@ -1,22 +1,22 @@
 /** The methods that start, steer and read updates. */
+
+import { lazily } from '../../aurora/thrift/output.ts';
+import type { Arguments, MethodName, Wire } from '../../aurora/thrift/types.ts';
 import { heapSizeOf } from '../../model/heap-size.ts';
 import { type JobSpec, jobKeyOf, roleOf } from '../../model/job.ts';
 import { mapPaced } from '../../model/pacer.ts';
 import { type Ranges, union } from '../../model/ranges.ts';
 import { MIB } from '../../model/units.ts';
 import { isActive, type Update } from '../../model/update.ts';
+import type { UpdateAction } from '../../protocol/changes.ts';
+import { type ClusterView, checkRanges } from '../../scheduler/index.ts';
 import type { Context } from '../operations/context.ts';
 import { putJob } from '../operations/jobs.ts';
 import { pageOf } from '../operations/paging.ts';
 import { actOnUpdate } from '../operations/updates.ts';
-import type { UpdateAction } from '../../protocol/changes.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { checkRanges } from '../../scheduler/jobs/bounds.ts';
 import { type Answer, failure, given, type Handlers, invalid, jobNameOf, ownJob } from './call.ts';
 import { activeUpdate, checkMessage, isTemplate, makeWayFor, translate } from './jobs.ts';
 import { among } from './task-query.ts';
-import { lazily } from '../../aurora/thrift/output.ts';
-import type { Arguments, MethodName, Wire } from '../../aurora/thrift/types.ts';
 import { detailsOf, diffOf, modifiedAtMs, summaryOf, userOf } from './update-views.ts';
 import { viewedBy } from './views.ts';
 
@@ -54,13 +54,13 @@ function readRequest(context: Context, request: Wire<'JobUpdateRequest'> | undef
   return { spec, message, only };
 }
 
-function updateAt({ tables }: Cluster, key: Wire<'JobUpdateKey'>): Update | undefined {
+function updateAt({ tables }: ClusterView, key: Wire<'JobUpdateKey'>): Update | undefined {
   const update = tables.updates.get(Number(key.id));
   return update?.job === jobNameOf(key.job) && String(update.key) === key.id ? update : undefined;
 }
 
 /** Latest modified first. */
-async function findUpdates(cluster: Cluster, query: Wire<'JobUpdateQuery'>): Promise<Update[]> {
+async function findUpdates(cluster: ClusterView, query: Wire<'JobUpdateQuery'>): Promise<Update[]> {
   const { role, key, jobKey, user, offset = 0, limit = 0 } = query;
   const job = jobKey && jobNameOf(jobKey);
   const isStatus = among(query.updateStatuses);

@@ -1,25 +1,26 @@
 /** Rows as Aurora's structs. Empty sets are always sent, since Python reads an absent one as None. */
+
+import { withoutContent } from '../../aurora/hidden.ts';
+import { assignedPortsOf } from '../../aurora/ports.ts';
+import { lazily } from '../../aurora/thrift/output.ts';
+import type { Wire } from '../../aurora/thrift/types.ts';
+import { taskConfigIn } from '../../aurora/to-aurora.ts';
+import type { TaskConfig } from '../../aurora/types.ts';
 import type { Intent } from '../../model/intent.ts';
 import { roleOf } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
-import { type Ranges, intersect, union } from '../../model/ranges.ts';
+import { intersect, type Ranges, union } from '../../model/ranges.ts';
 import { type Resources, WHOLE_GPU } from '../../model/resources.ts';
 import { type Config, eventsOf, type Task } from '../../model/task.ts';
 import type { Tiers } from '../../model/tiers.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import { contentShownTo } from '../operations/access/grants.ts';
 import { publicReason } from '../operations/access/public-reasons.ts';
 import type { ShowsContent } from '../operations/access/redaction.ts';
 import type { Context } from '../operations/context.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { withoutContent } from '../../aurora/hidden.ts';
-import { assignedPortsOf } from '../../aurora/ports.ts';
-import { taskConfigIn } from '../../aurora/to-aurora.ts';
-import type { TaskConfig } from '../../aurora/types.ts';
-import { lazily } from '../../aurora/thrift/output.ts';
-import type { Wire } from '../../aurora/thrift/types.ts';
 
 /** The rows, and whose content the caller may see. */
-export interface Viewed extends Pick<Cluster, 'indexes'> {
+export interface Viewed extends Pick<ClusterView, 'indexes'> {
   readonly settings: { readonly tiers: Tiers };
   readonly shows: ShowsContent;
 }

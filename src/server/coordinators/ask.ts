@@ -2,7 +2,7 @@
 import { MINUTE } from '../../model/clock.ts';
 import { messageOf } from '../../model/errors.ts';
 import { formatDuration } from '../../model/units.ts';
-import type { AskCoordinator, Question } from '../../scheduler/state/approvals.ts';
+import type { AskCoordinator, Question } from '../../scheduler/index.ts';
 
 const TIMEOUT_MS = MINUTE;
 const MAX_ANSWER_BYTES = 64 * 1024;

@@ -4,9 +4,9 @@ import { expect, test } from 'vitest';
 import { batch, service } from '../../../test/simulation/cluster.ts';
 import { simulateOutlets } from '../../../test/simulation/outlets.ts';
 import { MINUTE } from '../../model/clock.ts';
-import { Readers } from '../operations/readers.ts';
 import { endpointList, endpointNews } from '../../protocol/discovery.ts';
 import { restartJob, scaleJob, stopJob } from '../../scheduler/controllers/changes.ts';
+import { Readers } from '../operations/readers.ts';
 import { Directory, IDLE_MS } from './directory.ts';
 import { CHANGES_KEPT, type Service } from './service.ts';
 

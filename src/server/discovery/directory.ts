@@ -3,8 +3,8 @@ import type { Host } from '../../model/host.ts';
 import type { Job } from '../../model/intent.ts';
 import { isLongRunning } from '../../model/job.ts';
 import { isHealthy, type Task } from '../../model/task.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import type { Readers } from '../operations/readers.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
 import { Service } from './service.ts';
 
 /** A job that nobody has looked up for between once and twice this long is no longer followed. */
@@ -26,13 +26,13 @@ interface Followed {
 export class Directory {
   readonly jobs = new Map<string, Job>();
   readonly hosts = new Map<string, Host>();
-  readonly #cluster: Cluster;
+  readonly #cluster: ClusterView;
   readonly #readers: Readers;
   readonly #followed = new Map<string, Followed>();
   #cancelSweep: Cancel;
 
   /** Make it before the scheduler's first transaction, while all that is in the tables is on disk. */
-  constructor(cluster: Cluster, readers: Readers) {
+  constructor(cluster: ClusterView, readers: Readers) {
     this.#cluster = cluster;
     this.#readers = readers;
     const { jobs, hosts, tasks } = cluster.tables;

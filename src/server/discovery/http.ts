@@ -2,9 +2,6 @@
 import { Refusal } from '../../model/errors.ts';
 import { isLongRunning } from '../../model/job.ts';
 import type { Task } from '../../model/task.ts';
-import { noSuchJob } from '../operations/context.ts';
-import type { Readers } from '../operations/readers.ts';
-import { viewOfPorts } from '../operations/views.ts';
 import { hostPort } from '../../protocol/addresses.ts';
 import type {
   DiscoveryReader,
@@ -14,6 +11,9 @@ import type {
   TargetGroup,
   TargetQuery,
 } from '../../protocol/discovery.ts';
+import { noSuchJob } from '../operations/context.ts';
+import type { Readers } from '../operations/readers.ts';
+import { viewOfPorts } from '../operations/views.ts';
 import type { Directory } from './directory.ts';
 import { nameOf } from './names.ts';
 import type { Service } from './service.ts';

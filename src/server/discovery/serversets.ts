@@ -9,7 +9,7 @@ import { SECOND } from '../../model/clock.ts';
 import { Complaint, type Log } from '../../model/log.ts';
 import { ensure } from '../../model/maps.ts';
 import type { Config, Task } from '../../model/task.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import { type Directory, IDLE_MS } from './directory.ts';
 import { Session, SessionLost, type SessionSettings } from './zookeeper.ts';
 
@@ -21,7 +21,7 @@ export interface ServersetSettings extends SessionSettings {
 }
 
 export interface ServersetParts {
-  readonly cluster: Cluster;
+  readonly cluster: ClusterView;
   readonly directory: Directory;
   /** This server's. */
   readonly url: string;

@@ -4,7 +4,7 @@ import type { Answer } from 'dns-packet';
 import type { Host } from '../../model/host.ts';
 import { tally } from '../../model/maps.ts';
 import type { Task } from '../../model/task.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import type { Directory } from './directory.ts';
 import { nameOf } from './names.ts';
 
@@ -24,7 +24,7 @@ export interface Found {
 
 export class Zone {
   readonly domain: string;
-  readonly #cluster: Cluster;
+  readonly #cluster: ClusterView;
   readonly #directory: Directory;
   /** By name, without the domain. */
   readonly #jobs = new Map<string, string>();
@@ -33,7 +33,7 @@ export class Zone {
   readonly #branches = new Map<string, number>();
 
   /** Make it together with the directory. */
-  constructor(cluster: Cluster, directory: Directory, domain: string) {
+  constructor(cluster: ClusterView, directory: Directory, domain: string) {
     this.domain = domain;
     this.#cluster = cluster;
     this.#directory = directory;

@@ -4,10 +4,9 @@ import type { Duplex } from 'node:stream';
 import type { HostSpec } from '../../model/job.ts';
 import type { Log } from '../../model/log.ts';
 import type { SecretValues } from '../../model/secrets.ts';
+import type { Driver, DriverListener, Records } from '../../scheduler/index.ts';
 import type { Enrolment } from '../operations/access/enrolment.ts';
 import type { TaskAccess } from '../operations/task-access.ts';
-import type { Driver, DriverListener } from '../../scheduler/driver.ts';
-import type { Records } from '../../scheduler/records.ts';
 
 /** The term of leadership that a driver serves. */
 export interface DriverTerm {

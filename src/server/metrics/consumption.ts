@@ -5,8 +5,8 @@ import { NO_RESOURCES, plus, RESOURCE_NAMES, type Resources } from '../../model/
 import { type Config, isLive } from '../../model/task.ts';
 import { isProduction } from '../../model/tiers.ts';
 import { MIB } from '../../model/units.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import type { Row, Table } from '../../store/table.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
+import type { ReadOnlyTable, Row } from '../../store/table.ts';
 import { type Bound, Named } from './named.ts';
 import { STRIDE, type Work } from './slices.ts';
 import { type Labels, labelled, type Statistic } from './statistic.ts';
@@ -23,7 +23,7 @@ const UNITS = {
 };
 
 /** Counts active tasks as they come and go, so that a run walks configurations and not tasks. */
-export function consumptionCounter(cluster: Cluster, bound: Bound): () => Work<Statistic[]> {
+export function consumptionCounter(cluster: ClusterView, bound: Bound): () => Work<Statistic[]> {
   const { tables, settings } = cluster;
   const active = new Map<Config, number>();
   tables.tasks.index((before, after) => {
@@ -57,7 +57,7 @@ export function consumptionCounter(cluster: Cluster, bound: Bound): () => Work<S
   };
 }
 
-function* walk<R extends Row>(table: Table<R>, visit: (row: R) => void): Work<void> {
+function* walk<R extends Row>(table: ReadOnlyTable<R>, visit: (row: R) => void): Work<void> {
   for (
     let rows = table.take(STRIDE);
     rows.length > 0;

@@ -2,8 +2,7 @@
 import { type Cancel, MINUTE, SECOND } from '../../model/clock.ts';
 import type { Log } from '../../model/log.ts';
 import type { MetricsReader, OutletCounts, VarsFormat } from '../../protocol/metrics.ts';
-import type { Observer } from '../../scheduler/observations.ts';
-import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Observer, Scheduler } from '../../scheduler/index.ts';
 import { consumptionCounter } from './consumption.ts';
 import { eventCounts } from './event-counts.ts';
 import { Histogram, timer, WORK_MS } from './histogram.ts';

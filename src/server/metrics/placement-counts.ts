@@ -1,10 +1,9 @@
 /** Hosts, tries at placement, and the vetoes of tries that found no host. */
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { RULES } from '../../scheduler/rules/rules.ts';
+import { type ClusterView, RULES } from '../../scheduler/index.ts';
 import { Histogram, timer, WORK_MS } from './histogram.ts';
 import { alias, byLabel, counter, type Meter, reading, zeros } from './statistic.ts';
 
-export function placementCounts({ ledger, tables }: Cluster): Meter {
+export function placementCounts({ ledger, tables }: ClusterView): Meter {
   const groups = zeros(['STATIC', 'DYNAMIC', 'MIXED']);
   const codes = zeros(RULES.map(({ code }) => code));
   const tried = counter(

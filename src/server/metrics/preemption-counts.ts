@@ -1,8 +1,7 @@
 /** The preemptor's searches and claims: in all, by class of tier, and by job. */
 import type { Config } from '../../model/task.ts';
 import { isProduction } from '../../model/tiers.ts';
-import type { Observer } from '../../scheduler/observations.ts';
-import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Observer, Scheduler } from '../../scheduler/index.ts';
 import { Histogram, timer, WORK_MS } from './histogram.ts';
 import { type Bound, Named } from './named.ts';
 import {

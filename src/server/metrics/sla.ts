@@ -4,7 +4,7 @@ import { ensure } from '../../model/maps.ts';
 import { isEnded } from '../../model/status.ts';
 import type { Config, Task, TaskEvent } from '../../model/task.ts';
 import { isProduction } from '../../model/tiers.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import { Distribution } from './distribution.ts';
 import type { Bound } from './named.ts';
@@ -28,7 +28,7 @@ class Scope {
 
 const newDistribution = (): Distribution => new Distribution();
 
-export function* computeSla(cluster: Cluster, options: SlaOptions): Work<Statistic[]> {
+export function* computeSla(cluster: ClusterView, options: SlaOptions): Work<Statistic[]> {
   const { indexes, settings, clock } = cluster;
   const window = { fromMs: clock.now() - options.windowMs, toMs: clock.now() };
   const shared = { prod: new Map<string, Scope>(), non_prod: new Map<string, Scope>() };

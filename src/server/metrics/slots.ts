@@ -1,13 +1,15 @@
 /** How many more tasks of four standard sizes the hosts have room for. */
 import { valuesOf } from '../../model/constraints.ts';
 import { plus, type Resources } from '../../model/resources.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import type { Ledger } from '../../scheduler/state/ledger.ts';
 import { combine, NO_ROOM, type Room } from '../../model/room.ts';
+import {
+  type ClusterView,
+  type HostEntry,
+  type LedgerView,
+  takesNewTasks,
+} from '../../scheduler/index.ts';
 import { STRIDE, type Work } from './slices.ts';
 import { labelled, type Statistic } from './statistic.ts';
-import { takesNewTasks } from '../../scheduler/rules/maintenance.ts';
 
 /** Aurora's, smallest first. */
 export const SLOT_SIZES: readonly (Resources & { readonly name: string })[] = [
@@ -32,14 +34,14 @@ const fits = (cpu: number, room: Room, size: Resources): number =>
   Math.floor(Math.min(cpu / size.cpu, room.ram / size.ram, room.disk / size.disk));
 
 /** What is not promised to a pending task, on a host that takes new ones. */
-function unpromised(ledger: Ledger, entry: HostEntry): Room {
+function unpromised(ledger: LedgerView, entry: HostEntry): Room {
   if (!takesNewTasks(entry.host)) return NO_ROOM;
   return entry.holds
     .filter(({ kind }) => kind === 'gathering')
     .reduce((room, { config }) => combine(room, ledger.demandOf(config).need, -1), entry.offer);
 }
 
-function addHost(ledger: Ledger, entry: HostEntry, counts: readonly Count[]): void {
+function addHost(ledger: LedgerView, entry: HostEntry, counts: readonly Count[]): void {
   const dedicated = valuesOf(entry.host.attributes, 'dedicated').length > 0;
   const free = entry.usage.roomOn(entry.host);
   const open = unpromised(ledger, entry);
@@ -59,7 +61,7 @@ function addHost(ledger: Ledger, entry: HostEntry, counts: readonly Count[]): vo
   }
 }
 
-export function* countSlots({ ledger, driver }: Cluster): Work<Statistic[]> {
+export function* countSlots({ ledger, driver }: ClusterView): Work<Statistic[]> {
   const counts = [false, true].flatMap((dedicated) =>
     SLOT_SIZES.map((size) => ({
       size,

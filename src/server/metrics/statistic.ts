@@ -1,6 +1,6 @@
 /** A fact is counted once, in plain numbers, and shown two ways: with labels, and by Aurora's names. */
 import { roleOf } from '../../model/job.ts';
-import type { Observer } from '../../scheduler/observations.ts';
+import type { Observer } from '../../scheduler/index.ts';
 
 export type Labels = Readonly<Record<string, string>>;
 

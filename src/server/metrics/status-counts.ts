@@ -6,8 +6,7 @@ import {
   STATUS_ORIGINS,
   type StatusUpdate,
 } from '../../model/status.ts';
-import type { AppliedStatus, Observer } from '../../scheduler/observations.ts';
-import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { AppliedStatus, Observer, Scheduler } from '../../scheduler/index.ts';
 import { Histogram, SIZES, timer, WAIT_MS, WORK_MS } from './histogram.ts';
 import { alias, counter, labelled, type Meter, reading } from './statistic.ts';
 

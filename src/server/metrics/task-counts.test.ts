@@ -3,9 +3,9 @@ import { batch, service } from '../../../test/simulation/cluster.ts';
 import { metered } from '../../../test/simulation/metered.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { STATUSES } from '../../model/status.ts';
+import { deleteJob } from '../../scheduler/controllers/changes.ts';
 import { startRun } from '../../scheduler/controllers/cron-runs.ts';
 import { removeHost } from '../../scheduler/hosts/membership.ts';
-import { deleteJob } from '../../scheduler/controllers/changes.ts';
 
 const settings = { historyMinAgeMs: 5 * MINUTE, historyMaxAgeMs: 5 * MINUTE };
 

@@ -5,14 +5,14 @@ import type { Host } from '../../model/host.ts';
 import type { Log } from '../../model/log.ts';
 import { STATUSES } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import { Histogram, timer, WAIT_MS } from './histogram.ts';
 import { type Bound, Named } from './named.ts';
 import { byLabel, jobLabels, labelled, type Meter, zeros } from './statistic.ts';
 
 const WARNING_INTERVAL_MS = MINUTE;
 
-export function taskCounts(cluster: Cluster, bound: Bound, log: Log): Meter {
+export function taskCounts(cluster: ClusterView, bound: Bound, log: Log): Meter {
   const { tables, indexes } = cluster;
   const entered = zeros(STATUSES);
   const toPlace = new Histogram(
@@ -79,7 +79,7 @@ export function taskCounts(cluster: Cluster, bound: Bound, log: Log): Meter {
 }
 
 function lossesByHost(
-  { tables, clock }: Cluster,
+  { tables, clock }: ClusterView,
   bound: Bound,
   log: Log,
 ): Meter & { count(task: Task): void } {

@@ -10,13 +10,24 @@ import {
   union,
 } from '../../model/ranges.ts';
 import type { Task } from '../../model/task.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { checkIsCron } from '../../scheduler/controllers/cron-runs.ts';
-import { checkRanges, withinBounds } from '../../scheduler/jobs/bounds.ts';
-import * as changes from '../../scheduler/controllers/changes.ts';
-import { advance, hasWork, whyHeldBack } from '../../scheduler/jobs/convergence.ts';
-import { nextVersion, setIntent } from '../../scheduler/jobs/revisions.ts';
-import { refuseWhileUpdating } from '../../scheduler/controllers/update-control.ts';
+import {
+  addInstances,
+  advance,
+  applyJob,
+  type ClusterView,
+  checkIsCron,
+  checkRanges,
+  deleteJobFor,
+  hasWork,
+  nextVersion,
+  refuseWhileUpdating,
+  resetJob,
+  retireJob,
+  setIntent,
+  stopJob,
+  whyHeldBack,
+  withinBounds,
+} from '../../scheduler/index.ts';
 import { isBusy } from '../../store/indexes.ts';
 import { type Deed, deedOnJob } from './access/audit.ts';
 import { act, type Context, findJob, read } from './context.ts';
@@ -45,7 +56,7 @@ async function carryOut(
 }
 
 /** By instance number, and without the outgoing ones. */
-export function currentTasks({ indexes }: Cluster, name: string): Task[] {
+export function currentTasks({ indexes }: ClusterView, name: string): Task[] {
   return indexes.jobs.get(name)?.current.filter((task) => task !== undefined) ?? [];
 }
 
@@ -58,15 +69,11 @@ export function forgetJobFor(context: Context, successor: JobSpec, only?: Ranges
   const name = jobKeyOf(successor);
   return carryOut(context, deedOnJob('job.delete', name), () => {
     refuseIfBusy(cluster, name);
-    const { key } = changes.deleteJob(cluster, findJob(cluster, name));
-    cluster.store.rehearse(() => {
-      cluster.tables.jobs.delete(key);
-      changes.applyJob(cluster, successor, { only });
-    });
+    deleteJobFor(cluster, findJob(cluster, name), successor, only);
   });
 }
 
-function refuseIfBusy({ indexes }: Cluster, name: string): void {
+function refuseIfBusy({ indexes }: ClusterView, name: string): void {
   const entry = indexes.jobs.get(name);
   if (!entry || !isBusy(entry)) return;
   throw new Refusal(
@@ -84,9 +91,9 @@ export function startJob(context: Context, spec: JobSpec): Promise<void> {
     refuseIfBusy(cluster, name);
     // Or the finished instances of a batch job would count as done.
     const old = cluster.indexes.job(name);
-    if (old) changes.resetJob(cluster, old);
+    if (old) resetJob(cluster, old);
     const pinned = pin(spec);
-    changes.applyJob(cluster, pinned.spec);
+    applyJob(cluster, pinned.spec);
     pinned.note();
   };
   return withPins(context, [spec], (pin) =>
@@ -106,7 +113,7 @@ export function stopNow(
   const deed = deedOnJob('job.stop', name, instances && `instances ${formatRanges(instances)}`);
   const stop = (): void => {
     const job = findJob(cluster, name);
-    changes.stopJob(cluster, job, instances && intersect(instances, union(job.intent)));
+    stopJob(cluster, job, instances && intersect(instances, union(job.intent)));
   };
   return carryOut(context, deed, stop, why);
 }
@@ -154,7 +161,7 @@ export function copyInstance(
       throw new Refusal('invalid', `Instance ${like} of ${name} is not active; name one that is.`);
     }
     const first = tasks.at(-1)!.instance + 1;
-    changes.addInstances(cluster, findJob(cluster, name), model.config, {
+    addInstances(cluster, findJob(cluster, name), model.config, {
       first,
       last: first + count - 1,
     });
@@ -166,6 +173,6 @@ export function deschedule(context: Context, name: string): Promise<void> {
   return carryOut(context, deedOnJob('job.delete', name, 'descheduled'), () => {
     const job = findJob(context.cluster, name);
     checkIsCron(job);
-    changes.retireJob(context.cluster, job);
+    retireJob(context.cluster, job);
   });
 }

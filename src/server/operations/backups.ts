@@ -8,13 +8,13 @@ import {
   MAX_UNKNOWN_LISTED,
   type RestoreState,
 } from '../../protocol/backups.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
 import {
+  type ClusterView,
   keepUnknown,
   restoreOf,
   stopUnknown,
   unknownTasks,
-} from '../../scheduler/hosts/restored.ts';
+} from '../../scheduler/index.ts';
 import type { Restore } from '../../store/tables.ts';
 import type { AuditLog } from './access/audit.ts';
 import { authorize, THE_SERVER } from './access/caller.ts';
@@ -43,7 +43,7 @@ export async function readBackup(
 }
 
 /** A restore takes the audit log back too, so the first server to lead after it explains the gap. */
-export function auditRestore(cluster: Cluster, audit: AuditLog): void {
+export function auditRestore(cluster: ClusterView, audit: AuditLog): void {
   const restore = restoreOf(cluster);
   const lastMs = cluster.tables.audit.takeLast(1)[0]?.atMs ?? 0;
   if (!restore || lastMs >= restore.restoredAtMs) return;
@@ -53,13 +53,13 @@ export function auditRestore(cluster: Cluster, audit: AuditLog): void {
   );
 }
 
-function findRestore(cluster: Cluster): Restore {
+function findRestore(cluster: ClusterView): Restore {
   const restore = restoreOf(cluster);
   if (restore) return restore;
   throw new Refusal('not-found', 'No restore is waiting to be settled.');
 }
 
-function viewOf(cluster: Cluster, { backup, takenAtMs, restoredAtMs }: Restore): RestoreState {
+function viewOf(cluster: ClusterView, { backup, takenAtMs, restoredAtMs }: Restore): RestoreState {
   const tasks = [...unknownTasks(cluster)];
   return {
     backup,

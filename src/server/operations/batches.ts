@@ -1,15 +1,15 @@
 /** Several jobs are stored in one transaction, which cannot pause, so its work has a bound. */
 import { Refusal } from '../../model/errors.ts';
-import { jobKeyOf, type JobSpec } from '../../model/job.ts';
+import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import type { Ranges } from '../../model/ranges.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 
 /** In tests of a host. Together they take under a tenth of a second. */
 const MAX_WORK = 250_000;
 const WORK_PER_RANGE = 10;
 
 export function checkBatchSize(
-  { indexes, ledger }: Cluster,
+  { indexes, ledger }: ClusterView,
   specs: readonly JobSpec[],
   only: Ranges = [],
 ): void {

@@ -1,7 +1,6 @@
 /** The cluster as a whole. */
 import type { ClusterView } from '../../protocol/rest.ts';
-import { restoreReminder } from '../../scheduler/hosts/restored.ts';
-import type { ReconciliationKind } from '../../scheduler/hosts/reconciliation.ts';
+import { type ReconciliationKind, restoreReminder } from '../../scheduler/index.ts';
 import { type Context, permit, read } from './context.ts';
 
 export function getCluster({ cluster, clusterId }: Context): Promise<ClusterView> {

@@ -1,7 +1,6 @@
 import { Refusal } from '../../model/errors.ts';
 import type { Job } from '../../model/intent.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { ClusterView, Scheduler } from '../../scheduler/index.ts';
 import type { AuditLog, Deed } from './access/audit.ts';
 import { authorize, type Caller, tenantOf } from './access/caller.ts';
 import type { Grants } from './access/grants.ts';
@@ -35,7 +34,7 @@ export function contextFor(services: Services, caller: Caller): Context {
 }
 
 /** Gives the answer, or the refusal, only once the state that it rests on is durable. */
-export async function read<T>({ store }: Cluster, look: () => T | Promise<T>): Promise<T> {
+export async function read<T>({ store }: ClusterView, look: () => T | Promise<T>): Promise<T> {
   try {
     return await look();
   } finally {
@@ -111,7 +110,7 @@ export async function permit(context: Context, deed: Deed): Promise<void> {
 export const noSuchJob = (name: string): Refusal =>
   new Refusal('not-found', `There is no job ${name}; "boreal status" lists them.`);
 
-export function findJob({ indexes }: Cluster, name: string): Job {
+export function findJob({ indexes }: ClusterView, name: string): Job {
   const job = indexes.job(name);
   if (!job) throw noSuchJob(name);
   return job;

@@ -3,11 +3,10 @@ import type { CronRun } from '../../model/cron-run.ts';
 import type { Job } from '../../model/intent.ts';
 import { DEFAULT_TIME_ZONE, ticksAfter } from '../../model/schedule.ts';
 import type { CronHistory, CronJobView, CronPage, RunView } from '../../protocol/changes.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { checkIsCron, startRun } from '../../scheduler/controllers/cron-runs.ts';
+import { type ClusterView, checkIsCron, startRun } from '../../scheduler/index.ts';
 import { deedOnJob } from './access/audit.ts';
 import { type Context, findJob, read, write } from './context.ts';
-import { pageOf, type PageRequest } from './paging.ts';
+import { type PageRequest, pageOf } from './paging.ts';
 
 const TICKS_SHOWN = 5;
 
@@ -17,7 +16,7 @@ export function viewOfRun(run: CronRun): RunView {
   return { id: key, job, trigger, state, due: timeOf(run.dueAtMs), started, ended, message };
 }
 
-function viewOfCronJob({ indexes }: Cluster, job: Job): CronJobView {
+function viewOfCronJob({ indexes }: ClusterView, job: Job): CronJobView {
   const last = indexes.entryOf(job.config).runs.at(-1);
   return {
     job: job.name,

@@ -4,14 +4,17 @@ import type { Sla } from '../../model/policy.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { DrainView } from '../../protocol/changes.ts';
 import type { HostPage, HostView } from '../../protocol/rest.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { drainOf } from '../../scheduler/explain/waits.ts';
-import { removeHost } from '../../scheduler/hosts/membership.ts';
-import { slaMistakes } from '../../scheduler/controllers/changes.ts';
-import { drainHost, setMode } from '../../scheduler/hosts/modes.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import {
+  type ClusterView,
+  drainHost,
+  drainOf,
+  type HostEntry,
+  removeHost,
+  setMode,
+  slaMistakes,
+} from '../../scheduler/index.ts';
 import { type Context, read, write } from './context.ts';
-import { pageOf, type PageRequest } from './paging.ts';
+import { type PageRequest, pageOf } from './paging.ts';
 import { viewOfHost } from './views.ts';
 
 export function listHosts({ cluster }: Context, query: PageRequest): Promise<HostPage> {
@@ -24,7 +27,7 @@ export function listHosts({ cluster }: Context, query: PageRequest): Promise<Hos
   });
 }
 
-function findHost({ ledger }: Cluster, name: string): HostEntry {
+function findHost({ ledger }: ClusterView, name: string): HostEntry {
   const entry = ledger.host(name);
   if (entry) return entry;
   throw new Refusal('not-found', `There is no host ${name}; "boreal host list" lists them.`);

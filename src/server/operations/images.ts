@@ -7,14 +7,18 @@ import pLimit from 'p-limit';
 import { SECOND } from '../../model/clock.ts';
 import { IMAGE_LOOKUP, parseImage, pinnedTo } from '../../model/containers.ts';
 import { messageOf } from '../../model/errors.ts';
-import { jobKeyOf, type JobSpec } from '../../model/job.ts';
+import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { type ImageLookup, imageLookup } from '../../protocol/agent.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { digestIn, keepingDigest, noteDigest } from '../../scheduler/jobs/digests.ts';
-import { toDemand } from '../../scheduler/rules/demand.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import {
+  type ClusterView,
+  digestIn,
+  type HostEntry,
+  keepingDigest,
+  noteDigest,
+  toDemand,
+} from '../../scheduler/index.ts';
 import { may } from './access/caller.ts';
 import type { Context } from './context.ts';
 import { answerIn } from './inspection.ts';
@@ -63,7 +67,7 @@ export function withPins<T>(
 }
 
 /** The digest at which the stored job has this job's tag. */
-function storedDigest(cluster: Cluster, spec: Tagged): string | undefined {
+function storedDigest(cluster: ClusterView, spec: Tagged): string | undefined {
   const { image = spec.image } = keepingDigest(cluster, spec);
   return digestIn(cluster.indexes.job(jobKeyOf(spec)), image);
 }
@@ -76,7 +80,7 @@ function isWorthAsking({ cluster, caller, access }: Context, spec: Tagged): bool
 }
 
 /** A task that runs the tag at a digest that only its host knows. */
-function witnessOf(cluster: Cluster, spec: Tagged): Task | undefined {
+function witnessOf(cluster: ClusterView, spec: Tagged): Task | undefined {
   if (storedDigest(cluster, spec)) return undefined;
   return cluster.indexes.jobs
     .get(jobKeyOf(spec))
@@ -110,7 +114,7 @@ async function askHosts(
 }
 
 /** Those that run the job come first: they are known to reach its registry. */
-function hostsFor(cluster: Cluster, spec: Tagged, witness: Task | undefined): string[] {
+function hostsFor(cluster: ClusterView, spec: Tagged, witness: Task | undefined): string[] {
   const { ledger, settings, driver, random } = cluster;
   const names = new Set<string>();
   const consider = ({ host, link }: HostEntry): void => {
@@ -129,7 +133,7 @@ function hostsFor(cluster: Cluster, spec: Tagged, witness: Task | undefined): st
   return [...names];
 }
 
-function pinned(cluster: Cluster, written: JobSpec, found: ImageLookup | undefined): Pinned {
+function pinned(cluster: ClusterView, written: JobSpec, found: ImageLookup | undefined): Pinned {
   const kept = { spec: keepingDigest(cluster, written), warnings: [], note() {} };
   if (!found || !isTagged(written)) return kept;
   const known = storedDigest(cluster, written);

@@ -1,7 +1,7 @@
-import { type Mistake, refusalOfMistakes, Refusal } from '../../model/errors.ts';
+import { type Mistake, Refusal, refusalOfMistakes } from '../../model/errors.ts';
 import { type Job, specOf } from '../../model/intent.ts';
+import { type JobInput, type JobSpec, jobKeyOf, roleOf } from '../../model/job.ts';
 import { writeJob } from '../../model/job-schema.ts';
-import { type JobInput, jobKeyOf, type JobSpec, roleOf } from '../../model/job.ts';
 import { mapPaced, pacer } from '../../model/pacer.ts';
 import { formatRanges, type Ranges } from '../../model/ranges.ts';
 import type { Task } from '../../model/task.ts';
@@ -15,21 +15,31 @@ import type {
   Plan,
   Why,
 } from '../../protocol/rest.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { whyNever } from '../../scheduler/explain/obstacles.ts';
-import { planJobs } from '../../scheduler/explain/plan.ts';
-import { explaining } from '../../scheduler/explain/why.ts';
-import { misplacedTasks, unmetRules } from '../../scheduler/hosts/misplaced.ts';
-import * as changes from '../../scheduler/controllers/changes.ts';
-import { visitInstances } from '../../scheduler/jobs/progress.ts';
-import { findDefinition } from '../../scheduler/jobs/revisions.ts';
+import {
+  applyJob,
+  type ClusterView,
+  deleteJob,
+  explaining,
+  findDefinition,
+  misplacedTasks,
+  mistakesIn as mistakesOnCluster,
+  type Applied as Outcome,
+  planJobs,
+  restartJob,
+  revertJob,
+  scaleJob,
+  stopJob,
+  unmetRules,
+  visitInstances,
+  whyNever,
+} from '../../scheduler/index.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { authorizeComparison, authorizeContent } from './access/grants.ts';
 import { checkBatchSize } from './batches.ts';
 import { act, type Context, findJob, once, read, write } from './context.ts';
 import { type Pin, type Pinned, withPins } from './images.ts';
-import { pageOf, type PageRequest } from './paging.ts';
+import { type PageRequest, pageOf } from './paging.ts';
 import { missingSecrets } from './secrets/secrets.ts';
 import { signed } from './updates.ts';
 import { outputFor, viewOfJob, viewOfQuota, viewOfTask } from './views.ts';
@@ -45,7 +55,7 @@ export interface WriteOptions {
   readonly asUpdate?: { readonly message?: string; readonly metadata?: Update['metadata'] };
 }
 
-function viewOfApplied({ job, result, update, superseded }: changes.Applied): Applied {
+function viewOfApplied({ job, result, update, superseded }: Outcome): Applied {
   return {
     job: job.name,
     version: job.version,
@@ -57,9 +67,9 @@ function viewOfApplied({ job, result, update, superseded }: changes.Applied): Ap
 }
 
 /** It may take a pass over the hosts, so it is no part of the transaction. */
-function withWarnings({ indexes, ledger }: Cluster, applied: Applied): Applied {
-  const job = indexes.job(applied.job);
-  const never = job && whyNever(ledger, job.config);
+function withWarnings(cluster: ClusterView, applied: Applied): Applied {
+  const job = cluster.indexes.job(applied.job);
+  const never = job && whyNever(cluster, job.config);
   return never
     ? {
         ...applied,
@@ -71,7 +81,7 @@ function withWarnings({ indexes, ledger }: Cluster, applied: Applied): Applied {
 const detailOfApplied = ({ result, version }: Applied): string => `${result}, version ${version}`;
 
 function mistakesIn(context: Context, spec: JobSpec): Mistake[] {
-  return [...changes.mistakesIn(context.cluster, spec), ...missingSecrets(context, spec)];
+  return [...mistakesOnCluster(context.cluster, spec), ...missingSecrets(context, spec)];
 }
 
 /** Each may cost a search for the name that was meant. */
@@ -91,7 +101,7 @@ export function checkAll(context: Context, specs: readonly JobSpec[]): void {
   if (mistakes.length > 0) throw refusalOfMistakes(mistakes);
 }
 
-function checkVersion(cluster: Cluster, name: string, expected: number | undefined): void {
+function checkVersion(cluster: ClusterView, name: string, expected: number | undefined): void {
   const version = cluster.indexes.job(name)?.version ?? 0;
   if (expected === undefined || expected === version) return;
   throw new Refusal(
@@ -110,10 +120,10 @@ function applyAs(
   context: Context,
   spec: JobSpec,
   { only, asUpdate, expectedVersion }: WriteOptions,
-): changes.Applied {
+): Outcome {
   const paced = asUpdate !== undefined;
   const exclusive = paced || expectedVersion !== undefined;
-  const applied = changes.applyJob(context.cluster, spec, { only, paced, exclusive });
+  const applied = applyJob(context.cluster, spec, { only, paced, exclusive });
   if (!applied.update || applied.result === 'unchanged') return applied;
   const notes = asUpdate && { only, metadata: asUpdate.metadata, instanceEvents: [] };
   return {
@@ -127,7 +137,7 @@ function putPinned(
   { spec, warnings, note }: Pinned,
   options: WriteOptions,
 ): Applied {
-  const apply = (): changes.Applied => applyAs(context, spec, options);
+  const apply = (): Outcome => applyAs(context, spec, options);
   const applied = applyIfExpected(context.cluster, jobKeyOf(spec), options.expectedVersion, apply);
   note();
   return { ...applied, warnings: [...applied.warnings, ...warnings] };
@@ -156,21 +166,21 @@ export async function revert(
 ): Promise<Applied> {
   const { cluster } = context;
   const deed = deedOnJob('job.revert', name, `to version ${version}`);
-  const apply = (): changes.Applied => {
+  const apply = (): Outcome => {
     const job = findJob(cluster, name);
     // A secret or a coordinator that was there for that version may have gone since.
     checkJob(context, specOf(findDefinition(cluster, job, version)));
-    return changes.revertJob(cluster, job, version, expectedVersion !== undefined);
+    return revertJob(cluster, job, version, expectedVersion !== undefined);
   };
   const change = (): Applied => applyIfExpected(cluster, name, expectedVersion, apply);
   return withWarnings(cluster, await write(context, deed, change));
 }
 
 function applyIfExpected(
-  cluster: Cluster,
+  cluster: ClusterView,
   name: string,
   expectedVersion: number | undefined,
-  apply: () => changes.Applied,
+  apply: () => Outcome,
 ): Applied {
   // A repeat whose first answer was lost finds the version that it made, and is no conflict.
   const isRepeat = (): boolean => {
@@ -235,16 +245,16 @@ export type JobChange =
   | { readonly verb: 'scale'; readonly count: number }
   | { readonly verb: 'delete' };
 
-function applyChange(cluster: Cluster, job: Job, change: JobChange): Job {
+function applyChange(cluster: ClusterView, job: Job, change: JobChange): Job {
   switch (change.verb) {
     case 'stop':
-      return changes.stopJob(cluster, job, change.instances);
+      return stopJob(cluster, job, change.instances);
     case 'restart':
-      return changes.restartJob(cluster, job, change.instances);
+      return restartJob(cluster, job, change.instances);
     case 'scale':
-      return changes.scaleJob(cluster, job, change.count);
+      return scaleJob(cluster, job, change.count);
     case 'delete':
-      return changes.deleteJob(cluster, job);
+      return deleteJob(cluster, job);
   }
 }
 

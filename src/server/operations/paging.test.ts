@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { service, simulate } from '../../../test/simulation/cluster.ts';
-import { findTasks } from '../aurora-api/task-query.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
+import { findTasks } from '../aurora-api/task-query.ts';
 import { THE_SERVER } from './access/caller.ts';
 import type { Context } from './context.ts';
 import { listTasks } from './tasks.ts';

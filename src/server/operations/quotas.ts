@@ -2,7 +2,7 @@
 import { mapPaced } from '../../model/pacer.ts';
 import type { Resources } from '../../model/resources.ts';
 import type { QuotaPage, QuotaView } from '../../protocol/rest.ts';
-import { setQuota } from '../../scheduler/jobs/quota.ts';
+import { setQuota } from '../../scheduler/index.ts';
 import { type Context, read, write } from './context.ts';
 import type { PageRequest } from './paging.ts';
 import { viewOfAmounts, viewOfQuota } from './views.ts';

@@ -8,7 +8,7 @@ import { must, Refusal } from '../../model/errors.ts';
 import { ensure } from '../../model/maps.ts';
 import { Shares } from '../../model/shares.ts';
 import { ascending, SortedSet } from '../../model/sorted-set.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import type { Receipt } from '../../store/tables.ts';
 import { type SealingKey, seal, sealingKey, unseal } from './secrets/sealing.ts';
 
@@ -43,12 +43,12 @@ const weightOf = ({ sealed }: Receipt): number => Math.ceil(sealed.length / 1024
 const placeOf = (id: string) => ({ role: 'receipts', name: id });
 
 export class Receipts {
-  readonly #cluster: Pick<Cluster, 'tables' | 'clock'>;
+  readonly #cluster: Pick<ClusterView, 'tables' | 'clock'>;
   readonly #shares: Shares;
   readonly #byId = new Map<string, Receipt>();
   readonly #keysByTenant = new Map<string, SortedSet<number>>();
 
-  constructor(cluster: Pick<Cluster, 'tables' | 'clock'>, limit = MAX_RECEIPTS) {
+  constructor(cluster: Pick<ClusterView, 'tables' | 'clock'>, limit = MAX_RECEIPTS) {
     this.#cluster = cluster;
     this.#shares = new Shares(limit);
     // A receipt is added or deleted, and never changed.

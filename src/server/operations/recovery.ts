@@ -4,11 +4,11 @@ import { assign } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { rangesOf } from '../../model/ranges.ts';
 import type { Task } from '../../model/task.ts';
+import { releaseOrphans } from '../../scheduler/index.ts';
 import { activeUpdateOf, Indexes, type JobEntry } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
 import { authorize } from './access/caller.ts';
 import { type Context, permit } from './context.ts';
-import { releaseOrphans } from '../../scheduler/state/holds.ts';
 
 export interface Restorer {
   /** Reads all of a backup, so a damaged one is refused here. */

@@ -8,10 +8,7 @@ import type { Task } from '../../model/task.ts';
 import { isActive } from '../../model/update.ts';
 import type { SimulatedHost } from '../../protocol/host-file.ts';
 import type { Prediction, Question, SimulationProgress } from '../../protocol/simulation.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import type { Driver } from '../../scheduler/driver.ts';
-import type { HostEntry, Stray } from '../../scheduler/state/host-entry.ts';
-import type { Settings } from '../../scheduler/settings.ts';
+import type { ClusterView, Driver, HostEntry, Settings, Stray } from '../../scheduler/index.ts';
 import type { Piece, TableName } from '../../store/database.ts';
 import type { Row, Table } from '../../store/table.ts';
 import { authorizeComparison } from './access/grants.ts';
@@ -106,7 +103,7 @@ export function liveSubject({ cluster }: Context): Promise<Subject> {
 }
 
 /** Rows are immutable, so lists of them are a snapshot. They are encoded only as they are taken. */
-export function snapshotOf(cluster: Cluster): Subject {
+export function snapshotOf(cluster: ClusterView): Subject {
   const { tables, ledger, settings, driver, engine, clock, startedAtMs } = cluster;
   if (engine.trouble !== undefined) {
     throw new Refusal('unavailable', `Nothing is known of the hosts. ${engine.trouble}`);
@@ -129,7 +126,7 @@ const withoutCredentials = (hosts: Host[]): Host[] =>
   hosts.map((host) => ({ ...host, credentialHash: '' }));
 
 /** Only an update reads history. The newest task stays too, so that no key is used again. */
-function mattering({ tables }: Cluster): (tasks: Task[]) => Task[] {
+function mattering({ tables }: ClusterView): (tasks: Task[]) => Task[] {
   const updates = tables.updates.all().filter(isActive);
   const updating = new Set(updates.map(({ job }) => job));
   const newest = tables.tasks.nextKey - 1;

@@ -4,16 +4,14 @@ import { suggest } from '../../model/schema.ts';
 import type { SortedSet } from '../../model/sorted-set.ts';
 import { isEnded, isOnHost, STATUSES, type Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
+import type { TransitionResult } from '../../model/transitions.ts';
 import type { StreamRequest } from '../../protocol/agent.ts';
 import type { TaskPage, TaskView } from '../../protocol/rest.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { changeStatus } from '../../scheduler/tasks/lifecycle.ts';
-import { prune } from '../../scheduler/tasks/pruning.ts';
-import type { TransitionResult } from '../../model/transitions.ts';
+import { type ClusterView, changeStatus, prune } from '../../scheduler/index.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { type Context, permit, read, write } from './context.ts';
-import { pageOf, type PageRequest } from './paging.ts';
+import { type PageRequest, pageOf } from './paging.ts';
 import { viewOfTask } from './views.ts';
 
 export interface TaskQuery extends PageRequest {
@@ -62,7 +60,7 @@ export function listTasks(context: Context, query: TaskQuery): Promise<TaskPage>
   });
 }
 
-export function findTask({ indexes }: Cluster, id: string): Task {
+export function findTask({ indexes }: ClusterView, id: string): Task {
   const task = indexes.task(id);
   if (task) return task;
   throw new Refusal('not-found', `There is no task ${id}; it may have been pruned from history.`);

@@ -14,15 +14,22 @@ import type {
   UpdateView,
   VersionList,
 } from '../../protocol/changes.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
-import { diff } from '../../scheduler/explain/diff.ts';
-import { stepsOf } from '../../scheduler/explain/waits.ts';
-import { findDefinition } from '../../scheduler/jobs/revisions.ts';
-import * as control from '../../scheduler/controllers/update-control.ts';
+import {
+  abortUpdate,
+  type ClusterView,
+  diff,
+  findDefinition,
+  pauseUpdate,
+  pulseUpdate,
+  resumeUpdate,
+  rollBack,
+  signUpdate,
+  stepsOf,
+} from '../../scheduler/index.ts';
 import { deedOnJob } from './access/audit.ts';
 import { authorizeContent } from './access/grants.ts';
 import { act, type Context, findJob, once, read } from './context.ts';
-import { pageOf, type PageRequest } from './paging.ts';
+import { type PageRequest, pageOf } from './paging.ts';
 import { outputFor } from './views.ts';
 
 export function summaryOfUpdate(update: Update): UpdateSummary {
@@ -71,7 +78,7 @@ function viewOfUpdate({ cluster, caller }: Context, update: Update): UpdateView 
   };
 }
 
-function findUpdate({ tables }: Cluster, id: number): Update {
+function findUpdate({ tables }: ClusterView, id: number): Update {
   const update = tables.updates.get(id);
   if (update) return update;
   throw new Refusal('not-found', `There is no update ${id}; "boreal update list" lists them.`);
@@ -102,22 +109,17 @@ export function getUpdate(context: Context, id: number): Promise<UpdateView> {
 
 const ACTIONS: Record<
   UpdateAction,
-  (cluster: Cluster, update: Update, message?: string) => Update
+  (cluster: ClusterView, update: Update, message?: string) => Update
 > = {
-  pause: control.pauseUpdate,
-  resume: control.resumeUpdate,
-  abort: control.abortUpdate,
-  rollback: control.rollBack,
-  pulse: control.pulseUpdate,
+  pause: pauseUpdate,
+  resume: resumeUpdate,
+  abort: abortUpdate,
+  rollback: rollBack,
+  pulse: pulseUpdate,
 };
 
-/** Stores the update with the caller's name on its latest event. */
-export function signed({ cluster, caller }: Context, old: Update, message?: string): Update {
-  const event = { message, ...old.events.at(-1)!, by: caller.name };
-  const update = { ...old, events: old.events.with(-1, event) };
-  cluster.tables.updates.put(update);
-  return update;
-}
+export const signed = ({ cluster, caller }: Context, update: Update, message?: string): Update =>
+  signUpdate(cluster, update, caller.name, message);
 
 export function actOnUpdate(
   context: Context,

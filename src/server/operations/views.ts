@@ -6,15 +6,18 @@ import { formatRanges, rangesOf } from '../../model/ranges.ts';
 import type { Resources } from '../../model/resources.ts';
 import { eventsOf, type Task, type TaskEvent } from '../../model/task.ts';
 import { formatSize } from '../../model/units.ts';
-import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../../protocol/rest.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
 import { waitText } from '../../model/words.ts';
-import { misplacedTasks, unmetRules } from '../../scheduler/hosts/misplaced.ts';
-import { statusOf } from '../../scheduler/jobs/progress.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
-import { unmeteredOf } from '../../scheduler/state/charge.ts';
-import { limitOf } from '../../scheduler/jobs/quota.ts';
+import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../../protocol/rest.ts';
+import {
+  type ClusterView,
+  type HostEntry,
+  limitOf,
+  misplacedTasks,
+  pendingReasonOf,
+  statusOf,
+  unmeteredOf,
+  unmetRules,
+} from '../../scheduler/index.ts';
 import { type Caller, may } from './access/caller.ts';
 import type { Context } from './context.ts';
 
@@ -76,7 +79,7 @@ export function plainMessage(
   return `Held back for ${wait}, because the task before it ${cause}`;
 }
 
-export function viewOfJob(cluster: Cluster, job: Job): JobStatus {
+export function viewOfJob(cluster: ClusterView, job: Job): JobStatus {
   const misplaced = rangesOf(misplacedTasks(cluster, job).map(({ instance }) => instance));
   const status = statusOf(job, cluster.indexes.entryOf(job.config));
   return { ...status, misplaced: formatRanges(misplaced) || undefined };
@@ -103,7 +106,7 @@ export function viewOfHost({ host, link, offer, usage, tasks }: HostEntry): Host
   };
 }
 
-export function viewOfQuota(cluster: Cluster, role: string): QuotaView {
+export function viewOfQuota(cluster: ClusterView, role: string): QuotaView {
   const limit = limitOf(cluster, role);
   const consumption = cluster.accounts.consumption(role);
   return {

@@ -1,8 +1,8 @@
 import { NO_RESOURCES, plus, type ResourceName } from '../../model/resources.ts';
-import { viewOfAmounts } from '../operations/views.ts';
 import type { Census } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { viewOfAmounts } from '../operations/views.ts';
 import { waitingTasksOf } from './witness.ts';
 
 /** It may be given tasks. */

@@ -9,13 +9,13 @@ import { gaitOf } from '../../model/update.ts';
 import type { SimulatedHost } from '../../protocol/host-file.ts';
 import type { Question } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
-import { fire } from '../../scheduler/controllers/cron-runs.ts';
 import { applyJob, mistakesIn } from '../../scheduler/controllers/changes.ts';
-import { keepingDigest } from '../../scheduler/jobs/digests.ts';
-import { drainHost } from '../../scheduler/hosts/modes.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { setQuota } from '../../scheduler/jobs/quota.ts';
+import { fire } from '../../scheduler/controllers/cron-runs.ts';
 import { pulseUpdate, resumeUpdate } from '../../scheduler/controllers/update-control.ts';
+import { drainHost } from '../../scheduler/hosts/modes.ts';
+import { setQuota } from '../../scheduler/jobs/quota.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { keepingDigest } from '../../scheduler/tasks/digests.ts';
 import { HORIZON_MS } from './rest.ts';
 import { stopSchedules, type World } from './world.ts';
 

@@ -1,5 +1,5 @@
-import { SIMULATED_TABLES, type Subject } from '../operations/simulation.ts';
 import { type Database, type Piece, TABLE_NAMES } from '../../store/database.ts';
+import { SIMULATED_TABLES, type Subject } from '../operations/simulation.ts';
 import type { VirtualTime } from './time.ts';
 
 const COMMIT_MS = 1;

@@ -5,17 +5,17 @@
 import { featuresOf, staysOnHost } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
 import { NO_RESOURCES, plus, RESOURCE_NAMES, type Resources } from '../../model/resources.ts';
+import { sizeOf } from '../../model/room.ts';
 import { isOnHost } from '../../model/status.ts';
 import { type Config, NONE, type Task } from '../../model/task.ts';
 import { type FewestHosts, MAX_LISTED } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { place } from '../../scheduler/planning/fit.ts';
+import { newRequest } from '../../scheduler/queue/request.ts';
 import { fitsOn } from '../../scheduler/state/fit.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { sizeOf } from '../../model/room.ts';
 import { isInService } from './census.ts';
 import type { World } from './world.ts';
-import { newRequest } from '../../scheduler/queue/request.ts';
 
 export function findFewestHosts(world: World): FewestHosts {
   return world.cluster.store.rehearse(() => repack(world));

@@ -2,10 +2,10 @@ import { expect, test } from 'vitest';
 import { batch, service, simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { NO_RESOURCES } from '../../model/resources.ts';
-import { snapshotOf } from '../operations/simulation.ts';
 import { question } from '../../protocol/simulation.ts';
 import { drainHost } from '../../scheduler/hosts/modes.ts';
 import { setQuota } from '../../scheduler/jobs/quota.ts';
+import { snapshotOf } from '../operations/simulation.ts';
 import { predict } from './predict.ts';
 
 const ask = (cluster, asked) => predict(snapshotOf(cluster.state), question.parse(asked));

@@ -1,8 +1,8 @@
 /** Answers one question. It reads no clock and calls nothing outside, so a seed replays it. */
 import { timeOf } from '../../model/clock.ts';
+import { MAX_LISTED, type Prediction, type Question } from '../../protocol/simulation.ts';
 import type { Origin, Subject } from '../operations/simulation.ts';
 import { viewOfQuota } from '../operations/views.ts';
-import { MAX_LISTED, type Prediction, type Question } from '../../protocol/simulation.ts';
 import { censusOf } from './census.ts';
 import { addHosts, checkJobs, makeChanges, submit } from './changes.ts';
 import { findFewestHosts } from './fewest.ts';

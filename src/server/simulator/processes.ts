@@ -5,8 +5,8 @@ import { setImmediate } from 'node:timers/promises';
 import { MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { formatDuration, formatSize } from '../../model/units.ts';
-import type { Following, Scene, Simulator, Subject } from '../operations/simulation.ts';
 import type { Prediction, Question, SimulationLine } from '../../protocol/simulation.ts';
+import type { Following, Scene, Simulator, Subject } from '../operations/simulation.ts';
 import { isSimulated } from './copy.ts';
 import { calledOff, Turns } from './turns.ts';
 

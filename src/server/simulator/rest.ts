@@ -4,8 +4,8 @@
  */
 import { DAY, SECOND } from '../../model/clock.ts';
 import { stopBudgetMs } from '../../model/job.ts';
-import { gaitOf } from '../../model/update.ts';
 import { formatDuration } from '../../model/units.ts';
+import { gaitOf } from '../../model/update.ts';
 import type { World } from './world.ts';
 
 export const HORIZON_MS = 7 * DAY;

@@ -6,10 +6,10 @@ import { isOnHost } from '../../model/status.ts';
 import { isHealthy, type Task } from '../../model/task.ts';
 import { MAX_EXPLAINED, type Prediction, type Waiting } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
-import { explainJob } from '../../scheduler/explain/why.ts';
 import { nextInDrain } from '../../scheduler/controllers/drains.ts';
-import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { explainJob } from '../../scheduler/explain/why.ts';
 import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { instanceOf, waitingTasksOf } from './witness.ts';
 
 /** The whole of `why` costs a few passes over the hosts. */

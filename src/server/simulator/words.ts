@@ -2,11 +2,11 @@
 import { isLongRunning } from '../../model/job.ts';
 import { formatDuration } from '../../model/units.ts';
 import { isActive } from '../../model/update.ts';
-import type { Origin } from '../operations/simulation.ts';
+import { counted } from '../../model/words.ts';
 import type { Prediction, Question } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
-import { counted } from '../../model/words.ts';
 import { isHeld } from '../../scheduler/hosts/restored.ts';
+import type { Origin } from '../operations/simulation.ts';
 import { UNKNOWN_START_MS } from './ideal-hosts.ts';
 
 type Findings = Omit<Prediction, 'summary' | 'harmless'>;

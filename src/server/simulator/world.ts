@@ -1,11 +1,11 @@
 /** The production scheduler, on virtual time and a copy of a cluster. */
 import { DAY } from '../../model/clock.ts';
-import type { Origin, Subject } from '../operations/simulation.ts';
 import type { Question, SimulationProgress } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { DriverListener } from '../../scheduler/driver.ts';
 import { startScheduler } from '../../scheduler/scheduler.ts';
 import type { Settings } from '../../scheduler/settings.ts';
+import type { Origin, Subject } from '../operations/simulation.ts';
 import { copyOf } from './copy.ts';
 import { IdealHosts } from './ideal-hosts.ts';
 import { seededRandom } from './random.ts';

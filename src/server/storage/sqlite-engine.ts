@@ -1,6 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { makePrivate } from '../operations/directories.ts';
+import { makePrivate } from '../../files/directories.ts';
 
 type Value = string | number | null;
 

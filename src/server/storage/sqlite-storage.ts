@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
+import { makeDataDirectory } from '../../files/directories.ts';
 import { Refusal } from '../../model/errors.ts';
-import { makeDataDirectory } from '../operations/directories.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
 import { BackupTrouble } from './backup-file.ts';
 import { MIGRATIONS, versionAfter } from './migrations.ts';

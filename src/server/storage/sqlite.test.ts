@@ -61,7 +61,7 @@ test('kill -9 amid commits frees the lock, loses none that was confirmed and tea
   const { dir, spawnProgram } = workspace();
   const writer = `
     import { writeSync } from 'node:fs';
-    import { openSqliteFile } from './src/database/sqlite-file.ts';
+    import { openSqliteFile } from './src/server/storage/sqlite-file.ts';
     const file = openSqliteFile(process.argv[1]);
     const keys = Array.from({ length: 500 }, (_, i) => i + 1);
     for (let n = 1; ; n++) {

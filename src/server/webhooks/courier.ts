@@ -3,8 +3,8 @@ import { nextDelayMs } from '../../model/backoff.ts';
 import { HOUR } from '../../model/clock.ts';
 import type { Log } from '../../model/log.ts';
 import { trimFairly } from '../../model/shared-history.ts';
-import { gapAt, type Notice } from '../operations/events/event.ts';
 import type { WebhookCounts } from '../../protocol/metrics.ts';
+import { gapAt, type Notice } from '../operations/events/event.ts';
 import { post } from './post.ts';
 import type { WebhookSettings } from './settings.ts';
 

@@ -1,14 +1,14 @@
 /** Connects the operator's webhooks to the event log, and carries their queues over a restart. */
 import type { Log } from '../../model/log.ts';
+import type { WebhookCounts } from '../../protocol/metrics.ts';
+import type { ClusterView } from '../../scheduler/index.ts';
 import { gapAt, idOf, type Notice } from '../operations/events/event.ts';
 import type { EventLog } from '../operations/events/log.ts';
-import type { WebhookCounts } from '../../protocol/metrics.ts';
-import type { Cluster } from '../../scheduler/cluster.ts';
 import { Courier } from './courier.ts';
 import type { WebhookSettings } from './settings.ts';
 
 export interface WebhookParts {
-  readonly cluster: Cluster;
+  readonly cluster: ClusterView;
   readonly clusterId: string;
   readonly events: EventLog;
   readonly log: Log;

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { MINUTE, SECOND } from '../../../model/clock.ts';
 import { parseImage } from '../../../model/containers.ts';
 import { messageOf } from '../../../model/errors.ts';
-import { isOutage, Outage } from '../causes.ts';
+import { isOutage, Outage } from '../../../protocol/causes.ts';
 import type { Cache } from '../fetching/cache.ts';
 import { withRetries } from '../fetching/retries.ts';
 import { SharedWork } from '../fetching/shared-work.ts';

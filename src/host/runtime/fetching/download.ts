@@ -5,7 +5,7 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import type { Artifact } from '../../../model/artifacts.ts';
 import { MINUTE, SECOND } from '../../../model/clock.ts';
-import { Outage, Retryable } from '../causes.ts';
+import { Outage, Retryable } from '../../../protocol/causes.ts';
 import { avoidingLinkLocal } from './link-local.ts';
 import { retryAfterMs } from './retries.ts';
 

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../../../model/clock.ts';
-import { Retryable } from '../causes.ts';
+import { Retryable } from '../../../protocol/causes.ts';
 import { pause } from '../waiting.ts';
 
 /** Short, as the task holds room meanwhile. The server waits out a longer outage with new tasks. */

@@ -3,7 +3,7 @@ import type { SecretValues } from '../../../model/secrets.ts';
 import type { StatusUpdate } from '../../../model/status.ts';
 import type { Config, Task } from '../../../model/task.ts';
 import type { Commands, Launch, ServerMessage, TimeLimit } from '../../../protocol/agent.ts';
-import type { StatusSource } from '../../../scheduler/driver.ts';
+import type { StatusSource } from '../../../scheduler/index.ts';
 import type { SecretSource } from '../driver.ts';
 
 /** A host that reads too slowly is dropped. Reconnecting brings it up to date. */

@@ -1,5 +1,5 @@
 /** In another namespace Boreal would find none of its pods, and start every task a second time. */
-import type { Records } from '../../../scheduler/records.ts';
+import type { Records } from '../../../scheduler/index.ts';
 
 const NOTE = 'kubernetes.namespace';
 

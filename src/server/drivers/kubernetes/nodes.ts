@@ -5,7 +5,7 @@ import { sameJson } from '../../../model/equal.ts';
 import type { HostFacts, Withheld } from '../../../model/host.ts';
 import { ensure } from '../../../model/maps.ts';
 import { NO_RESOURCES, plus, type Resources } from '../../../model/resources.ts';
-import type { DriverListener } from '../../../scheduler/driver.ts';
+import type { DriverListener } from '../../../scheduler/index.ts';
 import { type NodeView, viewOfNode } from './node-facts.ts';
 import { hasEnded } from './pod-status.ts';
 import type { Pods } from './pods.ts';

@@ -2,7 +2,7 @@
 import { ensure } from '../../../model/maps.ts';
 import type { StatusUpdate } from '../../../model/status.ts';
 import { MAX_UPDATES_PER_MESSAGE } from '../../../protocol/agent.ts';
-import type { DriverListener } from '../../../scheduler/driver.ts';
+import type { DriverListener } from '../../../scheduler/index.ts';
 
 export class Outbox {
   readonly #listener: DriverListener;

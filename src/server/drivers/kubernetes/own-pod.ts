@@ -2,7 +2,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Footprint } from '../../../model/host.ts';
 import { WHOLE_GPU } from '../../../model/resources.ts';
-import type { Report } from '../../../host/runtime/endings.ts';
+import type { Report } from '../../../protocol/reports.ts';
 import { FINALIZER, HALT_SECONDS, REVOCABLE } from './marks.ts';
 import {
   begunAtMs,

@@ -2,8 +2,8 @@
 import type { CoreV1EventList, V1Pod } from '@kubernetes/client-node';
 import { Refusal, refusalOfMistakes } from '../../../model/errors.ts';
 import type { HostSpec } from '../../../model/job.ts';
-import type { Assignment } from '../../../host/runtime/context.ts';
-import { couldNotStart, type Report } from '../../../host/runtime/endings.ts';
+import type { Assignment } from '../../../protocol/assignment.ts';
+import { couldNotStart, type Report } from '../../../protocol/reports.ts';
 import type { SecretSource } from '../driver.ts';
 import { type Api, ApiError, hasStatus, ignoring, withQuery } from './api.ts';
 import { FINALIZER, HALT_SECONDS, taskIdOf, VERDICT } from './marks.ts';

@@ -20,7 +20,7 @@ import type { HostSpec } from '../../../model/job.ts';
 import { type ProcessSpec, processesOf } from '../../../model/processes.ts';
 import { memoryLimitOf, WHOLE_GPU } from '../../../model/resources.ts';
 import { SECRETS_IN_CONTAINER, type SecretValues } from '../../../model/secrets.ts';
-import { type Assignment, inShell, portOf, variablesOf } from '../../../host/runtime/context.ts';
+import { type Assignment, inShell, portOf, variablesOf } from '../../../protocol/assignment.ts';
 import { layoutOf } from './layout.ts';
 import * as marks from './marks.ts';
 import type { KubernetesSettings } from './settings.ts';

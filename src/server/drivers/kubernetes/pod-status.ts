@@ -4,15 +4,15 @@ import { z } from 'zod';
 import { SECOND } from '../../../model/clock.ts';
 import { parseImage } from '../../../model/containers.ts';
 import { MAX_STATUS_TEXT } from '../../../protocol/agent.ts';
-import { isOutage } from '../../../host/runtime/causes.ts';
+import { isOutage } from '../../../protocol/causes.ts';
+import { endingOf } from '../../../protocol/endings.ts';
 import {
   couldNotStart,
-  endingOf,
   falseStart,
   overLimit,
   overTime,
   type Report,
-} from '../../../host/runtime/endings.ts';
+} from '../../../protocol/reports.ts';
 import { PROCESSES, VERDICT } from './marks.ts';
 import { quantity } from './quantities.ts';
 

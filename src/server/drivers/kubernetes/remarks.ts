@@ -1,5 +1,5 @@
 /** The two failures that a pod's status does not show, and only the kubelet's events do. */
-import { couldNotStart, type Report } from '../../../host/runtime/endings.ts';
+import { couldNotStart, type Report } from '../../../protocol/reports.ts';
 import type { OwnPod } from './own-pod.ts';
 import { bounded } from './pod-status.ts';
 

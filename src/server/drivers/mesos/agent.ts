@@ -1,6 +1,6 @@
 /** What is known of one Mesos agent, and how the scheduler is to see it. */
 import { SECOND } from '../../../model/clock.ts';
-import { attributeName, type Attributes, attributeValue } from '../../../model/constraints.ts';
+import { type Attributes, attributeName, attributeValue } from '../../../model/constraints.ts';
 import type { HeldTask, HostFacts, Withheld } from '../../../model/host.ts';
 import { type Range, subtract } from '../../../model/ranges.ts';
 import type { Condition } from '../../../model/task.ts';

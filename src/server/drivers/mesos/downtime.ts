@@ -2,7 +2,7 @@
  * Maintenance that Mesos announces. The host is the last choice from then on, and is drained within
  * its jobs' SLAs as the time comes near. Its inverse offer is accepted once it is empty.
  */
-import type { DriverListener } from '../../../scheduler/driver.ts';
+import type { DriverListener } from '../../../scheduler/index.ts';
 import type { Agent } from './agent.ts';
 import type { MesosSettings } from './settings.ts';
 import type { Call } from './subscription.ts';

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { nextDelayMs } from '../../../model/backoff.ts';
 import { SECOND } from '../../../model/clock.ts';
 import { messageOf } from '../../../model/errors.ts';
-import type { Records } from '../../../scheduler/records.ts';
+import type { Records } from '../../../scheduler/index.ts';
 import type { MesosEvent } from './events.ts';
 import type { MesosSettings } from './settings.ts';
 import { type Call, MasterRefusal, Subscription } from './subscription.ts';

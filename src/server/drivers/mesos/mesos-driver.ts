@@ -2,7 +2,7 @@ import { Refusal } from '../../../model/errors.ts';
 import type { Task } from '../../../model/task.ts';
 import type { StreamRequest } from '../../../protocol/agent.ts';
 import { EXECUTOR_OVERHEAD } from '../../../protocol/mesos-executor.ts';
-import type { Wants } from '../../../scheduler/driver.ts';
+import type { Wants } from '../../../scheduler/index.ts';
 import type { Attachment, ClusterDriver, DriverTerm } from '../driver.ts';
 import { Session } from './session.ts';
 import type { MesosSettings } from './settings.ts';

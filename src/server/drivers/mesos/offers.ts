@@ -7,7 +7,7 @@ import { SECOND } from '../../../model/clock.ts';
 import { ensure } from '../../../model/maps.ts';
 import { plus } from '../../../model/resources.ts';
 import { EXECUTOR_OVERHEAD } from '../../../protocol/mesos-executor.ts';
-import type { Wants } from '../../../scheduler/driver.ts';
+import type { Wants } from '../../../scheduler/index.ts';
 import type { Agent } from './agent.ts';
 import type { Offer } from './events.ts';
 import type { Roster } from './roster.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { MINUTE, SECOND } from '../../../model/clock.ts';
 import { offerOf, rig } from '../../../../test/support/mesos/driver-parts.ts';
+import { MINUTE, SECOND } from '../../../model/clock.ts';
 
 const answer = (taskId, state, agentId = 'S1') => ({
   task_id: taskId,

@@ -1,9 +1,12 @@
 /** Follows each task from its launch to its end. Mesos' launch is not idempotent, so this makes it so. */
 import { SECOND } from '../../../model/clock.ts';
 import { isEnded, REASON_RECONCILIATION, type StatusUpdate } from '../../../model/status.ts';
-import type { DriverListener } from '../../../scheduler/driver.ts';
-import type { Records } from '../../../scheduler/records.ts';
-import { conditionIn, REPORTED_STATES } from '../../../scheduler/hosts/reported.ts';
+import {
+  conditionIn,
+  type DriverListener,
+  REPORTED_STATES,
+  type Records,
+} from '../../../scheduler/index.ts';
 import type { Agent, Occupant } from './agent.ts';
 import type { TaskStatus } from './events.ts';
 import type { Offers } from './offers.ts';

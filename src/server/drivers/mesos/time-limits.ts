@@ -2,7 +2,7 @@
 import { MINUTE, SECOND } from '../../../model/clock.ts';
 import { isOnHost } from '../../../model/status.ts';
 import { encodeMessage } from '../../../protocol/mesos-executor.ts';
-import type { Records } from '../../../scheduler/records.ts';
+import type { Records } from '../../../scheduler/index.ts';
 import type { Roster } from './roster.ts';
 import type { Call } from './subscription.ts';
 import { executorIdOf } from './task-info.ts';

@@ -3,7 +3,7 @@ import type { AuditEntry } from '../../../model/access.ts';
 import { roleOf } from '../../../model/job.ts';
 import { SharedHistory } from '../../../model/shared-history.ts';
 import { ascending } from '../../../model/sorted-set.ts';
-import type { Cluster } from '../../../scheduler/cluster.ts';
+import type { ClusterView } from '../../../scheduler/index.ts';
 import type { Caller } from './caller.ts';
 
 export const DEFAULT_AUDIT_KEEP = 100_000;
@@ -29,12 +29,12 @@ const bounded = (text: string): string =>
   text.length <= MAX_TEXT ? text : `${Buffer.from(text.slice(0, MAX_TEXT)).toString()}…`;
 
 export class AuditLog {
-  readonly #cluster: Pick<Cluster, 'tables' | 'clock'>;
+  readonly #cluster: Pick<ClusterView, 'tables' | 'clock'>;
   readonly #keep: number;
   /** The keys of the entries, by role. Those that concern the cluster are one more tenant. */
   readonly #history = new SharedHistory(ascending);
 
-  constructor(cluster: Pick<Cluster, 'tables' | 'clock'>, keep: number) {
+  constructor(cluster: Pick<ClusterView, 'tables' | 'clock'>, keep: number) {
     this.#cluster = cluster;
     this.#keep = keep;
     cluster.tables.audit.index((before, after) => {

@@ -6,7 +6,7 @@ import { ensure } from '../../../model/maps.ts';
 import type { GrantKey, GrantPage, GrantView } from '../../../protocol/grants.ts';
 import type { Table } from '../../../store/table.ts';
 import { type Context, read, write } from '../context.ts';
-import { pageOf, type PageRequest } from '../paging.ts';
+import { type PageRequest, pageOf } from '../paging.ts';
 import { authorize, type Caller, may } from './caller.ts';
 import type { ShowsContent } from './redaction.ts';
 

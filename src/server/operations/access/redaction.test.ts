@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { couldNotStart, endingOf, overLimit, overTime } from '../../../host/runtime/endings.ts';
+import { endingOf } from '../../../protocol/endings.ts';
+import { couldNotStart, overLimit, overTime } from '../../../protocol/reports.ts';
 import { publicReason } from './public-reasons.ts';
 import { redact } from './redaction.ts';
 

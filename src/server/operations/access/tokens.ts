@@ -11,7 +11,7 @@ import type {
   TokenView,
 } from '../../../protocol/access.ts';
 import { type Context, type Guards, read, write } from '../context.ts';
-import { pageOf, type PageRequest } from '../paging.ts';
+import { type PageRequest, pageOf } from '../paging.ts';
 import { authorize, type Caller } from './caller.ts';
 import { dropGrantsOf } from './grants.ts';
 import { hashSecret } from './hashing.ts';

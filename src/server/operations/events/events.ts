@@ -1,9 +1,8 @@
 /** Records what happens in the cluster, once it is durable, and serves it to readers. */
 import { SECOND } from '../../../model/clock.ts';
 import type { EventPage } from '../../../protocol/events.ts';
-import type { Cluster } from '../../../scheduler/cluster.ts';
-import type { Observer } from '../../../scheduler/observations.ts';
-import type { Row, Table } from '../../../store/table.ts';
+import type { ClusterView, Observer } from '../../../scheduler/index.ts';
+import type { ReadOnlyTable, Row } from '../../../store/table.ts';
 import type { ShowsContent } from '../access/redaction.ts';
 import { type Reader, type ReaderSettings, Readers } from '../readers.ts';
 import { summaryOfUpdate } from '../updates.ts';
@@ -48,11 +47,11 @@ export interface Follower extends Reader {
 export class Events {
   readonly log: EventLog;
   readonly readers: Readers;
-  readonly #cluster: Cluster;
+  readonly #cluster: ClusterView;
   #gaps = 0;
 
   /** Make it before the scheduler's first commit, so that no event of the term is missed. */
-  constructor(cluster: Cluster, epoch: number, settings: EventSettings) {
+  constructor(cluster: ClusterView, epoch: number, settings: EventSettings) {
     this.#cluster = cluster;
     this.log = new EventLog(epoch, settings.keep, cluster.clock);
     this.readers = new Readers(cluster.clock, settings);
@@ -111,7 +110,7 @@ export class Events {
     return { events, next: found.length > limit ? events.at(-1)!.id : null, latest };
   }
 
-  #record<R extends Row>(table: Table<R>, source: Source<R>): void {
+  #record<R extends Row>(table: ReadOnlyTable<R>, source: Source<R>): void {
     table.watch('durable', (before, after) => {
       const type = source.typeOf(before, after);
       if (!type) return;

@@ -9,7 +9,7 @@ import { MAX_SECRET_BYTES } from '../../../model/secrets.ts';
 import type { SecretPage, SecretView } from '../../../protocol/access.ts';
 import { authorize, may } from '../access/caller.ts';
 import { type Context, read, write } from '../context.ts';
-import { pageOf, type PageRequest } from '../paging.ts';
+import { type PageRequest, pageOf } from '../paging.ts';
 import { pathOf } from './sealing.ts';
 
 const MAX_SECRETS_OF_A_ROLE = 1000;

@@ -20,7 +20,7 @@ import {
   type Quantities,
   type RackMap,
 } from '../../../protocol/summaries.ts';
-import type { HostEntry } from '../../../scheduler/state/host-entry.ts';
+import type { HostEntry } from '../../../scheduler/index.ts';
 import { type Context, read } from '../context.ts';
 import { byOrder, naturalOrder, walkHosts } from './walk.ts';
 

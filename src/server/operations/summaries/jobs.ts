@@ -16,9 +16,7 @@ import {
   type SlaStanding,
   type TaskDetails,
 } from '../../../protocol/summaries.ts';
-import type { Cluster } from '../../../scheduler/cluster.ts';
-import { visitInstances } from '../../../scheduler/jobs/progress.ts';
-import { pendingReasonOf } from '../../../scheduler/queue/nearest-fit.ts';
+import { type ClusterView, pendingReasonOf, visitInstances } from '../../../scheduler/index.ts';
 import { historyOf } from '../../../store/indexes.ts';
 import { type Context, findJob, read } from '../context.ts';
 import { findTask } from '../tasks.ts';
@@ -111,13 +109,13 @@ export function getSlaStanding({ cluster }: Context, name: string): Promise<SlaS
   });
 }
 
-function relative({ indexes }: Cluster, id: string | undefined): TaskDetails['replacedBy'] {
+function relative({ indexes }: ClusterView, id: string | undefined): TaskDetails['replacedBy'] {
   if (id === undefined) return undefined;
   const task = indexes.task(id);
   return { id, job: task?.config.job, instance: task?.instance };
 }
 
-function successorOf({ indexes }: Cluster, { config, instance, key }: Task): Task | undefined {
+function successorOf({ indexes }: ClusterView, { config, instance, key }: Task): Task | undefined {
   const entry = indexes.entryOf(config);
   const later = [entry.outgoing?.get(instance), entry.current[instance]];
   return [...historyOf(entry, instance, key), ...later].find((task) => task && task.key > key);

@@ -1,13 +1,12 @@
 /** Looking at every row of a table without holding up the scheduler. */
-import type { Cluster } from '../../../scheduler/cluster.ts';
-import type { HostEntry } from '../../../scheduler/state/host-entry.ts';
-import type { Row, Table } from '../../../store/table.ts';
+import type { ClusterView, HostEntry } from '../../../scheduler/index.ts';
+import type { ReadOnlyTable, Row } from '../../../store/table.ts';
 import { pageOf } from '../paging.ts';
 
 /** Every row that `visit` gets is current. */
 export async function walk<R extends Row>(
-  cluster: Cluster,
-  table: Table<R>,
+  cluster: ClusterView,
+  table: ReadOnlyTable<R>,
   visit: (row: R) => void,
 ): Promise<void> {
   await pageOf(
@@ -22,7 +21,7 @@ export async function walk<R extends Row>(
   );
 }
 
-export function walkHosts(cluster: Cluster, visit: (entry: HostEntry) => void): Promise<void> {
+export function walkHosts(cluster: ClusterView, visit: (entry: HostEntry) => void): Promise<void> {
   return walk(cluster, cluster.tables.hosts, ({ name }) => visit(cluster.ledger.host(name)!));
 }
 

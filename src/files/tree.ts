@@ -1,6 +1,6 @@
 import type { z } from 'zod';
-import type { Mistake } from '../../model/errors.ts';
-import { mistakesOf } from '../../model/schema.ts';
+import type { Mistake } from '../model/errors.ts';
+import { mistakesOf } from '../model/schema.ts';
 import type { Fault } from './faults.ts';
 
 /** A file's data, with the line of every part and the spelling of every scalar. */

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { retryAfterMs } from '../host/runtime/fetching/retries.ts';
 import { isOutage, liesOutsideJob, Outage, Retryable } from './causes.ts';
-import { retryAfterMs } from './fetching/retries.ts';
 
 test.each([
   ['received unexpected HTTP status: 502 Bad Gateway', true],

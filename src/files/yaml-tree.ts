@@ -10,7 +10,7 @@ import {
   type ParsedNode,
   type Scalar,
 } from 'yaml';
-import type { Mistake } from '../../model/errors.ts';
+import type { Mistake } from '../model/errors.ts';
 import { type Fault, refusalOf } from './faults.ts';
 import { readText } from './text.ts';
 import type { Tree } from './tree.ts';

@@ -1,4 +1,4 @@
-import { fieldName, type Mistake, Refusal } from '../../model/errors.ts';
+import { fieldName, type Mistake, Refusal } from '../model/errors.ts';
 
 /** A mistake, and where it stands. A value that a program computed has no line. */
 export interface Fault extends Mistake {

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync } from 'node:fs';
-import { messageOf } from '../../model/errors.ts';
-import { NOT_TEXT, textOf, UNDECODED } from '../../model/text.ts';
+import { messageOf } from '../model/errors.ts';
+import { NOT_TEXT, textOf, UNDECODED } from '../model/text.ts';
 import { refusalOf } from './faults.ts';
 
 const MAX_FILE_BYTES = 4 * 2 ** 20;

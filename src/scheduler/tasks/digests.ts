@@ -5,7 +5,7 @@
  */
 import { parseImage, pinnedTo, withoutDigest } from '../../model/containers.ts';
 import type { Job } from '../../model/intent.ts';
-import { jobKeyOf, type JobSpec } from '../../model/job.ts';
+import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 

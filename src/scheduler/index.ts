@@ -1,0 +1,103 @@
+/** All that the rest of Boreal imports from the scheduler: a read-only view, commands and explanations. */
+import type { Config } from '../model/task.ts';
+import * as changes from './controllers/changes.ts';
+import * as cronRuns from './controllers/cron-runs.ts';
+import * as updateControl from './controllers/update-control.ts';
+import * as obstacles from './explain/obstacles.ts';
+import * as plan from './explain/plan.ts';
+import * as waits from './explain/waits.ts';
+import * as why from './explain/why.ts';
+import * as membership from './hosts/membership.ts';
+import * as misplaced from './hosts/misplaced.ts';
+import * as modes from './hosts/modes.ts';
+import * as restored from './hosts/restored.ts';
+import * as bounds from './jobs/bounds.ts';
+import * as convergence from './jobs/convergence.ts';
+import * as quota from './jobs/quota.ts';
+import * as revisions from './jobs/revisions.ts';
+import * as nearestFit from './queue/nearest-fit.ts';
+import * as records from './records.ts';
+import * as digests from './tasks/digests.ts';
+import * as lifecycle from './tasks/lifecycle.ts';
+import * as pruning from './tasks/pruning.ts';
+import { onView } from './view.ts';
+
+export { type Applied } from './controllers/changes.ts';
+export { checkIsCron } from './controllers/cron-runs.ts';
+export { type Driver, type DriverListener, type StatusSource, type Wants } from './driver.ts';
+export { diff } from './explain/diff.ts';
+export { type ReconciliationKind } from './hosts/reconciliation.ts';
+export { conditionIn, REPORTED_STATES } from './hosts/reported.ts';
+export { checkRanges } from './jobs/bounds.ts';
+export { hasWork } from './jobs/convergence.ts';
+export { statusOf, visitInstances } from './jobs/progress.ts';
+export { type AppliedStatus, type Observer } from './observations.ts';
+export { type Records } from './records.ts';
+export { toDemand } from './rules/demand.ts';
+export { takesNewTasks } from './rules/maintenance.ts';
+export { RULES } from './rules/rules.ts';
+export { startScheduler } from './scheduler.ts';
+export { DEFAULT_SETTINGS, type Settings } from './settings.ts';
+export { type AskCoordinator, type Question } from './state/approvals.ts';
+export { unmeteredOf } from './state/charge.ts';
+export { releaseOrphans } from './state/holds.ts';
+export { type HostEntry, type Stray } from './state/host-entry.ts';
+export { digestIn } from './tasks/digests.ts';
+export type { ClusterView, LedgerView, Scheduler } from './view.ts';
+
+export const addInstances = onView(changes.addInstances);
+export const applyJob = onView(changes.applyJob);
+export const deleteJob = onView(changes.deleteJob);
+export const deleteJobFor = onView(changes.deleteJobFor);
+export const intentAfter = onView(changes.intentAfter);
+export const mistakesIn = onView(changes.mistakesIn);
+export const resetJob = onView(changes.resetJob);
+export const restartJob = onView(changes.restartJob);
+export const retireJob = onView(changes.retireJob);
+export const revertJob = onView(changes.revertJob);
+export const scaleJob = onView(changes.scaleJob);
+export const slaMistakes = onView(changes.slaMistakes);
+export const stopJob = onView(changes.stopJob);
+export const startRun = onView(cronRuns.startRun);
+export const abortUpdate = onView(updateControl.abortUpdate);
+export const pauseUpdate = onView(updateControl.pauseUpdate);
+export const pulseUpdate = onView(updateControl.pulseUpdate);
+export const refuseWhileUpdating = onView(updateControl.refuseWhileUpdating);
+export const resumeUpdate = onView(updateControl.resumeUpdate);
+export const rollBack = onView(updateControl.rollBack);
+export const signUpdate = onView(updateControl.signUpdate);
+
+export const whyNever = onView(({ ledger }, config: Config) => obstacles.whyNever(ledger, config));
+export const planJobs = onView(plan.planJobs);
+export const drainOf = onView(waits.drainOf);
+export const stepsOf = onView(waits.stepsOf);
+export const explaining = onView(why.explaining);
+
+export const removeHost = onView(membership.removeHost);
+export const misplacedTasks = onView(misplaced.misplacedTasks);
+export const unmetRules = onView(misplaced.unmetRules);
+export const drainHost = onView(modes.drainHost);
+export const setMode = onView(modes.setMode);
+export const keepUnknown = onView(restored.keepUnknown);
+export const restoreOf = onView(restored.restoreOf);
+export const restoreReminder = onView(restored.restoreReminder);
+export const stopUnknown = onView(restored.stopUnknown);
+export const unknownTasks = onView(restored.unknownTasks);
+
+export const withinBounds = onView(bounds.withinBounds);
+export const advance = onView(convergence.advance);
+export const whyHeldBack = onView(convergence.whyHeldBack);
+export const keepingDigest = onView(digests.keepingDigest);
+export const noteDigest = onView(digests.noteDigest);
+export const limitOf = onView(quota.limitOf);
+export const setQuota = onView(quota.setQuota);
+export const findDefinition = onView(revisions.findDefinition);
+export const nextVersion = onView(revisions.nextVersion);
+export const setIntent = onView(revisions.setIntent);
+
+export const pendingReasonOf = onView(nearestFit.pendingReasonOf);
+
+export const recordsOf = onView(records.recordsOf);
+
+export const changeStatus = onView(lifecycle.changeStatus);
+export const prune = onView(pruning.prune);
