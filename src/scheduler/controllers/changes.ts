@@ -190,7 +190,9 @@ export function scaleJob(cluster: Cluster, job: Job, instances: number): Job {
   }
   refuseWhileUpdating(cluster, job);
   if (instances === job.instances && extentOf(job) === instances) return job;
-  const grown = assign(job.intent, subtract(below(instances), below(job.instances)), job.config);
+  // After a canary that lowered the count, some beyond it may still run.
+  const added = subtract(below(instances), union(below(job.instances), job.intent));
+  const grown = assign(job.intent, added, job.config);
   const intent = overlay([], grown, below(instances));
   return withinLimits(cluster, job.config, () =>
     setIntent(cluster, nextVersion(cluster, job, { ...job, instances }, 'scaled'), intent),

@@ -91,13 +91,13 @@ function toBegin(scene: Scene): Move {
   if (target.spec.kind === 'system' && (!task.host || task.status === 'PARTITIONED')) {
     return () => begin(scene, 'skip');
   }
-  // A release that must never run twice does not start beside the copy that a drain is moving.
-  if (old && !allowsTwoCopies(target.spec)) return earlierTask(old);
+  // A drain left two copies, and the new task may not run beside either.
+  if (old && !allowsTwoCopies(target.spec)) return untilGone(scene, old);
   if (!isHealthy(task)) return untilBudget(cluster, task) ?? replace;
   if (update.kind === 'update' && amendmentTest(cluster)(task, target)) {
     return () => begin(scene, 'skip');
   }
-  if (old) return earlierTask(old);
+  if (old) return { kind: 'stop', detail: `an earlier task of it is still on ${old.host}` };
   if (update.settings.surge && allowsTwoCopies(task.config.spec) && allowsTwoCopies(target.spec)) {
     return () => begin(scene, 'surge');
   }
@@ -140,19 +140,19 @@ function toStart(scene: Scene): Move {
 }
 
 function toRetire(scene: Scene): Move {
-  const { cluster, update, task, old } = scene;
+  const { cluster, task, old } = scene;
   if (!old) return () => pass(scene);
   if (isStopping(old.status)) return stopping(old);
   if (!task || !isHealthy(task)) return () => enterPhase(scene, 'starting');
-  const stop = (): void =>
-    void changeStatus(cluster, old, 'KILLING', { message: killedFor(update) });
-  return untilConnected(cluster, task) ?? untilBudget(cluster, old) ?? stop;
+  return untilConnected(cluster, task) ?? untilGone(scene, old);
 }
 
-const earlierTask = ({ host }: Task): Wait => ({
-  kind: 'stop',
-  detail: `an earlier task of it is still on ${host}`,
-});
+function untilGone({ cluster, update }: Scene, task: Task): Move {
+  if (isStopping(task.status)) return stopping(task);
+  const stop = (): void =>
+    void changeStatus(cluster, task, 'KILLING', { message: killedFor(update) });
+  return untilBudget(cluster, task) ?? stop;
+}
 
 const stopping = ({ host }: Task): Wait => ({
   kind: 'stop',

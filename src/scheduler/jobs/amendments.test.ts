@@ -1,6 +1,6 @@
 /** A change that does not alter what a task runs keeps its progress. */
 import { expect, test } from 'vitest';
-import { outcome, roll, web } from '../../../test/simulation/changing.ts';
+import { drain, outcome, releases, roll, web } from '../../../test/simulation/changing.ts';
 import {
   batch,
   type Simulation,
@@ -16,7 +16,7 @@ import type { JobInput } from '../../model/job.ts';
 import { schedulingFields } from '../../model/job-fields.ts';
 import { parseRanges } from '../../model/ranges.ts';
 import { isLive } from '../../model/task.ts';
-import { stopJob } from '../controllers/changes.ts';
+import { scaleJob, stopJob } from '../controllers/changes.ts';
 import { startRun } from '../controllers/cron-runs.ts';
 import { planJobs } from '../explain/plan.ts';
 import { statusOf } from './progress.ts';
@@ -225,6 +225,28 @@ test('a task that becomes sticky keeps to the host that it is on', async () => {
   run(cluster, web(1, { sticky: true }));
 
   expect(cluster.state.tables.homes.all()).toMatchObject([{ host: cluster.task('web').host }]);
+});
+
+test('a job that becomes atMostOne during a drain first comes down to one copy', async () => {
+  const slow = { env: { START_MS: String(5 * MINUTE) } };
+  const cluster = await running(web(1, slow), { hosts: 2 });
+  cluster.advance(HOUR);
+  drain(cluster, cluster.task('web').host!);
+  expect(statusesOf(cluster, 'web')).toEqual(['RUNNING', 'STARTING']);
+
+  roll(cluster, web(1, { ...slow, atMostOne: true }));
+  expect(statusesOf(cluster, 'web')).toEqual(['KILLED', 'STARTING']);
+  expect(outcome(cluster)).toBe('ROLLED_FORWARD');
+});
+
+test('scaling up does not replace an instance that a canary left beyond the count', async () => {
+  const cluster = await running(web(1, { instances: 3 }));
+  roll(cluster, web(2), '0');
+  outcome(cluster);
+  cluster.write((state) => scaleJob(state, cluster.job('web'), 4));
+  cluster.settle();
+
+  expect(releases(cluster)).toBe('2 1 1 2');
 });
 
 test('a cron run takes a new priority, but not a new command', async () => {
