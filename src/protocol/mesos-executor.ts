@@ -12,7 +12,7 @@ import { SECOND } from '../model/clock.ts';
 import { stopBudgetMs, type TaskSpec, withdrawalMs } from '../model/job.ts';
 import { NO_RESOURCES, type Resources } from '../model/resources.ts';
 import type { SecretValues } from '../model/secrets.ts';
-import type { StatusUpdate } from '../model/status.ts';
+import { REASON_FALSE_START, type StatusUpdate } from '../model/status.ts';
 import { type Launch, PROTOCOL, statusUpdate } from './agent.ts';
 
 /** For `command.value`, which a shell runs. An operator may give another path, and flags. */
@@ -78,11 +78,20 @@ export interface MesosReport {
 type Report = Omit<StatusUpdate, 'taskId' | 'delivery' | 'atMs'>;
 
 /** What `TaskStatus` has no field for. */
-const details = statusUpdate.pick({ exitCode: true, stderr: true, takenPorts: true });
+const details = statusUpdate.pick({ reason: true, exitCode: true, stderr: true, takenPorts: true });
 
-export function encodeReport({ state, reason, message, ready, ...rest }: Report): MesosReport {
+export function encodeReport({ state, reason, message, ready, ...others }: Report): MesosReport {
+  // To Mesos a reason is an enum, which does not have this one.
+  const isOurs = reason === REASON_FALSE_START;
+  const rest = isOurs ? { ...others, reason } : others;
   const hasDetails = Object.values(rest).some((value) => value !== undefined);
-  return { state, reason, message, healthy: ready, data: hasDetails ? toBytes(rest) : undefined };
+  return {
+    state,
+    reason: isOurs ? undefined : reason,
+    message,
+    healthy: ready,
+    data: hasDetails ? toBytes(rest) : undefined,
+  };
 }
 
 /** For any status, whoever made it. `data` that cannot be read is left out, and no text is cut. */

@@ -32,7 +32,7 @@ async function startWithRegistry({ withAgent = true } = {}) {
     name: 'web',
     image,
     command: '[ $RELEASE != broken ] && echo $RELEASE && exec sleep 600',
-    update: { watch: '1s' },
+    update: { watch: '0s' },
   };
   /** Moves `latest`, and gives the name that a job then has. */
   const push = async (release: string) => {
@@ -51,7 +51,9 @@ async function startWithRegistry({ withAgent = true } = {}) {
 }
 
 test('instances, restarts and rollbacks run the bytes of their version', async () => {
-  const { client, boreal, file, front, job, push, runs } = await startWithRegistry();
+  const { client, boreal, file, front, job: plain, push, runs } = await startWithRegistry();
+  const healthCheck = { command: '[ $RELEASE != broken ]', timeout: '20s' };
+  const job = { ...plain, healthCheck };
   const good = await push('good');
   const { job: key } = await client.putJob(job);
   await runs('good');
