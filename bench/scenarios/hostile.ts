@@ -13,7 +13,7 @@ import { range, sleep } from '../peers/common.mjs';
 export const CASES: Cases = { ...REST_CASES, ...AURORA_CASES, ...FLOODS };
 
 const MAX_WAIT_MS = 250;
-const HEAP_MIB = 3072;
+const HEAP_MIB = 3584;
 const MAX_RESIDENT_MIB = 4096;
 const POLL_MS = 5;
 /** An answer can be longer than anyone would read, so it is hung up on after this. */

@@ -21,6 +21,7 @@ import { Refusal } from '../../model/errors.ts';
 import { suggest } from '../../model/schema.ts';
 import { takesGzip } from '../../protocol/http.ts';
 import { type Dispatch, respond } from './dispatch.ts';
+import { pause } from '../../model/pacer.ts';
 
 /** To Aurora, application/x-thrift is JSON. */
 const PROTOCOLS: ReadonlyMap<string, Protocol> = new Map([
@@ -36,6 +37,14 @@ const NO_ARGUMENTS = structOf({});
 const bodyOf = ({ body }: FastifyRequest): Buffer =>
   (body as Buffer | undefined) ?? Buffer.alloc(0);
 
+/** Reading a call may take a while, and so may what it asks for, so each has a turn of its own. */
+async function inOwnTurn<T>({ context }: Dispatch, readCall: () => T): Promise<T> {
+  await pause(context.cluster.clock);
+  const call = readCall();
+  await pause(context.cluster.clock);
+  return call;
+}
+
 export async function serveThrift(
   dispatch: Dispatch,
   request: FastifyRequest,
@@ -48,9 +57,8 @@ export async function serveThrift(
       .code(415)
       .send(`Send Content-Type: ${BINARY.contentType} or ${THRIFT_JSON.contentType}.\n`);
   }
-  const { name, kind, seqid, body } = protocol.read(
-    bodyOf(request),
-    (called) => METHODS.get(called)?.args ?? NO_ARGUMENTS,
+  const { name, kind, seqid, body } = await inOwnTurn(dispatch, () =>
+    protocol.read(bodyOf(request), (called) => METHODS.get(called)?.args ?? NO_ARGUMENTS),
   );
   if (kind !== CALL) malformed('it is not a call');
   const method = METHODS.get(name);
@@ -78,7 +86,8 @@ export async function servePlain(
       'not-found',
       `There is no such method; ${suggest(name, [...METHODS.keys()])}`,
     );
-  return sendJson(reply, await respond(dispatch, method, readPlain(bodyOf(request), method.args)));
+  const args = await inOwnTurn(dispatch, () => readPlain(bodyOf(request), method.args));
+  return sendJson(reply, await respond(dispatch, method, args));
 }
 
 export function sendJson(reply: FastifyReply, value: unknown): FastifyReply {

@@ -51,11 +51,18 @@ function* candidatesOf({ tables, indexes, ledger }: TaskSource, query: Query): G
     role && environment && jobName ? [`${role}/${environment}/${jobName}`] : namesIn(query);
   const isByHost =
     ledger && slaveHosts.length > 0 && statuses.length > 0 && statuses.every(isOnHost);
-  if (taskIds.length > 0)
-    return yield [...new Set(taskIds)].flatMap((id) => indexes.task(id) ?? []);
+  if (taskIds.length > 0) {
+    for (const id of new Set(taskIds)) {
+      const task = indexes.task(id);
+      yield task ? [task] : [];
+    }
+    return;
+  }
   if (jobs.length === 0 && !isByHost)
     return yield* slices((limit, afterKey) => tables.tasks.take(limit, afterKey));
   for (const name of new Set(jobs.length > 0 ? jobs : slaveHosts)) {
+    // A chance to pause, since there may be many names with no task.
+    yield [];
     yield* slices((limit, afterKey) => {
       const holder = jobs.length > 0 ? indexes.jobs.get(name) : ledger?.host(name);
       return holder?.tasks.take(limit, afterKey).map((key) => tables.tasks.get(key)!) ?? [];
@@ -79,12 +86,15 @@ export async function findTasks<V>(
   query: Query,
   view: (task: Task) => V,
 ): Promise<V[]> {
+  const pace = pacer(source.clock);
   const matches = matcherOf(query);
+  await pace();
   const { limit = 0 } = query;
   let { offset = 0 } = query;
-  const pace = pacer(source.clock);
   const found: V[] = [];
   for (const some of candidatesOf(source, query)) {
+    const rest = pace();
+    if (rest) await rest;
     for (const { key } of some) {
       const paused = pace();
       if (paused) await paused;
