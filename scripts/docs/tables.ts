@@ -43,7 +43,7 @@ export async function withFreshTables(
       const write = SOURCES[source];
       if (!write) throw new Error(`${page.path} asks for a table of ${source}, and there is none.`);
       const table = await write(part, {
-        lacks: (mend) => undescribed.push(mend),
+        lacks: (fix) => undescribed.push(fix),
         linkTo(wanted) {
           const to = blocks.find((each) => each.source === source && each.part === wanted);
           if (!to) return undefined;

@@ -9,7 +9,7 @@ import { describeTask } from './describe.ts';
 import { type Payload, readPayload } from './payload.ts';
 import { slaFromAurora, updateFromAurora } from './policies.ts';
 import { Ports } from './ports.ts';
-import { artifactsOf, constraintsOf, containerOf, resourcesOf } from './surroundings.ts';
+import { artifactsOf, constraintsOf, containerOf, resourcesOf } from './task-fields.ts';
 import { type Fields, inOrder, type Lose, refuse, seconds, unlessEmpty } from './translation.ts';
 import {
   type JobConfiguration,

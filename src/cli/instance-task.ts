@@ -11,8 +11,8 @@ export const hasRun = ({ host, status }: TaskView): boolean =>
   host !== null && status !== 'ASSIGNED';
 
 export function notRunYet(job: string, instance: number): Refusal {
-  const mend = `see \`${command(`why ${job}`)}\``;
-  return new Refusal('not-found', `${job}/${instance} has not run yet; ${mend}.`);
+  const fix = `see \`${command(`why ${job}`)}\``;
+  return new Refusal('not-found', `${job}/${instance} has not run yet; ${fix}.`);
 }
 
 /** The tasks that are kept of an instance, oldest first; at least one. */
@@ -78,8 +78,8 @@ export async function latestTask(client: BorealClient, typed: string): Promise<T
     chosen === undefined ? await instancesOf(client, job, 2) : { numbers: [chosen], all: 1 };
   const [instance = 0] = numbers;
   if (all > 1) {
-    const mend = `choose one, such as ${typed}/${instance}`;
-    throw new Refusal('invalid', `${job} has ${number(all)} instances; ${mend}.`);
+    const fix = `choose one, such as ${typed}/${instance}`;
+    throw new Refusal('invalid', `${job} has ${number(all)} instances; ${fix}.`);
   }
   const task = latestOf(await historyOf(client, job, instance));
   if (task) return task;

@@ -26,13 +26,13 @@ function noSuchJob(typed: string, keys: readonly string[]): Refusal {
   const meant =
     likelyMeant(typed, keys.flatMap(formsOf)) ?? likelyMeant(nameOf(typed), keys.map(nameOf));
   const near = keys.filter((key) => meant && formsOf(key).includes(meant));
-  const mend =
+  const fix =
     near.length > 0
       ? `did you mean ${someOf(near, 'or')}?`
       : keys.length > 0
         ? `\`${command('status')}\` lists the jobs.`
         : `start one with \`${command('run FILE')}\`.`;
-  return new Refusal('not-found', `There is no job ${typed}; ${mend}`);
+  return new Refusal('not-found', `There is no job ${typed}; ${fix}`);
 }
 
 export function matchTarget(typed: string, keys: readonly string[]): Target {
@@ -95,7 +95,7 @@ export async function findHost(client: BorealClient, name: string): Promise<Host
       name,
       (await collect(client.hosts())).map((host) => host.name),
     );
-    const mend = meant ? `did you mean ${meant}?` : `\`${command('host list')}\` lists them.`;
-    throw new Refusal('not-found', `There is no host ${name}; ${mend}`);
+    const fix = meant ? `did you mean ${meant}?` : `\`${command('host list')}\` lists them.`;
+    throw new Refusal('not-found', `There is no host ${name}; ${fix}`);
   }
 }

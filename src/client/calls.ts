@@ -5,7 +5,7 @@ import { IDEMPOTENCY_HEADER } from '../protocol/rest.ts';
 import type { Endpoint } from './endpoint.ts';
 import { type Call, jsonOf, type Query, send } from './http.ts';
 import type { Paging } from './options.ts';
-import { untilAnswered } from './patience.ts';
+import { untilAnswered } from './retries.ts';
 import { inDoubt, unreachable } from './refusals.ts';
 
 export class Calls {

@@ -29,7 +29,7 @@ import {
   type TaskUsage,
   type UsageList,
 } from '../protocol/inspection.ts';
-import type { ServerStanding } from '../protocol/leadership.ts';
+import type { ServerStatus } from '../protocol/leadership.ts';
 import type {
   Applied,
   ClusterView,
@@ -323,7 +323,7 @@ export class BorealClient {
   }
 
   /** Which of the client's addresses leads, stands by or cannot be reached. It needs no leader. */
-  async servers(): Promise<ServerStanding[]> {
+  async servers(): Promise<ServerStatus[]> {
     return surveyServers(this.#endpoint);
   }
 

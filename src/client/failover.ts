@@ -2,12 +2,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
-import type { Standing } from '../protocol/leadership.ts';
+import type { LeadershipStatus } from '../protocol/leadership.ts';
 import type { Endpoint } from './endpoint.ts';
 import { isRefusal } from './refusals.ts';
 
 /** Longer than a lease and a load. */
-export const PATIENCE_MS = 20 * SECOND;
+export const RETRY_FOR_MS = 20 * SECOND;
 const PAUSE_MS = 100;
 const SURVEY_TIMEOUT_MS = 2 * SECOND;
 /** How long a reply is awaited before the servers are asked whether it can still come. */
@@ -24,22 +24,22 @@ export class Undelivered extends Refusal {
   }
 }
 
-export interface Errand<T> {
-  /** Only a read is sent again from here after it may have arrived. For writes, see patience.ts. */
+export interface ClusterCall<T> {
+  /** Only a read is sent again from here after it may have arrived. For writes, see retries.ts. */
   readonly isRead: boolean;
   readonly signal: AbortSignal | undefined;
   /** Sends it to `endpoint.url`. */
   attempt(signal: AbortSignal | undefined): Promise<T>;
   /** Undefined if the server does not answer. */
-  standingOf(url: string, signal: AbortSignal): Promise<Standing | undefined>;
+  leadershipOf(url: string, signal: AbortSignal): Promise<LeadershipStatus | undefined>;
 }
 
-type Choice = Standing & { readonly url: string };
+type Choice = LeadershipStatus & { readonly url: string };
 
 /** The best informed of the servers that have answered by the time that a leader has, or all have. */
 async function survey(
   urls: readonly string[],
-  errand: Errand<unknown>,
+  call: ClusterCall<unknown>,
 ): Promise<Choice | undefined> {
   const heard: Choice[] = [];
   let timer: NodeJS.Timeout | undefined;
@@ -47,9 +47,9 @@ async function survey(
     // This is also what keeps the process alive meanwhile.
     timer = setTimeout(enough, SURVEY_TIMEOUT_MS);
     const answers = urls.map(async (url) => {
-      const standing = await errand.standingOf(url, AbortSignal.timeout(SURVEY_TIMEOUT_MS));
-      if (standing) heard.push({ ...standing, url });
-      if (standing?.role === 'leader') enough(undefined);
+      const leadershipStatus = await call.leadershipOf(url, AbortSignal.timeout(SURVEY_TIMEOUT_MS));
+      if (leadershipStatus) heard.push({ ...leadershipStatus, url });
+      if (leadershipStatus?.role === 'leader') enough(undefined);
     });
     void Promise.all(answers).then(enough);
   });
@@ -59,27 +59,27 @@ async function survey(
 }
 
 /** Points the endpoint at the best server. False if none answers. */
-async function choose(endpoint: Endpoint, errand: Errand<unknown>): Promise<boolean> {
-  const choice = await survey(endpoint.urls, errand);
+async function choose(endpoint: Endpoint, call: ClusterCall<unknown>): Promise<boolean> {
+  const choice = await survey(endpoint.urls, call);
   endpoint.url = choice?.url ?? endpoint.url;
   endpoint.epoch = choice?.epoch;
   return choice !== undefined;
 }
 
 /** A leader that is paused or cut off does not hang up, so the attempt ends when it is replaced. */
-async function attemptWatching<T>(endpoint: Endpoint, errand: Errand<T>): Promise<T> {
+async function attemptWatching<T>(endpoint: Endpoint, call: ClusterCall<T>): Promise<T> {
   const { urls, epoch = 0 } = endpoint;
   const replaced = new AbortController();
   let waiting = true;
   const look = async (): Promise<void> => {
-    const latest = await survey(urls, errand);
+    const latest = await survey(urls, call);
     if (waiting && (latest?.epoch ?? 0) > epoch) replaced.abort(new Error('it no longer leads'));
     else if (waiting) timer.refresh();
   };
   const timer = setTimeout(() => void look(), DOUBT_MS);
   try {
-    return await errand.attempt(
-      errand.signal ? AbortSignal.any([errand.signal, replaced.signal]) : replaced.signal,
+    return await call.attempt(
+      call.signal ? AbortSignal.any([call.signal, replaced.signal]) : replaced.signal,
     );
   } finally {
     waiting = false;
@@ -87,23 +87,23 @@ async function attemptWatching<T>(endpoint: Endpoint, errand: Errand<T>): Promis
   }
 }
 
-export async function deliver<T>(endpoint: Endpoint, errand: Errand<T>): Promise<T> {
+export async function deliver<T>(endpoint: Endpoint, call: ClusterCall<T>): Promise<T> {
   const hasChoice = endpoint.urls.length > 1;
-  const giveUpAt = performance.now() + PATIENCE_MS;
-  if (hasChoice && endpoint.epoch === undefined) await choose(endpoint, errand);
+  const giveUpAt = performance.now() + RETRY_FOR_MS;
+  if (hasChoice && endpoint.epoch === undefined) await choose(endpoint, call);
   for (;;) {
     const { url, epoch } = endpoint;
     try {
-      return await (hasChoice ? attemptWatching(endpoint, errand) : errand.attempt(errand.signal));
+      return await (hasChoice ? attemptWatching(endpoint, call) : call.attempt(call.signal));
     } catch (error) {
       const isOutage = isRefusal(error, 'unavailable');
-      if (!isOutage || errand.signal?.aborted || performance.now() > giveUpAt) throw error;
+      if (!isOutage || call.signal?.aborted || performance.now() > giveUpAt) throw error;
       await sleep(PAUSE_MS);
-      const someAnswer = hasChoice && (await choose(endpoint, errand));
+      const someAnswer = hasChoice && (await choose(endpoint, call));
       const mayRepeat =
         error instanceof Undelivered
           ? error.isElecting || someAnswer
-          : errand.isRead && someAnswer && (endpoint.url !== url || endpoint.epoch !== epoch);
+          : call.isRead && someAnswer && (endpoint.url !== url || endpoint.epoch !== epoch);
       if (!mayRepeat) throw error;
     }
   }

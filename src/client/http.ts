@@ -5,14 +5,14 @@ import { ensure } from '../model/maps.ts';
 import {
   LEADER_HEALTH_PATH,
   NO_LEADER_HEADER,
-  type ServerStanding,
-  type Standing,
-  standing,
+  type ServerStatus,
+  type LeadershipStatus,
+  leadershipStatus,
 } from '../protocol/leadership.ts';
 import { MAX_BODY_BYTES } from '../protocol/rest.ts';
 import type { Endpoint } from './endpoint.ts';
-import { deliver, type Errand, Undelivered } from './failover.ts';
-import { patiently } from './patience.ts';
+import { deliver, type ClusterCall, Undelivered } from './failover.ts';
+import { withRetries } from './retries.ts';
 import { inDoubt, refusalIn, stranger, unreachable } from './refusals.ts';
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -103,26 +103,26 @@ async function exchange(endpoint: Endpoint, call: Call, body?: string): Promise<
   });
 }
 
-async function standingAt(
+async function leadershipAt(
   endpoint: Endpoint,
   call: Pick<Call, 'signal' | 'isSurvey'>,
-): Promise<Standing | undefined> {
+): Promise<LeadershipStatus | undefined> {
   try {
     const response = await exchange(
       { ...endpoint, token: undefined },
       { method: 'GET', path: LEADER_HEALTH_PATH, ...call },
     );
-    return standing.parse(await jsonOf(endpoint, response));
+    return leadershipStatus.parse(await jsonOf(endpoint, response));
   } catch {
     return undefined;
   }
 }
 
-export function surveyServers(endpoint: Endpoint): Promise<ServerStanding[]> {
+export function surveyServers(endpoint: Endpoint): Promise<ServerStatus[]> {
   const signal = AbortSignal.timeout(CONNECT_TIMEOUT_MS);
   return Promise.all(
     endpoint.urls.map(async (url) => {
-      const found = await standingAt({ ...endpoint, url }, { signal });
+      const found = await leadershipAt({ ...endpoint, url }, { signal });
       return { url, ...(found ?? { role: 'unreachable' }) };
     }),
   );
@@ -137,10 +137,10 @@ export async function send(endpoint: Endpoint, call: Call): Promise<IncomingMess
       'The request is over the limit of 4MiB; send fewer jobs at once.',
     );
   }
-  const errand: Errand<IncomingMessage> = {
+  const delivery: ClusterCall<IncomingMessage> = {
     isRead: call.method === 'GET',
     signal: call.signal,
-    standingOf: (url, signal) => standingAt({ ...endpoint, url }, { signal, isSurvey: true }),
+    leadershipOf: (url, signal) => leadershipAt({ ...endpoint, url }, { signal, isSurvey: true }),
     async attempt(signal) {
       const response = await exchange(endpoint, { ...call, signal }, body);
       if ((response.statusCode ?? 0) < 300) return response;
@@ -148,5 +148,5 @@ export async function send(endpoint: Endpoint, call: Call): Promise<IncomingMess
       throw NO_LEADER_HEADER in response.headers ? new Undelivered(refusal, true) : refusal;
     },
   };
-  return patiently(() => deliver(endpoint, errand), call.signal);
+  return withRetries(() => deliver(endpoint, delivery), call.signal);
 }

@@ -17,14 +17,14 @@ export function isRefusal(error: unknown, code: RefusalCode): error is Refusal {
 
 export function unreachable({ url }: Endpoint, error: unknown): Refusal {
   const code = (error as NodeJS.ErrnoException).code ?? '';
-  const mend = /CERT|SIGNATURE/.test(code)
+  const fix = /CERT|SIGNATURE/.test(code)
     ? "check BOREAL_ADDR, and set BOREAL_CA to the pin that the server prints, or to its CA's certificate"
     : code === 'ECONNRESET' && url.startsWith('http:')
       ? 'if it serves TLS, begin BOREAL_ADDR with https://'
       : 'start one with `boreal dev`, or check BOREAL_ADDR';
   return new Refusal(
     'unavailable',
-    `Cannot reach a Boreal server at ${url} (${causeOf(error)}); ${mend}.`,
+    `Cannot reach a Boreal server at ${url} (${causeOf(error)}); ${fix}.`,
   );
 }
 
@@ -58,8 +58,8 @@ export function refusalIn(endpoint: Endpoint, response: IncomingMessage, body: u
   const code = (status >= 500 ? 'unavailable' : type.slice(PROBLEM_TYPE.length)) as RefusalCode;
   if (code === 'unauthenticated' && !detail.includes('expired')) {
     const cause = endpoint.token ? 'does not accept this token' : 'needs a token';
-    const mend = 'set BOREAL_TOKEN, for example to admin.token from its data directory';
-    return new Refusal(code, `The server at ${endpoint.url} ${cause}; ${mend}.`);
+    const fix = 'set BOREAL_TOKEN, for example to admin.token from its data directory';
+    return new Refusal(code, `The server at ${endpoint.url} ${cause}; ${fix}.`);
   }
   const mistakes = errors.map(({ field, message }) => ({ path: pathOf(field), message }));
   return new Refusal(code, detail, mistakes);

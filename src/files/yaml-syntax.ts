@@ -14,7 +14,7 @@ export const SLASH_COMMENT = 'a comment starts with #, not with a slash';
 
 const TAG = 'a value that starts with ! or & needs quotes';
 const COLON = 'a value that holds ": " needs quotes; if this is a field, check its indentation';
-const MENDS: Partial<Record<YAMLError['code'], string>> = {
+const FIXES: Partial<Record<YAMLError['code'], string>> = {
   TAB_AS_INDENT: 'YAML allows no tab in indentation; use spaces',
   BLOCK_AS_IMPLICIT_KEY: COLON,
   MULTILINE_IMPLICIT_KEY: 'expected "field: value"; check for a missing colon, or space after it',
@@ -30,10 +30,10 @@ const PASTED: readonly (readonly [RegExp, string])[] = [
   [/\u00a0/, NO_BREAK_SPACE],
 ];
 
-function mendFor({ code, message, pos: [offset] }: YAMLError, text: string): string {
+function fixFor({ code, message, pos: [offset] }: YAMLError, text: string): string {
   const [line = ''] = text.slice(text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1);
   const pasted = PASTED.find(([pattern]) => pattern.test(line))?.[1];
-  return pasted ?? MENDS[code] ?? (message.startsWith('Tags and anchors') ? TAG : message);
+  return pasted ?? FIXES[code] ?? (message.startsWith('Tags and anchors') ? TAG : message);
 }
 
 export interface Syntax {
@@ -83,7 +83,7 @@ export function parseSyntax(file: string, text: string): Syntax {
       file,
       line: lineAt(error.pos[0]),
       path: [],
-      message: mendFor(error, text),
+      message: fixFor(error, text),
     })),
   );
   if (faults.length > 0) throw refusalOf(faults);

@@ -98,8 +98,8 @@ export function checkMistakes(job: Checked): Mistake[] {
     mistakes.push({ path, message });
   const needPort = (port: string, ...path: Mistake['path']): void => {
     if (job.ports.includes(port)) return;
-    const mend = job.ports.length > 0 ? suggest(port, job.ports) : `add ports: [${port}]`;
-    add(`the job has no port named ${port}; ${mend}`, ...path, 'port');
+    const fix = job.ports.length > 0 ? suggest(port, job.ports) : `add ports: [${port}]`;
+    add(`the job has no port named ${port}; ${fix}`, ...path, 'port');
   };
 
   for (const field of ['healthCheck', 'readinessCheck'] as const) {

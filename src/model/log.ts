@@ -8,7 +8,7 @@ export interface Log {
 }
 
 /** A warning about something that is tried again and again. It is logged once for each new cause. */
-export class Complaint {
+export class RepeatedWarning {
   readonly #log: Log;
   readonly #message: string;
   #cause: string | undefined;

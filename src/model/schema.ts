@@ -45,7 +45,7 @@ export function fields<Shape extends z.ZodRawShape>(
   synonyms: Readonly<Record<string, keyof Shape & string>> = {},
 ): z.ZodObject<Shape, z.core.$strict> {
   const known = Object.keys(shape);
-  const mend = (key: string): string =>
+  const fix = (key: string): string =>
     Object.hasOwn(synonyms, key) ? `did you mean ${synonyms[key]}?` : suggest(key, known);
   const notFields = `expected fields, such as ${known.slice(0, 4).join(', ')}`;
   return z.strictObject(shape, {
@@ -56,7 +56,7 @@ export function fields<Shape extends z.ZodRawShape>(
         (part) => typeof part === 'number' && part >= MAX_SUGGESTIONS,
       );
       const keys = issue.keys.slice(0, isFarDown ? 1 : MAX_SUGGESTIONS);
-      return keys.map((key) => `unknown field; ${mend(key)}`).join('\n');
+      return keys.map((key) => `unknown field; ${fix(key)}`).join('\n');
     },
   });
 }

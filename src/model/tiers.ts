@@ -25,19 +25,19 @@ export function tierRank(tier: Tier): number {
 }
 
 /** What decides between two tasks that want the same room. */
-export interface Standing {
+export interface Rank {
   readonly role: string;
   readonly tier: Tier;
   readonly priority: number;
 }
 
 /** A strict order, which is why evictions cannot go round in a circle. */
-export function mayPreempt(pending: Standing, victim: Standing): boolean {
+export function mayPreempt(pending: Rank, victim: Rank): boolean {
   if (pending.tier.preemptible !== victim.tier.preemptible) return victim.tier.preemptible;
   return pending.role === victim.role && pending.priority > victim.priority;
 }
 
 /** Negative if `a` matters less than `b`. */
-export function compareStanding(a: Standing, b: Standing): number {
+export function compareRank(a: Rank, b: Rank): number {
   return tierRank(a.tier) - tierRank(b.tier) || a.priority - b.priority;
 }

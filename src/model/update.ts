@@ -20,7 +20,7 @@ export const UPDATE_STATUSES = [
 
 export type UpdateStatus = (typeof UPDATE_STATUSES)[number];
 export type Direction = 'forward' | 'back';
-export type Gait = 'rolling' | 'paused' | 'awaitingPulse';
+export type UpdateMode = 'rolling' | 'paused' | 'awaitingPulse';
 
 export const STATUS_OF = {
   forward: {
@@ -40,7 +40,7 @@ export const STATUS_OF = {
 /** The message of an update that has paused itself between batches. */
 export const AUTOPAUSED = 'Update auto paused';
 
-const GAITS: readonly Gait[] = ['rolling', 'paused', 'awaitingPulse'];
+const UPDATE_MODES: readonly UpdateMode[] = ['rolling', 'paused', 'awaitingPulse'];
 
 export interface UpdateEvent {
   readonly status: UpdateStatus;
@@ -135,12 +135,12 @@ export interface Step {
 }
 
 /** Undefined once the update is over. */
-export function gaitOf({ direction, status }: Update): Gait | undefined {
-  return GAITS.find((gait) => STATUS_OF[direction][gait] === status);
+export function updateModeOf({ direction, status }: Update): UpdateMode | undefined {
+  return UPDATE_MODES.find((mode) => STATUS_OF[direction][mode] === status);
 }
 
 export function isActive(update: Update): boolean {
-  return gaitOf(update) !== undefined;
+  return updateModeOf(update) !== undefined;
 }
 
 export function withInstanceEvent(

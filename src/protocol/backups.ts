@@ -31,7 +31,7 @@ export type BackupView = z.infer<typeof backup>;
 export type RestoreState = z.infer<typeof restoreState>;
 export type Decision = z.infer<typeof settleRequest>['unknownTasks'];
 
-export interface BackupShelf {
+export interface BackupStore {
   create(): Promise<BackupView>;
   /** Newest first. */
   list(): Promise<BackupView[]>;

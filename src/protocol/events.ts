@@ -106,8 +106,8 @@ const typesNamed = (word: string): EventType[] =>
 function typesIn(words: readonly string[], context: z.RefinementCtx): EventType[] {
   for (const word of words.filter((each) => typesNamed(each).length === 0)) {
     const siblings = typesNamed(word.split('.')[0]!);
-    const mend = suggest(word, siblings.length > 0 ? siblings : FAMILY_NAMES);
-    context.addIssue(`${JSON.stringify(word)} is not a type of event; ${mend}`);
+    const fix = suggest(word, siblings.length > 0 ? siblings : FAMILY_NAMES);
+    context.addIssue(`${JSON.stringify(word)} is not a type of event; ${fix}`);
   }
   return [...new Set(words.flatMap(typesNamed))];
 }

@@ -4,20 +4,20 @@ import { z } from 'zod';
 /** 200 from the leader, 503 from a standby that forwards to it, and 502 while there is none. */
 export const LEADER_HEALTH_PATH = '/leaderhealth';
 
-export const standing = z.object({
+export const leadershipStatus = z.object({
   role: z.enum(['leader', 'standby']),
   epoch: z.int().optional().describe("The leader's, if there is one. Each new leader's is higher."),
 });
 
-export type Standing = z.infer<typeof standing>;
+export type LeadershipStatus = z.infer<typeof leadershipStatus>;
 
 /** Marks a 503 for a request that reached no leader. Nothing was done, so it may be sent again. */
 export const NO_LEADER_HEADER = 'boreal-no-leader';
 
 /** As a client finds it. */
-export interface ServerStanding {
+export interface ServerStatus {
   readonly url: string;
-  readonly role: Standing['role'] | 'unreachable';
+  readonly role: LeadershipStatus['role'] | 'unreachable';
   /** The leader's, if this server knows of one. */
   readonly epoch?: number;
 }

@@ -50,7 +50,7 @@ export interface WebhookCounts {
 }
 
 /** What the event stream, webhooks and discovery count for the metrics. */
-export interface OutletCounts {
+export interface PublisherCounts {
   readonly events: () => number;
   readonly readers: () => number;
   readonly gaps: () => number;

@@ -101,7 +101,7 @@ export const instanceGrid = z.object({
   ),
 });
 
-export const slaStanding = z.object({
+export const slaStatus = z.object({
   standing: z
     .object({
       up: count.describe('Healthy instances that have run for long enough.'),
@@ -191,7 +191,7 @@ export type Overview = z.infer<typeof overview>;
 export type RackMap = z.infer<typeof rackMap>;
 export type PendingWork = z.infer<typeof pendingWork>;
 export type InstanceGrid = z.infer<typeof instanceGrid>;
-export type SlaStanding = z.infer<typeof slaStanding>;
+export type SlaStatus = z.infer<typeof slaStatus>;
 export type JobOutline = z.infer<typeof jobOutline>;
 export type TaskDetails = z.infer<typeof taskDetails>;
 export type JobSearch = z.output<typeof jobSearch>;

@@ -17,7 +17,7 @@ import { addressSchema } from './listen.ts';
 import { DEFAULT_METRICS_SETTINGS, type MetricsSettings } from './metrics/metrics.ts';
 import { DEFAULT_AUDIT_KEEP } from './operations/access/audit.ts';
 import { DEFAULT_EVENT_SETTINGS } from './operations/events/events.ts';
-import type { OutletSettings } from './outlets.ts';
+import type { PublisherSettings } from './publishers.ts';
 import { DEFAULT_SIMULATION_LIMITS, type SimulationLimits } from './simulator/processes.ts';
 import type { BackupSettings } from './storage/backups.ts';
 import { webhookList, withSecrets } from './webhooks/settings.ts';
@@ -352,7 +352,7 @@ export function metricsSettingsOf({ metrics }: ServerConfig): MetricsSettings {
 }
 
 /** Files that the configuration names are found from its own directory. */
-export function outletSettingsOf(config: ServerConfig, file = '.'): OutletSettings {
+export function publisherSettingsOf(config: ServerConfig, file = '.'): PublisherSettings {
   const { events, webhooks, dns, zookeeper } = config;
   return {
     events: {

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../model/clock.ts';
 import { Refusal } from '../model/errors.ts';
-import { Complaint, type Log } from '../model/log.ts';
+import { RepeatedWarning, type Log } from '../model/log.ts';
 import type { Database, Election, Leader } from '../store/database.ts';
 import { type Front, type Role, STARTING } from './api/front.ts';
 import type { ActiveTerm } from './term.ts';
@@ -26,23 +26,23 @@ export interface LeadershipParts {
 const isLasting = (error: unknown): boolean =>
   error instanceof Refusal && (error.code === 'invalid' || error.code === 'version-mismatch');
 
-export type Errand = () => Promise<unknown>;
+export type BetweenTerms = () => Promise<unknown>;
 
 export class Leadership {
   readonly #parts: LeadershipParts;
   readonly #stopping = new AbortController();
-  readonly #complaint: Complaint;
+  readonly #warning: RepeatedWarning;
   #term: ActiveTerm | undefined;
   #running: Promise<Error | undefined> = Promise.resolve(undefined);
   /** Whether another server could take over from a term that fails. */
   #isShared = true;
   #followed: { readonly leader: Leader; readonly seenAt: number } | undefined;
-  #resign: ((errand?: Errand) => void) | undefined;
+  #resign: ((betweenTerms?: BetweenTerms) => void) | undefined;
   #namesakeEpoch: number | undefined;
 
   constructor(parts: LeadershipParts) {
     this.#parts = parts;
-    this.#complaint = new Complaint(parts.log, 'Cannot lead; still trying');
+    this.#warning = new RepeatedWarning(parts.log, 'Cannot lead; still trying');
   }
 
   /** Present while this server leads. */
@@ -67,10 +67,10 @@ export class Leadership {
   }
 
   /** Ends the term, runs an errand that needs the database to itself, and then stands again. */
-  stepAside(errand: Errand): Promise<void> {
+  stepAside(betweenTerms: BetweenTerms): Promise<void> {
     return new Promise((resolve, reject) => {
       if (!this.#resign) throw new Refusal('unavailable', 'The server does not lead; try again.');
-      this.#resign(() => errand().then(() => resolve(), reject));
+      this.#resign(() => betweenTerms().then(() => resolve(), reject));
       this.#resign = undefined;
     });
   }
@@ -92,7 +92,7 @@ export class Leadership {
   async #stand(): Promise<void> {
     const { election, url, log } = this.#parts;
     const ballot = await election.stand(url);
-    if (this.#complaint.withdraw()) log.info({}, 'The database is back');
+    if (this.#warning.withdraw()) log.info({}, 'The database is back');
     if ('leader' in ballot) return this.#follow(ballot.leader);
 
     this.#isShared = ballot.won.lease !== undefined;
@@ -107,7 +107,7 @@ export class Leadership {
   async #lead(): Promise<void> {
     const { signal } = this.#stopping;
     const term = this.#term!;
-    const cause = await new Promise<Error | Errand | void>((resolve) => {
+    const cause = await new Promise<Error | BetweenTerms | void>((resolve) => {
       this.#resign = resolve;
       if (signal.aborted) resolve();
       void term.failed.then(resolve);
@@ -141,7 +141,7 @@ export class Leadership {
   }
 
   #complain(error: unknown): void {
-    this.#complaint.raise(error);
+    this.#warning.raise(error);
     if (this.#followed && performance.now() - this.#followed.seenAt < TRUST_MS) return;
     this.#become({ name: 'none', cause: 'the database cannot be used, as the log explains' });
   }

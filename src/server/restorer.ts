@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import type { Piece } from '../store/database.ts';
 import { createTables } from '../store/tables.ts';
-import type { Errand } from './leadership.ts';
+import type { BetweenTerms } from './leadership.ts';
 import type { Restorer } from './operations/recovery.ts';
 import { readBackup } from './storage/backup-file.ts';
 import type { Backups } from './storage/backups.ts';
@@ -13,7 +13,7 @@ import { type Location, storageAt } from './storage/storage.ts';
 export function restorerOf(
   backups: Backups,
   location: Location,
-  stepAside: (errand: Errand) => Promise<void>,
+  stepAside: (betweenTerms: BetweenTerms) => Promise<void>,
 ): Restorer {
   return {
     async load(name) {

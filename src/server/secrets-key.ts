@@ -73,8 +73,8 @@ export function openVault(
   store.transact(() => {
     for (const secret of locked) {
       tables.secrets.delete(secret.key);
-      const deed = { action: 'secret.delete', target: pathOf(secret), role: secret.role };
-      audit.record(THE_SERVER, { ...deed, detail: `its key ${secret.keyId} was lost` });
+      const audited = { action: 'secret.delete', target: pathOf(secret), role: secret.role };
+      audit.record(THE_SERVER, { ...audited, detail: `its key ${secret.keyId} was lost` });
     }
     for (const secret of tables.secrets.all()) {
       const resealed = vault.resealed(secret);

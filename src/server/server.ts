@@ -13,14 +13,14 @@ import { Closers } from './closers.ts';
 import {
   backupSettingsOf,
   metricsSettingsOf,
-  outletSettingsOf,
+  publisherSettingsOf,
   readConfig,
   settingsOf,
   simulationLimitsOf,
 } from './config.ts';
 import { prepareDataDir } from './data-dir.ts';
 import { serveDns } from './discovery/dns-server.ts';
-import { startIntroductions } from './introductions.ts';
+import { shareStandbyKeys } from './standby-keys.ts';
 import { Leadership } from './leadership.ts';
 import { checkPlainHttp, listen } from './listen.ts';
 import { DRIVERS } from './load-driver.ts';
@@ -80,7 +80,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   const config = readConfig(options.configFile, driver);
   const settings = settingsOf(config, options.settings ?? {});
   const dnsListen = options.dnsListen ?? config.dns.listen;
-  const outlets = outletSettingsOf(
+  const publishers = publisherSettingsOf(
     { ...config, dns: { ...config.dns, listen: dnsListen } },
     options.configFile,
   );
@@ -104,7 +104,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     const parts: TermParts = {
       backups,
       settings,
-      outlets,
+      publishers,
       metrics: metricsSettingsOf(config),
       makeDriver,
       startGuards: (cluster) => startGuards(cluster, keys, config, log),
@@ -124,8 +124,8 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       simulator,
       https: tls?.first,
       services: () => term().services,
-      events: () => term().outlets.events,
-      discovery: () => term().outlets.discovery,
+      events: () => term().publishers.events,
+      discovery: () => term().publishers.discovery,
       metrics: () => term().metrics,
       consoleDirectory: fileURLToPath(new URL('console', import.meta.url)),
       open: { reads: config.openReads, metrics: config.metrics.open },
@@ -134,7 +134,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       log,
     });
     const recovery = new Recovery(
-      restorerOf(backups, location, (errand) => leadership!.stepAside(errand)),
+      restorerOf(backups, location, (betweenTerms) => leadership!.stepAside(betweenTerms)),
     );
     addAuroraRoutes(app, {
       context: ({ caller }) => ({ ...contextFor(term().services, caller), backups, recovery }),
@@ -144,7 +144,8 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     closers.add(() => app.close());
     closers.add(keepRenewing(app.server, tls, log));
     const advertised = options.advertise ?? ownUrl(url);
-    const dns = dnsListen && (await serveDns(dnsListen, () => leadership?.term?.outlets.zone, log));
+    const dns =
+      dnsListen && (await serveDns(dnsListen, () => leadership?.term?.publishers.zone, log));
     closers.add(() => dns?.close());
 
     leadership = new Leadership({
@@ -159,7 +160,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     if (options.database) {
       const services = () => leadership?.term?.services;
       closers.add(
-        await startIntroductions({
+        await shareStandbyKeys({
           database: options.database,
           url: advertised,
           keys,

@@ -18,14 +18,14 @@ import { logObservations } from './log.ts';
 import { type Metrics, type MetricsSettings, startMetrics } from './metrics/metrics.ts';
 import { enrolmentOf } from './operations/access/enrolment.ts';
 import type { Guards, Services } from './operations/context.ts';
-import { type OutletSettings, type Outlets, startOutlets } from './outlets.ts';
+import { type PublisherSettings, type Publishers, startPublishers } from './publishers.ts';
 import type { Backups } from './storage/backups.ts';
 import { systemClock } from './system-clock.ts';
 
 /** What is the same in every term. */
 export interface TermParts {
   readonly settings: Settings;
-  readonly outlets: OutletSettings;
+  readonly publishers: PublisherSettings;
   readonly metrics: MetricsSettings;
   readonly backups: Backups;
   readonly log: Log;
@@ -38,7 +38,7 @@ export interface ActiveTerm {
   readonly services: Services;
   readonly driver: ClusterDriver;
   readonly metrics: Metrics;
-  readonly outlets: Outlets;
+  readonly publishers: Publishers;
   /** Resolves if the term cannot go on. It has then let go of its hosts, whose tasks keep running. */
   readonly failed: Promise<Error>;
   stop(): Promise<void>;
@@ -64,7 +64,7 @@ export async function startTerm(
     });
 
     let metrics: Metrics | undefined;
-    let outlets: Outlets | undefined;
+    let publishers: Publishers | undefined;
     let reportFailure: (error: Error) => void;
     const failed = new Promise<Error>((resolve) => {
       reportFailure = resolve;
@@ -82,7 +82,7 @@ export async function startTerm(
       observe(observation) {
         logObservation(observation);
         metrics?.observe(observation);
-        outlets?.events.observe(observation);
+        publishers?.events.observe(observation);
       },
       failed(error) {
         driver.stop();
@@ -91,9 +91,14 @@ export async function startTerm(
       },
     });
     closers.add(() => scheduler.stop());
-    outlets = startOutlets(scheduler.cluster, { clusterId, epoch, url }, parts.outlets, log);
-    closers.add(() => outlets?.stop());
-    metrics = startMetrics(scheduler, parts.metrics, log, outlets.counts);
+    publishers = startPublishers(
+      scheduler.cluster,
+      { clusterId, epoch, url },
+      parts.publishers,
+      log,
+    );
+    closers.add(() => publishers?.stop());
+    metrics = startMetrics(scheduler, parts.metrics, log, publishers.counts);
     closers.add(() => metrics?.stop());
     const reminder = restoreReminder(scheduler.cluster);
     if (reminder) log.warn({}, reminder);
@@ -115,7 +120,7 @@ export async function startTerm(
       driver.stop();
     });
 
-    return { epoch, services, driver, metrics, outlets, failed, stop: closers.run };
+    return { epoch, services, driver, metrics, publishers, failed, stop: closers.run };
   } catch (error) {
     await closers.run();
     throw error;

@@ -7,7 +7,7 @@ import { hostname, networkInterfaces } from 'node:os';
 import { createSecureContext, Server as TlsServer } from 'node:tls';
 import { DAY, SECOND } from '../model/clock.ts';
 import { messageOf, Refusal } from '../model/errors.ts';
-import { Complaint, type Log } from '../model/log.ts';
+import { RepeatedWarning, type Log } from '../model/log.ts';
 import { textOf } from '../model/text.ts';
 import { pinOf, trustingFile, trustingOwnCa } from '../protocol/trust.ts';
 import type { KeyAndCert } from './authority.ts';
@@ -68,17 +68,17 @@ export async function prepareTls(dataDir: string, settings: TlsSettings): Promis
 export function keepRenewing(server: Server, tls: Tls | undefined, log: Log): () => void {
   if (!tls || !(server instanceof TlsServer)) return () => {};
   let current = tls.first;
-  const complaint = new Complaint(log, 'Keeping the old certificate');
+  const warning = new RepeatedWarning(log, 'Keeping the old certificate');
   const renew = async (): Promise<void> => {
     try {
       const next = await tls.renew();
-      complaint.withdraw();
+      warning.withdraw();
       if (next.cert === current.cert) return;
       server.setSecureContext(next);
       current = next;
       log.info({}, 'Serving a new certificate');
     } catch (error) {
-      complaint.raise(error);
+      warning.raise(error);
     }
   };
   const timer = setInterval(() => void renew(), tls.renewEveryMs);

@@ -19,9 +19,9 @@ async function leaderIsAway(scene: Scene): Promise<void> {
   await (scene.dice.chance(0.5) ? scene.site.recovered(scene.standbys) : awhile(scene));
 }
 
-async function during(wait: Promise<void>, ...mends: (() => void)[]): Promise<void> {
+async function during(wait: Promise<void>, ...fixes: (() => void)[]): Promise<void> {
   await wait;
-  for (const mend of mends) mend();
+  for (const fix of fixes) fix();
 }
 
 async function restart(
@@ -50,16 +50,16 @@ export const FAULTS: Record<string, (scene: Scene) => Promise<void>> = {
   'pause the leader': (scene) => paused(scene, () => leaderIsAway(scene)),
   'crash PostgreSQL': (scene) => restartPostgres(scene, 'crash'),
   'unplug the leader': (scene) => {
-    const mend = scene.site.network.unplug(scene.leader);
-    return during(leaderIsAway(scene), mend);
+    const fix = scene.site.network.unplug(scene.leader);
+    return during(leaderIsAway(scene), fix);
   },
   'cut the leader from PostgreSQL': (scene) =>
     during(awhile(scene), scene.site.network.cut(scene.leader, scene.site.database)),
   'restart PostgreSQL': (scene) => restartPostgres(scene, 'orderly'),
   'cut the leader from the hosts and standbys': (scene) => {
     const { site, leader, standbys } = scene;
-    const mends = [...site.hosts, ...standbys].map((other) => site.network.cut(leader, other));
-    return during(awhile(scene), ...mends);
+    const fixes = [...site.hosts, ...standbys].map((other) => site.network.cut(leader, other));
+    return during(awhile(scene), ...fixes);
   },
   'stop the leader': (scene) => restart(scene, [scene.leader], 'SIGTERM'),
   'unplug PostgreSQL': (scene) =>

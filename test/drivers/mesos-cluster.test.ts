@@ -235,8 +235,8 @@ describe('offers', () => {
     const other = await submit('other');
     const [{ id }] = await reaches(other, 'RUNNING');
     await mesos.agent('m1').destroy(mesos.task(id));
-    const mend = expect.stringMatching(/executor failed.*mesos\.executor\.command/);
-    await explains(other, { verdict: 'throttled', waitingOn: [{ detail: mend }] });
+    const fix = expect.stringMatching(/executor failed.*mesos\.executor\.command/);
+    await explains(other, { verdict: 'throttled', waitingOn: [{ detail: fix }] });
   });
 });
 

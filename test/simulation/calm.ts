@@ -4,7 +4,7 @@ import { HOUR, MINUTE } from '../../src/model/clock.ts';
 import { specOf } from '../../src/model/intent.ts';
 import { isLongRunning } from '../../src/model/job.ts';
 import type { Config, Task } from '../../src/model/task.ts';
-import { gaitOf, isActive } from '../../src/model/update.ts';
+import { updateModeOf, isActive } from '../../src/model/update.ts';
 import { applyJob, deleteJob, stopJob } from '../../src/scheduler/controllers/changes.ts';
 import { pulseUpdate, resumeUpdate } from '../../src/scheduler/controllers/update-control.ts';
 import { drainHost, setMode } from '../../src/scheduler/hosts/modes.ts';
@@ -68,7 +68,7 @@ function endFaults(simulation: Simulation): void {
   simulation.coordinator = () => undefined;
   for (const host of simulation.hosts.values()) {
     simulation.reconnect(host.name);
-    simulation.network.mend(host);
+    simulation.network.heal(host);
     for (const taskId of host.processes.keys()) host.setReady(taskId, true);
   }
 }
@@ -81,7 +81,7 @@ function checkUpdatesEnd(simulation: Simulation): void {
     if (active.length === 0) return;
     assert(simulation.nowMs < untilMs, `the update of ${active[0]!.job} never ends`);
     for (const update of active) {
-      if (gaitOf(update) === 'paused') simulation.write((c) => resumeUpdate(c, update));
+      if (updateModeOf(update) === 'paused') simulation.write((c) => resumeUpdate(c, update));
       else if (update.settings.pulse) simulation.write((c) => pulseUpdate(c, update));
     }
     simulation.advance(MINUTE / 2);

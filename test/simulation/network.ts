@@ -82,7 +82,7 @@ export class Network implements Driver {
     if (this.isConnected(host.name)) this.#listener?.hostFault(host.name, fault);
   }
 
-  mend(host: PretendHost): void {
+  heal(host: PretendHost): void {
     host.reachesRegistry = true;
     this.setFault(host, undefined);
   }

@@ -70,10 +70,10 @@ interface CaseTask {
 }
 
 /** A task of test/cases as the fields of a job. */
-export function fieldsOf({ resources, constraints = [], ...standing }: CaseTask) {
+export function fieldsOf({ resources, constraints = [], ...rank }: CaseTask) {
   const { cpu, ram, disk, gpu, ports = 0 } = resources;
   return {
-    ...standing,
+    ...rank,
     resources: { cpu, gpu, ram: `${ram}MiB`, disk: `${disk}MiB` },
     ports: Array.from({ length: ports }, (_, i) => `port${i}`),
     constraints: Object.fromEntries(

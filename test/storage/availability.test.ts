@@ -20,8 +20,8 @@ async function startPair(context, first) {
     const run = space.start('server', ...flags, '--database', database, '--config', config);
     const url = (await printed(run, /"url":"(http.*?)"/))[1];
     const token = readFileSync(join(space.dir, name, 'admin.token'), 'utf8').trim();
-    const standing = async () => (await fetch(`${url}/leaderhealth`)).status;
-    return { run, url, token, standing, client: new BorealClient({ address: url, token }) };
+    const leaderHealth = async () => (await fetch(`${url}/leaderhealth`)).status;
+    return { run, url, token, leaderHealth, client: new BorealClient({ address: url, token }) };
   }
   const leader = await startServer('a');
   cpSync(join(space.dir, 'a'), join(space.dir, 'b'), { recursive: true });
@@ -57,7 +57,7 @@ async function startPair(context, first) {
 test("a standby passes on requests, refusals, streams and a host's connections", async (context) => {
   const { leader, standby, agent } = await startPair(context, 'standby');
   const { client, url } = standby;
-  expect([await leader.standing(), await standby.standing()]).toEqual([200, 503]);
+  expect([await leader.leaderHealth(), await standby.leaderHealth()]).toEqual([200, 503]);
   expect((await fetch(`${url}/health`)).status).toBe(200);
   expect(agent.stdout + agent.stderr).toContain(`Connected to ${url}`);
 
@@ -98,7 +98,7 @@ test('after kill -9 the standby leads, and commands, streams and the task carry 
   await killNow(leader.run);
 
   expect(await boreal('quota', 'set', 'www', '--cpu', '3')).toMatchObject({ code: 0 });
-  expect(await standby.standing()).toBe(200);
+  expect(await standby.leaderHealth()).toBe(200);
   expect((await boreal('cluster')).stdout).toMatch(
     new RegExp(`${leader.url} +unreachable\n${standby.url} +leader\n.*jobs +2\n`, 's'),
   );
@@ -126,12 +126,12 @@ test('a paused leader is replaced and left, answers nothing from the past, and c
   leader.run.child.kill('SIGCONT');
   const acknowledged = await late;
   expect((await client.quota('www')).limit.cpu).toBe(acknowledged);
-  await eventually(async () => expect(await leader.standing()).toBe(503));
+  await eventually(async () => expect(await leader.leaderHealth()).toBe(503));
 
   standby.run.child.kill('SIGTERM');
   expect(await standby.run.ended).toMatchObject({ code: 0 });
   await untouched();
-  expect(await leader.standing()).toBe(200);
+  expect(await leader.leaderHealth()).toBe(200);
 });
 
 test('without PostgreSQL nobody leads and a new server says why; all goes on when it is back', async (context) => {
@@ -139,8 +139,8 @@ test('without PostgreSQL nobody leads and a new server says why; all goes on whe
   const { server, leader, standby, dir, database } = pair;
   await server.stop('crash');
   try {
-    for (const { standing, url } of [leader, standby]) {
-      await eventually(async () => expect(await standing()).toBe(502));
+    for (const { leaderHealth, url } of [leader, standby]) {
+      await eventually(async () => expect(await leaderHealth()).toBe(502));
       await eventually(async () =>
         expect((await (await fetch(`${url}/health`)).json()).detail).toContain(
           'the database cannot be used',

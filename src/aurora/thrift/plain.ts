@@ -24,8 +24,8 @@ function readStruct(type: StructType, json: unknown, name: string): Struct {
     const field = type.fields.find((each) => each.name === key);
     if (!field) {
       const known = type.fields.map((each) => each.name);
-      const mend = known.length > 0 ? suggest(key, known).replace(/\?$/, '') : 'leave it empty';
-      malformed(`${name} has no field ${JSON.stringify(key.slice(0, MAX_QUOTED))}; ${mend}`);
+      const fix = known.length > 0 ? suggest(key, known).replace(/\?$/, '') : 'leave it empty';
+      malformed(`${name} has no field ${JSON.stringify(key.slice(0, MAX_QUOTED))}; ${fix}`);
     }
     if (member !== null) value[key] = read(field.type, member, key);
   }

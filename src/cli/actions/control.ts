@@ -11,7 +11,7 @@ import { poll } from '../follow/poll.ts';
 import { progressFor } from '../follow/progress.ts';
 import { type Detachable, type Output, show } from '../output.ts';
 import { findJob, findTarget } from '../target.ts';
-import { jobStanding } from '../views/standings.ts';
+import { jobProgress } from '../views/progress-rows.ts';
 import { stoppedView, summaryOf } from '../views/status.ts';
 import { command } from '../views/words.ts';
 import { parseFlag } from './flags.ts';
@@ -73,7 +73,7 @@ async function statusWhen(
   let status = first;
   await poll(async () => {
     status = await client.status(first.job);
-    if (!isDone(status)) progress.update([jobStanding(status)]);
+    if (!isDone(status)) progress.update([jobProgress(status)]);
     return isDone(status);
   }).finally(() => progress.clear());
   return status;

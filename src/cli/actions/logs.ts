@@ -35,8 +35,8 @@ export async function logs(typed: string, options: LogsOptions): Promise<void> {
       ? await instancesOf(client, job, MAX_INSTANCES_READ)
       : { numbers: [chosen], all: 1 };
   if (instances.length === MAX_INSTANCES_READ && all > instances.length) {
-    const mend = `for another, write ${typed}/${Math.max(...instances) + 1}`;
-    note(`The first ${instances.length} of ${number(all)} instances; ${mend}.`);
+    const fix = `for another, write ${typed}/${Math.max(...instances) + 1}`;
+    note(`The first ${instances.length} of ${number(all)} instances; ${fix}.`);
   }
   const shown = new Set(instances);
   const print = printFor(shown);

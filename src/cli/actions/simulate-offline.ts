@@ -23,7 +23,7 @@ import { objectionsTo as objectionsOfMesos } from '../../server/drivers/mesos/ta
 import { workerFile } from '../../server/open-storage.ts';
 import { checkFit, type Subject } from '../../server/operations/simulation.ts';
 import { SimulatorProcesses } from '../../server/simulator/processes.ts';
-import { BackupTrouble, readBackup } from '../../server/storage/backup-file.ts';
+import { BackupFileError, readBackup } from '../../server/storage/backup-file.ts';
 import { readJobs } from './files.ts';
 
 const DEFAULTS = "Settings are the defaults; --config and --driver give a server's own.";
@@ -65,7 +65,7 @@ async function subjectOf(
   if (backup !== undefined) {
     const { takenAtMs, pieces } = await readBackup(backup);
     const origin = { source: 'backup', atMs: takenAtMs } as const;
-    return { scene: { origin, settings: settingsOf(config, {}), overhead }, pieces: pieces() };
+    return { setup: { origin, settings: settingsOf(config, {}), overhead }, pieces: pieces() };
   }
   const written = jobs ? await readJobs(jobs, {}) : [];
   const specs = written.map(({ spec }) => spec);
@@ -78,7 +78,7 @@ async function subjectOf(
   } as const;
   // Files set no quotas, and without one a role could have no preferred job.
   const settings = settingsOf(config, { unlimitedQuota: true });
-  return { scene: { origin, settings, overhead }, pieces: [] };
+  return { setup: { origin, settings, overhead }, pieces: [] };
 }
 
 function checkJobs(
@@ -110,7 +110,7 @@ export async function simulateOffline(
   const prediction = await answer.catch((error: unknown) => {
     // Such as a tier or a coordinator that only the server's settings allow.
     const isOfJobs =
-      error instanceof Refusal && error.code === 'invalid' && !(error instanceof BackupTrouble);
+      error instanceof Refusal && error.code === 'invalid' && !(error instanceof BackupFileError);
     throw isOfJobs ? new Refusal('invalid', `${error.message}\n${DEFAULTS}`) : error;
   });
   return { ...prediction, assumptions: [...prediction.assumptions, DEFAULTS] };

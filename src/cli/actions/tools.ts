@@ -3,7 +3,7 @@ import { offerFor, partsOf } from '../completion/offer.ts';
 import { FILES, SCRIPTS } from '../completion/scripts.ts';
 
 /** A Tab must not hang on a server that is away. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const MAX_NAMES = 5000;
 
 export function printCompletionScript(shell: keyof typeof SCRIPTS): void {
@@ -18,7 +18,7 @@ async function* namesOf(kind: 'jobs' | 'hosts'): AsyncIterable<string> {
 }
 
 async function printNames(kind: 'jobs' | 'hosts', start: string): Promise<void> {
-  setTimeout(() => process.exit(), PATIENCE_MS).unref();
+  setTimeout(() => process.exit(), TIMEOUT_MS).unref();
   const printed = new Set<string>();
   for await (const name of namesOf(kind)) {
     // It will stand unquoted on a command line.

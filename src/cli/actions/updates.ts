@@ -39,8 +39,8 @@ export async function showUpdate(
   const job = await findJob(client, typed);
   const update = await client.update(id ?? (await latestUpdate(client, job)));
   if (update.job === job) return show(output, update, updateView);
-  const mend = `\`${command(`update list ${job}`)}\` lists its own`;
-  throw new Refusal('not-found', `Update ${id} is of ${update.job}, not of ${job}; ${mend}.`);
+  const fix = `\`${command(`update list ${job}`)}\` lists its own`;
+  throw new Refusal('not-found', `Update ${id} is of ${update.job}, not of ${job}; ${fix}.`);
 }
 
 /** What sets the update moving is followed, as `run` would. */
@@ -70,8 +70,8 @@ export async function history(
   if (version === undefined) return show(output, { versions }, versionsView);
   const entry = versions.find((each) => each.version <= version);
   if (!entry) {
-    const mend = `\`${command(`history ${job}`)}\` lists those that are kept`;
-    throw new Refusal('not-found', `${job} has no version ${version}; ${mend}.`);
+    const fix = `\`${command(`history ${job}`)}\` lists those that are kept`;
+    throw new Refusal('not-found', `${job} has no version ${version}; ${fix}.`);
   }
   // The view is given the job as it is, not made printable, so that the file means the same.
   const written = await client.jobAt(job, version);

@@ -37,8 +37,8 @@ async function serve({
   try {
     makeDataDirectory(dataDir, 0o755);
   } catch (error) {
-    const mend = 'choose another with --data-dir';
-    throw new Refusal('invalid', `Cannot make the data directory (${messageOf(error)}); ${mend}.`);
+    const fix = 'choose another with --data-dir';
+    throw new Refusal('invalid', `Cannot make the data directory (${messageOf(error)}); ${fix}.`);
   }
   const start = (at: Address): Promise<Server> =>
     startServer({

@@ -5,7 +5,7 @@ import type { UpdateView } from '../../protocol/changes.ts';
 import type { JobStatus } from '../../protocol/rest.ts';
 import { cronRunWatch, scheduleWatch } from './cron-watch.ts';
 import { updateWatch } from './update-watch.ts';
-import { patientWatch, RolloutWatch, type Watch } from './watch.ts';
+import { watchUntilDone, RolloutWatch, type Watch } from './watch.ts';
 
 /** Call it before the change, and its result after, with the update that carries the change out. */
 export async function prepareWatch(
@@ -30,11 +30,11 @@ export async function watchOfLastChange(client: BorealClient, job: string): Prom
     // A run that waits counts only if the one before it is being stopped for it.
     const passedOver = status.counts.stopping > 0 ? /skipped|missed/ : /skipped|missed|waiting/;
     const run = (await client.runs(job)).runs.find(({ state }) => !passedOver.test(state));
-    return run ? cronRunWatch(client, run.id, patientWatch(job)) : scheduleWatch(client, job);
+    return run ? cronRunWatch(client, run.id, watchUntilDone(job)) : scheduleWatch(client, job);
   }
   const seen = status.update && (await client.update(status.update.id));
   const wentWrong = seen?.status !== 'ROLLED_FORWARD';
   return seen && (seen.active || (wentWrong && lastVersionOf(seen) === status.version))
-    ? updateWatch(client, job, seen.id, { patient: true, seen })
-    : patientWatch(job);
+    ? updateWatch(client, job, seen.id, { untilDone: true, seen })
+    : watchUntilDone(job);
 }

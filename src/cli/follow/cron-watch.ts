@@ -1,6 +1,6 @@
 import type { BorealClient } from '../../client/client.ts';
 import { Refusal } from '../../model/errors.ts';
-import { jobStanding } from '../views/standings.ts';
+import { jobProgress } from '../views/progress-rows.ts';
 import type { Watch } from './watch.ts';
 
 /** A schedule has nothing to wait for: its outcome is its next runs. */
@@ -21,15 +21,15 @@ export function cronRunWatch(client: BorealClient, id: number, tasks: Watch): Wa
       if (!run) throw new Refusal('not-found', `Run ${id} of ${job} is no longer kept.`);
       const { state } = run;
       if (state === 'waiting') {
-        return { standing: jobStanding(status, `run ${id} waits for the one before it to end`) };
+        return { row: jobProgress(status, `run ${id} waits for the one before it to end`) };
       }
       if (state !== 'running') {
         const result = state === 'finished' || state === 'failed' ? state : 'stopped';
         return { ending: { result, run } };
       }
-      const sight = await tasks.look(status, roomIsComing);
-      const isOver = 'ending' in sight && sight.ending.result !== 'waiting';
-      return isOver ? { standing: jobStanding(status) } : sight;
+      const observed = await tasks.look(status, roomIsComing);
+      const isOver = 'ending' in observed && observed.ending.result !== 'waiting';
+      return isOver ? { row: jobProgress(status) } : observed;
     },
   };
 }

@@ -4,7 +4,7 @@ import { SECOND } from '../../model/clock.ts';
 import type { DrainView } from '../../protocol/changes.ts';
 import { type Output, tell } from '../output.ts';
 import { drainEndedView, waysOnView } from '../views/drains.ts';
-import { drainStanding } from '../views/standings.ts';
+import { drainProgress } from '../views/progress-rows.ts';
 import { poll } from './poll.ts';
 import { progressFor } from './progress.ts';
 
@@ -52,9 +52,9 @@ export async function followDrains(
 
   await poll(async () => {
     for (const followed of open) await look(followed);
-    const standings = Array.from(open, ({ latest, total }) => drainStanding(latest, total));
-    if (standings.length > 0) progress.update(standings);
-    return standings.length === 0;
+    const rows = Array.from(open, ({ latest, total }) => drainProgress(latest, total));
+    if (rows.length > 0) progress.update(rows);
+    return rows.length === 0;
   }).finally(() => progress.clear());
   return all.map(({ latest }) => latest);
 }

@@ -6,7 +6,7 @@ import { type Output, show, tell } from '../output.ts';
 import { outcomeView } from '../views/outcome.ts';
 import { isSuccess, type Outcome, outcomeOf } from './outcome.ts';
 import { poll } from './poll.ts';
-import { progressFor, type Standing } from './progress.ts';
+import { progressFor, type ProgressRow } from './progress.ts';
 import type { Watch } from './watch.ts';
 
 export interface Following extends Output {
@@ -38,22 +38,22 @@ export async function follow(
       if (!outcomes.has(watch)) open.push({ watch, status: await client.status(watch.job) });
     }
     const roomIsComing = open.some(({ status }) => freesRoom(status));
-    const standings: Standing[] = [];
+    const rows: ProgressRow[] = [];
     for (const { watch, status } of open) {
-      const { news = [], ...sight } = await watch.look(status, roomIsComing);
+      const { news = [], ...observed } = await watch.look(status, roomIsComing);
       if (news.length > 0) progress.clear();
       tell(options, {}, () => news);
-      if ('standing' in sight) {
-        standings.push(sight.standing);
+      if ('row' in observed) {
+        rows.push(observed.row);
         continue;
       }
-      const outcome = await outcomeOf(client, status, sight.ending);
+      const outcome = await outcomeOf(client, status, observed.ending);
       outcomes.set(watch, outcome);
       progress.clear();
       tell(options, outcome, (shown) => ['', ...outcomeView(shown, options.goal)]);
     }
-    if (standings.length > 0) progress.update(standings);
-    return standings.length === 0;
+    if (rows.length > 0) progress.update(rows);
+    return rows.length === 0;
   };
 
   await poll(step, options.signal).finally(() => progress.clear());

@@ -10,7 +10,7 @@ const FIRST_GAP_MS = 250;
 const LONGEST_GAP_MS = 60_000;
 
 /** How far a job or a drain has got, in printable text. */
-export interface Standing {
+export interface ProgressRow {
   readonly name: string;
   readonly done: number;
   readonly total: number;
@@ -22,16 +22,16 @@ export interface Standing {
 }
 
 export interface Progress {
-  update(standings: readonly Standing[]): void;
+  update(rows: readonly ProgressRow[]): void;
   /** Makes way for other output. */
   clear(): void;
 }
 
-function fewOf(standings: readonly Standing[]): Required<Standing>[] {
-  const shown = standings.slice(0, MAX_SHOWN);
+function fewOf(rows: readonly ProgressRow[]): Required<ProgressRow>[] {
+  const shown = rows.slice(0, MAX_SHOWN);
   const most = Math.floor(MAX_DETAILS / shown.length);
-  return shown.map(({ remark = '', details = [], ...standing }) => ({
-    ...standing,
+  return shown.map(({ remark = '', details = [], ...row }) => ({
+    ...row,
     remark,
     details: details.length > most ? [...details.slice(0, most), dim('… and more')] : details,
   }));
@@ -42,11 +42,11 @@ function livePanel(stream: NodeJS.WriteStream): Progress {
   const draw = createLogUpdate(stream, { showCursor: true });
   const began = performance.now();
   return {
-    update(standings) {
-      const shown = fewOf(standings);
-      const rest = standings.length - shown.length;
+    update(rows) {
+      const shown = fewOf(rows);
+      const rest = rows.length - shown.length;
       const elapsed = dim(span(performance.now() - began));
-      const rows = table(
+      const bars = table(
         shown.map(({ done, total, name, summary }) => [
           bar(done, total, 12),
           name,
@@ -55,7 +55,7 @@ function livePanel(stream: NodeJS.WriteStream): Progress {
         ]),
       );
       const lines = shown.flatMap(({ remark, details }, i) => [
-        rows[i],
+        bars[i],
         ...indent([...(remark ? [dim(remark)] : []), ...details]),
       ]);
       draw([...lines, ...(rest > 0 ? [dim(`… and ${number(rest)} more`)] : [])].join('\n'));
@@ -70,9 +70,9 @@ function plainLines(stream: NodeJS.WriteStream): Progress {
   let gap = FIRST_GAP_MS;
   let dueAt = 0;
   return {
-    update(standings) {
+    update(rows) {
       if (performance.now() < dueAt) return;
-      const shown = fewOf(standings);
+      const shown = fewOf(rows);
       const lines = shown.flatMap(({ name, summary, remark, details }) => {
         const all = [`${summary}${remark && ` (${remark})`}`, ...details];
         const before = printed.get(name);

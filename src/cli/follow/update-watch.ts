@@ -2,10 +2,10 @@ import type { BorealClient } from '../../client/client.ts';
 import type { UpdateStatus } from '../../model/update.ts';
 import type { UpdateView } from '../../protocol/changes.ts';
 import { printableData } from '../printable.ts';
-import { updateStanding } from '../views/standings.ts';
+import { updateProgress } from '../views/progress-rows.ts';
 import { eventLine } from '../views/updates.ts';
 import type { Outcome } from './outcome.ts';
-import { patientWatch, type Watch } from './watch.ts';
+import { watchUntilDone, type Watch } from './watch.ts';
 
 const RESULTS: Record<UpdateStatus, Outcome['result'] | undefined> = {
   ROLLING_FORWARD: undefined,
@@ -21,14 +21,14 @@ const RESULTS: Record<UpdateStatus, Outcome['result'] | undefined> = {
 };
 
 /**
- * Ends with the update, or when that needs somebody to act. If `patient`, it waits for them, and
+ * Ends with the update, or when that needs somebody to act. If `untilDone`, it waits for them, and
  * goes on to follow a change that takes over.
  */
 export function updateWatch(
   client: BorealClient,
   job: string,
   id: number,
-  { patient = false, seen }: { patient?: boolean; seen?: UpdateView } = {},
+  { untilDone = false, seen }: { untilDone?: boolean; seen?: UpdateView } = {},
 ): Watch {
   let toldUntil = seen?.changed;
   let successor: Watch | undefined;
@@ -37,22 +37,20 @@ export function updateWatch(
     async look(status, roomIsComing) {
       if (successor) return successor.look(status, roomIsComing);
       const update = await client.update(id);
-      if (patient && update.supersededBy) {
+      if (untilDone && update.supersededBy) {
         const latest = (await client.status(job)).update!.id;
         successor =
-          latest === id ? patientWatch(job) : updateWatch(client, job, latest, { patient });
+          latest === id ? watchUntilDone(job) : updateWatch(client, job, latest, { untilDone });
         const news = [eventLine(printableData(update), printableData(update.events.at(-1)!))];
-        return { news, standing: updateStanding(update) };
+        return { news, row: updateProgress(update) };
       }
-      const result = patient && update.active ? undefined : RESULTS[update.status];
+      const result = untilDone && update.active ? undefined : RESULTS[update.status];
       const since = toldUntil ?? update.started;
       toldUntil = update.changed;
       // The outcome says what it came to.
       const turns = update.events.slice(0, result && -1).filter(({ time }) => time > since);
       const news = printableData(turns).map((event) => eventLine(printableData(update), event));
-      return result
-        ? { news, ending: { result, update } }
-        : { news, standing: updateStanding(update) };
+      return result ? { news, ending: { result, update } } : { news, row: updateProgress(update) };
     },
   };
 }

@@ -4,9 +4,9 @@ import { isStopping, REASON_FALSE_START } from '../../model/status.ts';
 import type { JobStatus, TaskView, Why } from '../../protocol/rest.ts';
 import { collect } from '../iterate.ts';
 import { endingOf } from '../views/instances.ts';
-import { jobStanding } from '../views/standings.ts';
+import { jobProgress } from '../views/progress-rows.ts';
 import type { Ending } from './outcome.ts';
-import type { Standing } from './progress.ts';
+import type { ProgressRow } from './progress.ts';
 
 /** A service must stay up this long to be called running. */
 const STEADY_MS = 1500;
@@ -14,22 +14,22 @@ const STEADY_MS = 1500;
 const WHY_GAP_MS = 400;
 
 /** How a job ended up, or else how far it has got. `news` are printable lines that must not be missed. */
-export type Sight = ({ readonly ending: Ending } | { readonly standing: Standing }) & {
+export type Observed = ({ readonly ending: Ending } | { readonly row: ProgressRow }) & {
   readonly news?: string[];
 };
 
 /** One job being followed. */
 export interface Watch {
   readonly job: string;
-  look(status: JobStatus, roomIsComing: boolean): Promise<Sight>;
+  look(status: JobStatus, roomIsComing: boolean): Promise<Observed>;
 }
 
-const sightOf = (status: JobStatus, ending: Ending | undefined, remark?: string): Sight =>
-  ending ? { ending } : { standing: jobStanding(status, remark) };
+const observedOf = (status: JobStatus, ending: Ending | undefined, remark?: string): Observed =>
+  ending ? { ending } : { row: jobProgress(status, remark) };
 
 /** Ends only when the job has settled, whatever it goes through on the way. */
-export function patientWatch(job: string): Watch {
-  return { job, look: async (status) => sightOf(status, settled(status)) };
+export function watchUntilDone(job: string): Watch {
+  return { job, look: async (status) => observedOf(status, settled(status)) };
 }
 
 const UNSETTLED = ['updating', 'crashing', 'waiting', 'changing'] as const;
@@ -87,8 +87,8 @@ export class RolloutWatch implements Watch {
     this.earlierCrashes = new Set((await crashesOf(this.client, this.job)).map(({ id }) => id));
   }
 
-  async look(status: JobStatus, roomIsComing: boolean): Promise<Sight> {
-    return sightOf(status, await this.judge(status, roomIsComing), this.remark ?? this.holdUp);
+  async look(status: JobStatus, roomIsComing: boolean): Promise<Observed> {
+    return observedOf(status, await this.judge(status, roomIsComing), this.remark ?? this.holdUp);
   }
 
   private async judge(status: JobStatus, roomIsComing: boolean): Promise<Ending | undefined> {

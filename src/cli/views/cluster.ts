@@ -1,6 +1,6 @@
 import { RESOURCE_NAMES } from '../../model/resources.ts';
 import type { DrainView } from '../../protocol/changes.ts';
-import type { ServerStanding } from '../../protocol/leadership.ts';
+import type { ServerStatus } from '../../protocol/leadership.ts';
 import type { ClusterView, HostView, TaskView } from '../../protocol/rest.ts';
 import { partOf } from './amounts.ts';
 import { deadlineText, waysOnView } from './drains.ts';
@@ -35,7 +35,7 @@ function counted(counts: Readonly<Record<string, number>>): string {
   return some.map(([name, count]) => `${number(count)} ${name.toLowerCase()}`).join(', ') || 'none';
 }
 
-export function clusterView(shown: { servers: ServerStanding[]; cluster?: ClusterView }): string[] {
+export function clusterView(shown: { servers: ServerStatus[]; cluster?: ClusterView }): string[] {
   const { servers, cluster } = shown;
   const rows = servers.map(({ url, role, epoch }) => [
     url,

@@ -30,7 +30,7 @@ export function drainEndedView({ host, mode, left }: DrainView): string[] {
 type Waiter = DrainView['tasks'][number];
 
 /** For each wait that may last until a person acts, what that person can do. */
-const MENDS: Partial<Record<WaitKind, (task: Waiter) => string>> = {
+const FIXES: Partial<Record<WaitKind, (task: Waiter) => string>> = {
   placement: ({ job }) =>
     `${job} needs room on another host. To see how much: ${command(`why ${job}`)}`,
   room: ({ job }) => `${job} needs room on another host. Add one, or stop or scale down a job.`,
@@ -43,13 +43,13 @@ const MENDS: Partial<Record<WaitKind, (task: Waiter) => string>> = {
 
 /** What would let a drain go on. Nothing, if all that it waits for comes by itself. */
 export function waysOnView({ host, deadline, tasks }: DrainView): string[] {
-  const mends = tasks.flatMap(
-    (task) => (task.waitingOn && MENDS[task.waitingOn.kind]?.(task)) ?? [],
+  const fixes = tasks.flatMap(
+    (task) => (task.waitingOn && FIXES[task.waitingOn.kind]?.(task)) ?? [],
   );
-  if (mends.length === 0) return [];
+  if (fixes.length === 0) return [];
   const force = `To stop what is left, whatever its SLA: ${command(`host drain ${host} --deadline 0s`)}`;
   return [
-    ...[...new Set(mends)].slice(0, MAX_MENDS),
+    ...[...new Set(fixes)].slice(0, MAX_MENDS),
     ...(deadline ? [] : [force]),
     `To call the drain off: ${command(`host activate ${host}`)}`,
   ].map((line) => `${accent('→')} ${line}`);

@@ -65,12 +65,12 @@ function afterUpdate({ job, status }: Outcome, update: UpdateView): string[] {
     return [...said, ...failureLines(update), ...ways];
   }
   if (update.supersededBy) return [...said, dim(`To follow that: ${command(`wait ${job}`)}`)];
-  const mend = `To change them too, run the job again. To go back: ${command(`revert ${job} VERSION`)}`;
+  const fix = `To change them too, run the job again. To go back: ${command(`revert ${job} VERSION`)}`;
   return [
     ...said,
     ...failureLines(update),
     ...outdatedLine(status),
-    ...(status.outdated ? [dim(mend)] : []),
+    ...(status.outdated ? [dim(fix)] : []),
   ];
 }
 

@@ -73,7 +73,7 @@ function waits({ waitingOn }: WhyGroup): string[] {
 
 function groupView(job: string, group: WhyGroup): string[] {
   const shortfalls = group.vetoes.flatMap(({ detail }) => item(bad('✗'), detail));
-  const mends = group.suggestions.flatMap(({ text }) => item(accent('→'), text));
+  const fixes = group.suggestions.flatMap(({ text }) => item(accent('→'), text));
   return [
     headline(job, group),
     ...indent([
@@ -87,7 +87,7 @@ function groupView(job: string, group: WhyGroup): string[] {
       ),
       ...section(
         group.suggestions.length > 1 ? 'Any one of these would help' : 'This would help',
-        mends,
+        fixes,
       ),
       ...(group.hidden && shortfalls.length > 0 ? ['', hiddenLine('Suggestions are')] : []),
     ]),

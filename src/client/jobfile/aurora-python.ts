@@ -31,14 +31,14 @@ export interface AuroraJob {
   readonly remarks: readonly string[];
 }
 
-type Mishap = Omit<Fault, 'path'>;
+type FileFault = Omit<Fault, 'path'>;
 
 /** A job that was not chosen has neither `job` nor `fault`. */
 export interface Entry extends Pick<Fault, 'file' | 'line'> {
   /** `cluster/role/environment/name`. */
   readonly key: string;
   readonly job?: AuroraJob;
-  readonly fault?: Mishap;
+  readonly fault?: FileFault;
 }
 
 export async function evaluate(
@@ -51,7 +51,7 @@ export async function evaluate(
   const library = fileURLToPath(new URL('python', import.meta.url));
   const request = JSON.stringify({ file, bind, job, prelude, isJson });
   const refusal = (message: string): Error => refusalOf([{ file, path: [], message }]);
-  const mend = 'install Python 3.9 or later, or name one in BOREAL_PYTHON';
+  const fix = 'install Python 3.9 or later, or name one in BOREAL_PYTHON';
 
   // What the file prints goes to stderr, so that stdout holds only the command's result.
   const child = spawn(python, ['-B', '-c', START, library, request], {
@@ -63,17 +63,17 @@ export async function evaluate(
     else text += chunk;
   });
   const [code, signal] = (await once(child, 'close').catch((error: unknown) => {
-    throw refusal(`needs Python, and ${python} cannot be run (${messageOf(error)}); ${mend}`);
+    throw refusal(`needs Python, and ${python} cannot be run (${messageOf(error)}); ${fix}`);
   })) as [number | null, string | null];
   if (text.length > MAX_ANSWER_LENGTH)
     throw refusal('its jobs take over 64MiB; choose some with --job');
-  if (code === TOO_OLD) throw refusal(`${python} is too old; ${mend}`);
+  if (code === TOO_OLD) throw refusal(`${python} is too old; ${fix}`);
   if (code !== 0 || !text)
     throw refusal(`${python} ended (${signal ?? `code ${code}`}) before it gave the jobs`);
 
   const answer = JSON.parse(text, (_, value: unknown) => value ?? undefined) as
     | { entries: Entry[] }
-    | { fault: Mishap };
+    | { fault: FileFault };
   if ('fault' in answer) throw refusalOf([{ ...answer.fault, path: [] }]);
   return answer.entries;
 }

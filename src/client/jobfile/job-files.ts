@@ -102,8 +102,8 @@ function repeatsAmong(sources: readonly Source[]): Fault[] {
     const key = keyIn(source);
     if (!key) return [];
     const earlier = places.get(key);
-    const mend = source.key ? `, or choose one cluster's with --job ${source.key}` : '';
-    const message = `${key} is also defined at ${earlier}; rename or remove one${mend}`;
+    const fix = source.key ? `, or choose one cluster's with --job ${source.key}` : '';
+    const message = `${key} is also defined at ${earlier}; rename or remove one${fix}`;
     const fault = locate(file, tree, { path: ['name'], message });
     if (earlier) return [fault];
     places.set(key, placeOf(fault));

@@ -10,7 +10,7 @@ import { DEFAULT_SECRETS_DIR, isInMemory } from '../runtime/secrets.ts';
 import { SYSTEM_PATH } from '../runtime/tools.ts';
 import { collectForEver } from './collector.ts';
 import { carryOut } from './commands.ts';
-import { Complaints, type Say } from './complaints.ts';
+import { Warnings, type Say } from './warnings.ts';
 import {
   type DataDir,
   type Identity,
@@ -61,7 +61,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
     trust: options.trust,
   };
   const { attributes, revocableCpu, ports = defaultPorts() } = options;
-  const complaints = new Complaints(say);
+  const warnings = new Warnings(say);
   const outbox = new Outbox();
   const { runtime, notes, features, cache, images } = await detectRuntime(options, dir);
   const orphans = await findOrphans(dir, journal);
@@ -87,7 +87,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
     runtime: { ...runtime, address: () => address },
     journal,
     outbox,
-    complaints,
+    warnings,
     review: (report, spec) => health.review(report, spec),
   });
   const retention = { keepMs: options.keepEnded, minFreeMib: options.minFreeDisk };
@@ -129,7 +129,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
           .splice(0)
           .filter(({ origin }) => origin?.cluster === membership.cluster && origin.host === name);
         tasks.serve(membership.cluster, stopOrphans(inherited, runtime, say));
-        complaints.troubleIsOver();
+        warnings.reset();
         for (const note of unsaid.splice(0)) say(note);
         say(
           `Connected to ${server.origin} as ${name} (${listed(offer.resources, tasks.live.size)}).`,
@@ -138,7 +138,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
       },
       troubled({ kind, message }): void {
         if (kind === 'unreachable' || host.membership) {
-          return complaints.make(`${message} Still trying; tasks are left running.`);
+          return warnings.once(`${message} Still trying; tasks are left running.`);
         }
         link?.close();
         reject(new Refusal('forbidden', message));
@@ -193,7 +193,7 @@ function withoutServer(dir: DataDir, journal: Journal, say: Say): HostTasks {
     runtime: { path: SYSTEM_PATH, extensions: [runningContainers(undefined)] },
     journal,
     outbox: new Outbox(),
-    complaints: new Complaints(say),
+    warnings: new Warnings(say),
   });
 }
 

@@ -11,7 +11,7 @@ import { COULD_NOT_START, falseStart, type Report } from '../../protocol/reports
 import { within } from '../runtime/waiting.ts';
 
 const EVERY_MS = SECOND;
-const PATIENCE_MS = MINUTE;
+const TIMEOUT_MS = MINUTE;
 /** What a shell exits with when it cannot run a program. runc, when it fails, exits with 1. */
 const CANNOT_RUN = [126, 127];
 const RUNC_FAILED = 1;
@@ -96,7 +96,7 @@ export class Health {
   async #run(check: Check): Promise<string | undefined> {
     let fault: string | undefined = 'a check of its disk or runtime hangs';
     const made = check(this.#faults.has(check)).then((found) => (fault = found));
-    await within(made, Date.now() + PATIENCE_MS);
+    await within(made, Date.now() + TIMEOUT_MS);
     const before = this.fault;
     if (!fault) this.#faults.delete(check);
     // The first words stay, or a path that differs each time would be news to the server each time.

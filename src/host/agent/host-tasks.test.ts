@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { filesOf } from '../runtime/files.ts';
-import { Complaints } from './complaints.ts';
+import { Warnings } from './warnings.ts';
 import { HostTasks } from './host-tasks.ts';
 import { Journal } from './journal.ts';
 import { Outbox } from './outbox.ts';
@@ -15,7 +15,7 @@ function scratch() {
   const parts = {
     hostName: 'h',
     tasksDir,
-    complaints: new Complaints((line) => expect.fail(line)),
+    warnings: new Warnings((line) => expect.fail(line)),
     maxEnded: 2,
   };
   const load = () => new HostTasks({ ...parts, journal: new Journal(path), outbox: new Outbox() });

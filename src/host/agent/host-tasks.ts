@@ -17,7 +17,7 @@ import { TaskRunner } from '../runtime/task.ts';
 import { within } from '../runtime/waiting.ts';
 import type { Collectable } from './collector.ts';
 import type { Tasks } from './commands.ts';
-import type { Complaints } from './complaints.ts';
+import type { Warnings } from './warnings.ts';
 import type { Journal, TaskRecord } from './journal.ts';
 import type { Outbox } from './outbox.ts';
 import { processListOf } from './process-states.ts';
@@ -26,7 +26,7 @@ import { logsOf } from './task-logs.ts';
 /** Beyond about this many, the role with the most loses its oldest, and their files. */
 const MAX_ENDED = 10_000;
 /** A task that outgrew its disk is killed at once, but its finalizers may take long. */
-const OVERRUN_PATIENCE_MS = 10 * SECOND;
+const OVERRUN_TIMEOUT_MS = 10 * SECOND;
 
 export interface HostTasksParts {
   readonly hostName: string;
@@ -34,7 +34,7 @@ export interface HostTasksParts {
   readonly runtime: Runtime;
   readonly journal: Journal;
   readonly outbox: Outbox;
-  readonly complaints: Complaints;
+  readonly warnings: Warnings;
   /** Has the last word on how a task that this agent started has ended. */
   readonly review?: (report: Report, spec: TaskSpec) => Promise<Report>;
   readonly maxEnded?: number;
@@ -178,9 +178,9 @@ export class HostTasks implements Tasks, Collectable {
   }
 
   async removeFiles(taskId: string): Promise<void> {
-    const { journal, tasksDir, complaints } = this.#parts;
+    const { journal, tasksDir, warnings } = this.#parts;
     await removeTree(filesOf(tasksDir, taskId).root).catch((error) =>
-      complaints.make(`Cannot remove the files of an old task (${messageOf(error)}).`),
+      warnings.once(`Cannot remove the files of an old task (${messageOf(error)}).`),
     );
     const record = journal.records.get(taskId);
     if (record) this.#note({ ...record, collected: true });
@@ -200,7 +200,7 @@ export class HostTasks implements Tasks, Collectable {
       const last = live ? live.checkpoint.ending?.report : statuses.at(-1);
       return !collected && last?.reason === REASON_DISK;
     });
-    const deadlineMs = Date.now() + OVERRUN_PATIENCE_MS;
+    const deadlineMs = Date.now() + OVERRUN_TIMEOUT_MS;
     for (const { taskId } of overran) {
       await within(Promise.resolve(this.live.get(taskId)?.ended), deadlineMs);
       if (this.live.has(taskId)) continue;
@@ -269,7 +269,7 @@ export class HostTasks implements Tasks, Collectable {
     try {
       write();
     } catch (error) {
-      this.#parts.complaints.make(
+      this.#parts.warnings.once(
         `Cannot write to the data directory (${messageOf(error)}); no task can start until it can.`,
       );
     }

@@ -9,7 +9,7 @@ import type { Range } from '../../model/ranges.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import { MIB } from '../../model/units.ts';
 import { MAX_GPUS } from '../../protocol/agent.ts';
-import type { Say } from './complaints.ts';
+import type { Say } from './warnings.ts';
 import { memoryOffer } from './offer.ts';
 import type { AgentOptions } from './options.ts';
 

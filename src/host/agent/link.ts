@@ -16,7 +16,7 @@ import {
   type StreamRequest,
 } from '../../protocol/agent.ts';
 import { type Caller, dial } from './dial.ts';
-import { serverBeyond } from './lookout.ts';
+import { serverBeyond } from './newer-leader.ts';
 import type { Outbox } from './outbox.ts';
 
 const RETRY: Backoff = { initialMs: 50, maxMs: 2 * SECOND };
@@ -36,7 +36,7 @@ export interface Membership {
   readonly epoch: number;
 }
 
-export interface Trouble {
+export interface LinkProblem {
   /** `refused` will not pass until a person acts. */
   readonly kind: 'unreachable' | 'refused';
   readonly message: string;
@@ -55,7 +55,7 @@ export interface LinkedHost {
   /** Called before any command is obeyed. If it throws, none is. */
   welcomed(membership: Membership, server: URL): void;
   /** Called after every failed try. The link tries again unless it is closed. */
-  troubled(trouble: Trouble): void;
+  troubled(trouble: LinkProblem): void;
   obey(commands: Commands): void;
   stream(server: URL, id: string, request: StreamRequest): void;
 }
@@ -268,7 +268,7 @@ export class Link {
     this.#retry({ kind: 'refused', message });
   }
 
-  #retry(trouble: Trouble, nextIndex = (this.#serverIndex + 1) % this.#servers.length): void {
+  #retry(trouble: LinkProblem, nextIndex = (this.#serverIndex + 1) % this.#servers.length): void {
     this.#hangUp();
     this.#host.troubled(trouble);
     if (this.#closed) return;

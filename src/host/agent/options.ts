@@ -123,11 +123,11 @@ function serverUrl(text: string, allowPlainHttp: boolean): URL {
 }
 
 export function readToken(path: string | undefined): string {
-  const mend = "give a copy of agent.token from the server's data directory";
+  const fix = "give a copy of agent.token from the server's data directory";
   if (path === undefined) {
     const token = process.env.BOREAL_AGENT_TOKEN?.trim() ?? '';
     if (TOKEN.test(token)) return token;
-    throw new Refusal('invalid', `--token-file: missing; ${mend}, or set BOREAL_AGENT_TOKEN`);
+    throw new Refusal('invalid', `--token-file: missing; ${fix}, or set BOREAL_AGENT_TOKEN`);
   }
   let token = '';
   try {
@@ -136,8 +136,8 @@ export function readToken(path: string | undefined): string {
       token = textOf(readFileSync(path)).trim();
     }
   } catch (error) {
-    throw new Refusal('invalid', `Cannot read the token file (${messageOf(error)}); ${mend}.`);
+    throw new Refusal('invalid', `Cannot read the token file (${messageOf(error)}); ${fix}.`);
   }
   if (TOKEN.test(token)) return token;
-  throw new Refusal('invalid', `${path} does not hold a token; ${mend}.`);
+  throw new Refusal('invalid', `${path} does not hold a token; ${fix}.`);
 }

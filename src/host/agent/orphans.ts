@@ -19,7 +19,7 @@ import {
 import { supervise } from '../runtime/run.ts';
 import { secretsPrefixOf } from '../runtime/secrets.ts';
 import { pollUntil, untilItWorks } from '../runtime/waiting.ts';
-import type { Say } from './complaints.ts';
+import type { Say } from './warnings.ts';
 import type { DataDir } from './data-dir.ts';
 import type { Journal } from './journal.ts';
 import { parseJson } from './json-files.ts';

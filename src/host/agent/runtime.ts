@@ -64,8 +64,8 @@ function cgroupHost(options: AgentOptions, notes: string[]): CgroupHost | undefi
     : { unusable: '--no-cgroups was given' };
   if ('unusable' in own) {
     if (options.parentCgroup) {
-      const mend = 'give one that is delegated for tasks, or leave the flag out';
-      throw new Refusal('invalid', `--parent-cgroup: ${own.unusable}; ${mend}`);
+      const fix = 'give one that is delegated for tasks, or leave the flag out';
+      throw new Refusal('invalid', `--parent-cgroup: ${own.unusable}; ${fix}`);
     }
     notes.push(
       `No cgroup can be used (${own.unusable}), so memory and disk are limited by polling, ` +

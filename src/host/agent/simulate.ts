@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { Refusal } from '../../model/errors.ts';
 import type { SimulatedHost } from '../../protocol/host-file.ts';
 import { carryOut } from './commands.ts';
-import { Complaints, type Say } from './complaints.ts';
+import { Warnings, type Say } from './warnings.ts';
 import { defaultPorts } from './host.ts';
 import { Link, type LinkedHost } from './link.ts';
 import { type AgentOptions, readToken } from './options.ts';
@@ -23,7 +23,7 @@ export function simulate(
 ): Promise<never> {
   const token = readToken(options.tokenFile);
   const { address, revocableCpu, ports = defaultPorts() } = options;
-  const complaints = new Complaints(say);
+  const warnings = new Warnings(say);
   const connected = new Set<string>();
   const admit = pLimit(CONNECTING_AT_ONCE);
 
@@ -54,13 +54,13 @@ export function simulate(
         }),
         welcomed(_membership, server): void {
           if (connected.add(name).size < hosts.length) return;
-          complaints.troubleIsOver();
+          warnings.reset();
           say(`All ${hosts.length} simulated hosts are connected to ${server.origin}.`);
         },
         troubled({ kind, message }): void {
           connected.delete(name);
           if (kind === 'unreachable' || host.membership) {
-            return complaints.make(`${message} Still trying.`);
+            return warnings.once(`${message} Still trying.`);
           }
           for (const link of links) link.close();
           reject(new Refusal('forbidden', message));

@@ -83,11 +83,11 @@ export class Link {
   }
 
   /** Follows one subscription to its end, and gives the cause of that. */
-  async #subscribe(patienceMs: number, closed: AbortSignal): Promise<string> {
+  async #subscribe(timeoutMs: number, closed: AbortSignal): Promise<string> {
     const over = new AbortController();
     const close = (): void => over.abort();
     closed.addEventListener('abort', close);
-    const waitMs = Math.min(Math.max(patienceMs, SECOND), MAX_TIMER_MS);
+    const waitMs = Math.min(Math.max(timeoutMs, SECOND), MAX_TIMER_MS);
     const timer = setTimeout(() => over.abort('it does not answer'), waitMs);
     const carried = this.#unacknowledged;
     const framework_id = { value: this.#environment.frameworkId };

@@ -18,7 +18,7 @@ export interface Condition {
   readonly snoozedUntilMs?: number;
 }
 
-export interface Patient extends Probed {
+export interface HealthTarget extends Probed {
   readonly sandbox: string;
   /** When its first process started. */
   readonly sinceMs: number;
@@ -30,50 +30,50 @@ export interface Patient extends Probed {
 /** Resolves with the failure that ends the task, or undefined once `halt` aborts. */
 export async function watchHealth(
   check: HealthCheck,
-  patient: Patient,
+  target: HealthTarget,
   halt: AbortSignal,
 ): Promise<string | undefined> {
-  const graceEndsMs = patient.sinceMs + check.grace;
-  let { healthy } = patient.condition;
+  const graceEndsMs = target.sinceMs + check.grace;
+  let { healthy } = target.condition;
   for (let passes = 0, failures = 0; ; ) {
-    const snoozedUntilMs = snoozeEnd(patient.sandbox, check.snooze);
+    const snoozedUntilMs = snoozeEnd(target.sandbox, check.snooze);
     const counts = Date.now() >= graceEndsMs;
-    const fault = snoozedUntilMs ? undefined : await probe(check, patient, halt);
+    const fault = snoozedUntilMs ? undefined : await probe(check, target, halt);
     if (halt.aborted) return undefined;
     passes = fault ? 0 : passes + 1;
     healthy ||= passes >= check.successes;
     // Until it is healthy a pass forgives nothing, or a task could flap in STARTING for ever.
     if (!fault && healthy) failures = 0;
     if (fault && counts && ++failures >= check.failures) return fault;
-    patient.changed({ healthy, snoozedUntilMs });
+    target.changed({ healthy, snoozedUntilMs });
     const eager = fault && !healthy && !counts;
-    await pause(eager ? retryMs(check, patient) : check.interval, halt);
+    await pause(eager ? retryMs(check, target) : check.interval, halt);
   }
 }
 
 export async function watchReadiness(
   check: Check,
-  patient: Patient,
+  target: HealthTarget,
   halt: AbortSignal,
 ): Promise<void> {
-  let { ready = false } = patient.condition;
+  let { ready = false } = target.condition;
   let everReady = ready;
   for (let passes = 0, failures = 0; ; ) {
-    const fault = await probe(check, patient, halt);
+    const fault = await probe(check, target, halt);
     if (halt.aborted) return;
     [passes, failures] = fault ? [0, failures + 1] : [passes + 1, 0];
     if (passes >= check.successes) ready = everReady = true;
     if (failures >= check.failures) ready = false;
     // The reason is given once, as its words may differ at every check.
     if (ready || failures === check.failures) {
-      patient.changed({ ready, whyUnready: ready ? undefined : fault });
+      target.changed({ ready, whyUnready: ready ? undefined : fault });
     }
-    await pause(fault && !everReady ? retryMs(check, patient) : check.interval, halt);
+    await pause(fault && !everReady ? retryMs(check, target) : check.interval, halt);
   }
 }
 
 /** A task that is starting is asked often at first, so that it does not idle for an interval. */
-function retryMs({ interval }: Check, { sinceMs }: Patient): number {
+function retryMs({ interval }: Check, { sinceMs }: HealthTarget): number {
   return Math.min(interval, Math.max(FIRST_RETRY_MS, (Date.now() - sinceMs) / 4));
 }
 

@@ -10,7 +10,13 @@ import { overLimit, overTime, type Report } from '../../protocol/reports.ts';
 import { arrivalAddress } from './address.ts';
 import type { Checkpoint, Checkpointer, Ending } from './checkpoint.ts';
 import { type Runtime, type TaskContext } from './context.ts';
-import { type Condition, type Patient, remarksOn, watchHealth, watchReadiness } from './health.ts';
+import {
+  type Condition,
+  type HealthTarget,
+  remarksOn,
+  watchHealth,
+  watchReadiness,
+} from './health.ts';
 import { Limits, type Usage } from './limits.ts';
 import { type OneOff, type OneOffRequest, startOneOff } from './one-off.ts';
 import { ask, hereOrOnLoopback } from './probes.ts';
@@ -154,7 +160,7 @@ export class LiveTask {
     const { sinceMs = Date.now(), condition = {} } = this.#checkpoint;
     this.#checkpointer.note({ sinceMs });
     this.watchTimeLimit();
-    const patient: Patient = {
+    const target: HealthTarget = {
       task,
       sandbox: files.sandbox,
       sinceMs,
@@ -163,9 +169,9 @@ export class LiveTask {
       runOneOff: (request) => this.runOneOff(request),
       changed: (change) => this.#observe(change),
     };
-    if (readinessCheck) void watchReadiness(readinessCheck, patient, signal);
+    if (readinessCheck) void watchReadiness(readinessCheck, target, signal);
     if (!healthCheck) return;
-    void watchHealth(healthCheck, patient, signal).then((fault) => {
+    void watchHealth(healthCheck, target, signal).then((fault) => {
       if (!fault || this.#processes.isSettled()) return;
       this.#end({ report: { state: 'TASK_FAILED', message: `Failed health check! ${fault}` } });
     });

@@ -115,8 +115,8 @@ async function seeThrough(
       return over && !forced;
     }, killAtMs);
   } else await letFiltersFinish(members);
-  const patienceMs = Date.now() + DRAIN_MS;
-  await pollUntil(async () => (await members.kill()) === 0 && (over || Date.now() > patienceMs));
+  const deadlineMs = Date.now() + DRAIN_MS;
+  await pollUntil(async () => (await members.kill()) === 0 && (over || Date.now() > deadlineMs));
 
   const gone = wrapper.gone();
   await within(gone, Date.now() + DRAIN_MS);

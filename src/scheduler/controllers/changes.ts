@@ -77,8 +77,8 @@ export function mistakesIn(cluster: Cluster, spec: JobSpec): Mistake[] {
   const { tier, sla } = spec;
   const mistakes = driver.objections?.(partsOf(spec).task) ?? [];
   if (!Object.hasOwn(settings.tiers, tier)) {
-    const mend = suggest(tier, Object.keys(settings.tiers));
-    mistakes.push({ path: ['tier'], message: `Invalid tier '${tier}'; ${mend}` });
+    const fix = suggest(tier, Object.keys(settings.tiers));
+    mistakes.push({ path: ['tier'], message: `Invalid tier '${tier}'; ${fix}` });
   }
   return [...mistakes, ...slaMistakes(cluster, sla)];
 }
@@ -259,8 +259,8 @@ function stopExcept(cluster: Cluster, job: Job, spared: Ranges, instances?: Rang
 export function restartJob(cluster: Cluster, job: Job, instances?: Ranges): Job {
   const { spec } = job.config;
   if (spec.kind === 'cron') {
-    const mend = `"boreal cron start ${job.name}" runs it now`;
-    throw new Refusal('invalid', `${job.name} is a cron job, which is not restarted; ${mend}.`);
+    const fix = `"boreal cron start ${job.name}" runs it now`;
+    throw new Refusal('invalid', `${job.name} is a cron job, which is not restarted; ${fix}.`);
   }
   if (job.suspended) return applyJob(cluster, specOf(job)).job;
   refuseWhileUpdating(cluster, job);
@@ -357,10 +357,10 @@ function intentFor(
   if (kind === 'cron') return intentOfRun(cluster, old, config);
   const all = kind === 'system' ? systemInstances(cluster, old, () => config) : below(instances);
   if (all.length === 0 && anyServes(cluster, old, union(old.intent))) {
-    const mend = `check them, or stop it with "boreal stop ${old.name}"`;
+    const fix = `check them, or stop it with "boreal stop ${old.name}"`;
     throw new Refusal(
       'conflict',
-      `No host suits the new constraints of ${old.name}, so all its tasks would stop; ${mend}.`,
+      `No host suits the new constraints of ${old.name}, so all its tasks would stop; ${fix}.`,
     );
   }
   const intent = assign([], all, config);
@@ -383,10 +383,10 @@ function isRepeatOf(cluster: Cluster, update: Update, written: Written, only?: R
 function checkKind(old: Job, { kind }: TaskSpec, only: Ranges | undefined): void {
   const was = old.config.spec.kind;
   if (was !== kind && [was, kind].some((each) => each === 'cron' || each === 'system')) {
-    const mend = `delete it first ("boreal delete ${old.name}"), or use another name`;
+    const fix = `delete it first ("boreal delete ${old.name}"), or use another name`;
     throw new Refusal(
       'conflict',
-      `${old.name} is a ${was} job and cannot become a ${kind} job; ${mend}.`,
+      `${old.name} is a ${was} job and cannot become a ${kind} job; ${fix}.`,
     );
   }
   if (only && !isLongRunning({ kind })) {
@@ -399,8 +399,8 @@ function checkKind(old: Job, { kind }: TaskSpec, only: Ranges | undefined): void
 }
 
 function refuseForSystemJob({ name }: Job, what: string): never {
-  const mend = 'change its constraints, or drain the host';
-  throw new Refusal('invalid', `${name} is a system job and cannot be ${what}; ${mend}.`);
+  const fix = 'change its constraints, or drain the host';
+  throw new Refusal('invalid', `${name} is a system job and cannot be ${what}; ${fix}.`);
 }
 
 function chosen(job: Job, instances: Ranges | undefined): Ranges {
@@ -411,8 +411,8 @@ function chosen(job: Job, instances: Ranges | undefined): Ranges {
 function within({ name }: Job, instances: Ranges, all: Ranges): Ranges {
   const unknown = subtract(instances, all);
   if (unknown.length === 0) return instances;
-  const mend = all.length > 0 ? `choose from ${formatRanges(all)}` : 'it has none';
-  throw new Refusal('invalid', `${name} has no instance ${formatRanges(unknown)}; ${mend}.`);
+  const fix = all.length > 0 ? `choose from ${formatRanges(all)}` : 'it has none';
+  throw new Refusal('invalid', `${name} has no instance ${formatRanges(unknown)}; ${fix}.`);
 }
 
 /** Stores its configuration, unless the job has that already. */

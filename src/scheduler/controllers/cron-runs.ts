@@ -32,8 +32,8 @@ export function record(cluster: Cluster, job: Job, fields: Omit<CronRun, 'key' |
 
 export function checkIsCron({ name, config }: Job): void {
   if (config.spec.kind === 'cron') return;
-  const mend = '"boreal cron list" lists those that are';
-  throw new Refusal('invalid', `${name} is a ${config.spec.kind} job, not a cron job; ${mend}.`);
+  const fix = '"boreal cron list" lists those that are';
+  throw new Refusal('invalid', `${name} is a ${config.spec.kind} job, not a cron job; ${fix}.`);
 }
 
 /** An extra run, under the same collision policy. */

@@ -17,7 +17,7 @@ export function drains(cluster: Cluster): Activity {
   const { tables, indexes, ledger, store } = cluster;
   const draining = new Set<string>();
   /** Draining hosts that may have become empty. */
-  const thinned = new Set<string>();
+  const maybeEmpty = new Set<string>();
   const { agenda, step } = moving(cluster, {
     concerned({ key, config, instance, host, outgoing }) {
       const entry = indexes.jobs.get(config.job);
@@ -33,7 +33,7 @@ export function drains(cluster: Cluster): Activity {
 
   function review({ host, tasks }: HostEntry): void {
     const was = draining.delete(host.name);
-    if (host.mode === 'DRAINING') for (const set of [draining, thinned]) set.add(host.name);
+    if (host.mode === 'DRAINING') for (const set of [draining, maybeEmpty]) set.add(host.name);
     if (was || host.mode === 'DRAINING') for (const key of tasks) agenda.mark(key);
   }
   for (const entry of ledger.hosts()) review(entry);
@@ -47,7 +47,7 @@ export function drains(cluster: Cluster): Activity {
   });
   tables.tasks.watch('applied', (before, after) => {
     if (draining.size === 0 || !before?.host || !draining.has(before.host)) return;
-    if (!after || !isOnHost(after.status)) thinned.add(before.host);
+    if (!after || !isOnHost(after.status)) maybeEmpty.add(before.host);
   });
   // An update that lets go of an instance leaves any second copy of it to the drain.
   tables.steps.watch('applied', (before, after) => {
@@ -56,8 +56,8 @@ export function drains(cluster: Cluster): Activity {
   });
 
   return (nowMs) => {
-    for (const name of thinned) {
-      thinned.delete(name);
+    for (const name of maybeEmpty) {
+      maybeEmpty.delete(name);
       const entry = ledger.host(name);
       if (entry?.host.mode !== 'DRAINING') continue;
       if (entry.tasks.size === 0) store.transact(() => tables.hosts.put(drained(entry.host)));

@@ -72,9 +72,9 @@ test('once stopped it leaves new hosts alone, until it is restarted', async () =
 
 test('it cannot be scaled, stopped in part or made a service', async () => {
   const cluster = await running(system(1));
-  const mend = 'change its constraints, or drain the host';
-  expect(() => cluster.change('web', scaleJob, 3)).toThrow(mend);
-  expect(() => cluster.change('web', stopJob, parseRanges('0'))).toThrow(mend);
+  const fix = 'change its constraints, or drain the host';
+  expect(() => cluster.change('web', scaleJob, 3)).toThrow(fix);
+  expect(() => cluster.change('web', stopJob, parseRanges('0'))).toThrow(fix);
   expect(() => cluster.deploy(web(1))).toThrow('cannot become a service job; delete it first');
 });
 

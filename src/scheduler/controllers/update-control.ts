@@ -6,8 +6,8 @@ import { type Ranges, rangesOf } from '../../model/ranges.ts';
 import { isStopping } from '../../model/status.ts';
 import { isHealthy } from '../../model/task.ts';
 import {
-  type Gait,
-  gaitOf,
+  type UpdateMode,
+  updateModeOf,
   isActive,
   STATUS_OF,
   type Step,
@@ -105,24 +105,24 @@ export function enterStatus(
   return update;
 }
 
-function activeGait(update: Update, verb: string): Gait {
-  const gait = gaitOf(update);
-  if (gait) return gait;
-  const mend = `"boreal revert ${update.job} VERSION" goes back to any version`;
+function activeMode(update: Update, verb: string): UpdateMode {
+  const mode = updateModeOf(update);
+  if (mode) return mode;
+  const fix = `"boreal revert ${update.job} VERSION" goes back to any version`;
   throw new Refusal(
     'conflict',
-    `Cannot ${verb} ${update.kind} ${update.key} of ${update.job}: it ended ${update.status}; ${mend}.`,
+    `Cannot ${verb} ${update.kind} ${update.key} of ${update.job}: it ended ${update.status}; ${fix}.`,
   );
 }
 
 /** An instance whose old task has been stopped still gets its new one. */
 export function pauseUpdate(cluster: Cluster, update: Update, message?: string): Update {
-  if (activeGait(update, 'pause') === 'paused') return update;
+  if (activeMode(update, 'pause') === 'paused') return update;
   return enterStatus(cluster, update, STATUS_OF[update.direction].paused, message);
 }
 
 export function resumeUpdate(cluster: Cluster, update: Update, message?: string): Update {
-  if (activeGait(update, 'resume') !== 'paused') return update;
+  if (activeMode(update, 'resume') !== 'paused') return update;
   const { pulse } = update.settings;
   const isStale =
     pulse !== undefined && (update.pulsedAtMs ?? -Infinity) + pulse <= cluster.clock.now();
@@ -134,11 +134,11 @@ export function resumeUpdate(cluster: Cluster, update: Update, message?: string)
 export function pulseUpdate(cluster: Cluster, old: Update): Update {
   if (!isActive(old)) return old;
   if (!old.settings.pulse) {
-    const mend = 'set update.pulse in the job to make its updates wait for them';
-    throw new Refusal('conflict', `Update ${old.key} of ${old.job} takes no pulses; ${mend}.`);
+    const fix = 'set update.pulse in the job to make its updates wait for them';
+    throw new Refusal('conflict', `Update ${old.key} of ${old.job} takes no pulses; ${fix}.`);
   }
   const update = { ...old, pulsedAtMs: cluster.clock.now() };
-  if (gaitOf(update) === 'awaitingPulse') {
+  if (updateModeOf(update) === 'awaitingPulse') {
     return enterStatus(cluster, update, STATUS_OF[update.direction].rolling);
   }
   cluster.tables.updates.put(update);
@@ -148,7 +148,7 @@ export function pulseUpdate(cluster: Cluster, old: Update): Update {
 /** Leaves each instance with what it has reached. */
 export function abortUpdate(cluster: Cluster, update: Update, message?: string): Update {
   if (update.status === 'ABORTED') return update;
-  activeGait(update, 'abort');
+  activeMode(update, 'abort');
   return endUpdate(cluster, update, 'ABORTED', message);
 }
 
@@ -164,7 +164,7 @@ export function endUpdate(
 
 /** The job gets its earlier definition again, and the instances that were touched are walked back. */
 export function rollBack(cluster: Cluster, update: Update, message?: string): Update {
-  activeGait(update, 'roll back');
+  activeMode(update, 'roll back');
   if (update.direction === 'back') return resumeUpdate(cluster, update, message);
   if (update.kind === 'restart') {
     throw new Refusal(

@@ -14,7 +14,7 @@ import {
 import { formatDuration } from '../../model/units.ts';
 import {
   type Cause,
-  gaitOf,
+  updateModeOf,
   type Step,
   targetOf,
   type Update,
@@ -38,7 +38,7 @@ import { dropStep, endUpdate, jobOf, rollBack } from './update-control.ts';
 const MAX_FAILURES_KEPT = 10;
 
 /** A step with all that it concerns. */
-interface Scene {
+interface StepContext {
   readonly cluster: Cluster;
   readonly update: Update;
   readonly step: Step;
@@ -52,7 +52,7 @@ interface Scene {
 export function nextInUpdate(cluster: Cluster, update: Update, step: Step): Move | undefined {
   const entry = cluster.indexes.entryOf(update);
   const { instance } = step;
-  const scene: Scene = {
+  const context: StepContext = {
     cluster,
     update,
     step,
@@ -63,43 +63,44 @@ export function nextInUpdate(cluster: Cluster, update: Update, step: Step): Move
   };
   const ended = step.phase === 'waiting' ? [] : historyOf(entry, instance, step.countedKey);
   const own = ended.filter(
-    (task) => task.config === scene.target && !task.outgoing && exitedByItself(task),
+    (task) => task.config === context.target && !task.outgoing && exitedByItself(task),
   );
   // Failures are counted during a pause too, before pruning can hide them.
-  if (own.length > 0) return () => countFailures(scene, own);
-  if (gaitOf(update) !== 'rolling') return undefined;
-  if (step.failure) return () => fail(scene, step.failure!);
+  if (own.length > 0) return () => countFailures(context, own);
+  if (updateModeOf(update) !== 'rolling') return undefined;
+  if (step.failure) return () => fail(context, step.failure!);
   if (step.phase === 'passed') return undefined;
 
-  const move = MOVES[step.phase](scene);
+  const move = MOVES[step.phase](context);
   if (typeof move === 'function' || move.kind === 'watch') return move;
-  const deadlineMs = deadlineOf(scene, move, ended);
-  if (scene.nowMs < deadlineMs) return noLaterThan(move, deadlineMs);
-  if (move.kind === 'placement' && hasLostItsHost(cluster, scene.task!)) return () => pass(scene);
+  const deadlineMs = deadlineOf(context, move, ended);
+  if (context.nowMs < deadlineMs) return noLaterThan(move, deadlineMs);
+  if (move.kind === 'placement' && hasLostItsHost(cluster, context.task!))
+    return () => pass(context);
   const message = `No progress in ${formatDuration(update.settings.deadline)}: ${move.detail}.`;
-  return () => fail(scene, { message, task: scene.task?.id });
+  return () => fail(context, { message, task: context.task?.id });
 }
 
 const MOVES = { waiting: toBegin, stopping: toStop, starting: toStart, retiring: toRetire };
 
-function toBegin(scene: Scene): Move {
-  const { cluster, update, task, old, target } = scene;
-  const replace = (): void => begin(scene, 'replace');
+function toBegin(context: StepContext): Move {
+  const { cluster, update, task, old, target } = context;
+  const replace = (): void => begin(context, 'replace');
   if (!task || !target || (task.config === target && update.kind === 'update')) return replace;
   // A host that is full or lost must not hold up a system job everywhere else. One that is only
   // not connected is waited for: just after a server starts, that is every host.
   if (target.spec.kind === 'system' && (!task.host || task.status === 'PARTITIONED')) {
-    return () => begin(scene, 'skip');
+    return () => begin(context, 'skip');
   }
   // A drain left two copies, and the new task may not run beside either.
-  if (old && !allowsTwoCopies(target.spec)) return untilGone(scene, old);
+  if (old && !allowsTwoCopies(target.spec)) return untilGone(context, old);
   if (!isHealthy(task)) return untilBudget(cluster, task) ?? replace;
   if (update.kind === 'update' && amendmentTest(cluster)(task, target)) {
-    return () => begin(scene, 'skip');
+    return () => begin(context, 'skip');
   }
   if (old) return { kind: 'stop', detail: `an earlier task of it is still on ${old.host}` };
   if (update.settings.surge && allowsTwoCopies(task.config.spec) && allowsTwoCopies(target.spec)) {
-    return () => begin(scene, 'surge');
+    return () => begin(context, 'surge');
   }
   return (
     untilConnected(cluster, task) ??
@@ -109,16 +110,16 @@ function toBegin(scene: Scene): Move {
   );
 }
 
-function toStop(scene: Scene): Move {
-  const { task, target, old } = scene;
+function toStop(context: StepContext): Move {
+  const { task, target, old } = context;
   const leaving = target ? task : (task ?? old);
   if (leaving && isStopping(leaving.status)) return stopping(leaving);
-  return () => (target ? enterPhase(scene, 'starting') : pass(scene));
+  return () => (target ? enterPhase(context, 'starting') : pass(context));
 }
 
-function toStart(scene: Scene): Move {
-  const { cluster, update, step, nowMs } = scene;
-  const task = scene.task!;
+function toStart(context: StepContext): Move {
+  const { cluster, update, step, nowMs } = context;
+  const task = context.task!;
   if (!isHealthy(task)) {
     if (step.healthySinceMs === undefined) return untilHealthy(cluster, task);
     return () => cluster.tables.steps.put({ ...step, healthySinceMs: undefined });
@@ -136,18 +137,18 @@ function toStart(scene: Scene): Move {
     const detail = `its new task is healthy, and is watched for ${formatDuration(update.settings.watch)}`;
     return { kind: 'watch', detail, untilMs };
   }
-  return () => (scene.old ? enterPhase(scene, 'retiring') : pass(scene));
+  return () => (context.old ? enterPhase(context, 'retiring') : pass(context));
 }
 
-function toRetire(scene: Scene): Move {
-  const { cluster, task, old } = scene;
-  if (!old) return () => pass(scene);
+function toRetire(context: StepContext): Move {
+  const { cluster, task, old } = context;
+  if (!old) return () => pass(context);
   if (isStopping(old.status)) return stopping(old);
-  if (!task || !isHealthy(task)) return () => enterPhase(scene, 'starting');
-  return untilConnected(cluster, task) ?? untilGone(scene, old);
+  if (!task || !isHealthy(task)) return () => enterPhase(context, 'starting');
+  return untilConnected(cluster, task) ?? untilGone(context, old);
 }
 
-function untilGone({ cluster, update }: Scene, task: Task): Move {
+function untilGone({ cluster, update }: StepContext, task: Task): Move {
   if (isStopping(task.status)) return stopping(task);
   const stop = (): void =>
     void changeStatus(cluster, task, 'KILLING', { message: killedFor(update) });
@@ -163,8 +164,8 @@ const killedFor = ({ kind, key }: Update): string =>
   kind === 'update' ? `Killed for job update ${key}` : `Restarted by request (restart ${key}).`;
 
 /** Time that the job itself asks for, or that was spent paused or with no server, is not held against it. */
-function deadlineOf(scene: Scene, { kind }: Wait, ended: readonly Task[]): number {
-  const { cluster, update, step, task, old } = scene;
+function deadlineOf(context: StepContext, { kind }: Wait, ended: readonly Task[]): number {
+  const { cluster, update, step, task, old } = context;
   const { deadline, watch } = update.settings;
   const forMs = jobOf(cluster, update).policy.sla?.for ?? 0;
   let fromMs = Math.max(step.sinceMs, update.events.at(-1)!.atMs);
@@ -172,13 +173,13 @@ function deadlineOf(scene: Scene, { kind }: Wait, ended: readonly Task[]): numbe
   if (kind === 'sla' || kind === 'coordinator')
     fromMs = Math.max(fromMs, update.progressAtMs) + forMs;
   if (kind === 'stop') fromMs += stopBudgetMs((old ?? task)!.config.spec);
-  if (step.phase === 'starting') fromMs += watch + timeToStartMs(scene, ended);
+  if (step.phase === 'starting') fromMs += watch + timeToStartMs(context, ended);
   const graceMs = Math.min(deadline, cluster.settings.hostTimeoutMs);
   return Math.max(fromMs + deadline, cluster.startedAtMs + graceMs);
 }
 
 /** Each attempt gets its whole grace. One that was preempted or lost counts for what it used of it. */
-function timeToStartMs({ step, target, task }: Scene, ended: readonly Task[]): number {
+function timeToStartMs({ step, target, task }: StepContext, ended: readonly Task[]): number {
   const budgetMs = target ? startBudgetMs(target.spec) : 0;
   if (budgetMs === 0) return 0;
   const startOf = (each: Task): number | undefined =>
@@ -191,8 +192,8 @@ function timeToStartMs({ step, target, task }: Scene, ended: readonly Task[]): n
   return task && startOf(task) !== undefined ? totalMs + budgetMs : totalMs;
 }
 
-function begin(scene: Scene, how: 'replace' | 'surge' | 'skip'): void {
-  const { cluster, update, step, target, task, nowMs } = scene;
+function begin(context: StepContext, how: 'replace' | 'surge' | 'skip'): void {
+  const { cluster, update, step, target, task, nowMs } = context;
   const { instance } = step;
   const [job, one] = [jobOf(cluster, update), rangesOf([instance])];
   const countedKey = historyOf(cluster.indexes.entryOf(update), instance).at(-1)?.key ?? 0;
@@ -201,26 +202,26 @@ function begin(scene: Scene, how: 'replace' | 'surge' | 'skip'): void {
   if (how === 'surge')
     startBeside(cluster, task!, target!, `Started for job ${update.kind} ${update.key}`);
   converge(cluster, next, one, killedFor(update));
-  if (how === 'skip') return pass(scene);
+  if (how === 'skip') return pass(context);
   cluster.tables.updates.put({
     ...withInstanceEvent(update, instance, 'began', nowMs),
     progressAtMs: nowMs,
   });
   enterPhase(
-    { ...scene, step: { ...step, countedKey } },
+    { ...context, step: { ...step, countedKey } },
     how === 'surge' ? 'starting' : 'stopping',
   );
 }
 
-function enterPhase({ cluster, step, nowMs }: Scene, phase: Step['phase']): void {
+function enterPhase({ cluster, step, nowMs }: StepContext, phase: Step['phase']): void {
   cluster.tables.steps.put({ ...step, phase, sinceMs: nowMs, healthySinceMs: undefined });
 }
 
-function pass(scene: Scene): void {
-  const { cluster, update, step, target, nowMs } = scene;
+function pass(context: StepContext): void {
+  const { cluster, update, step, target, nowMs } = context;
   const one = rangesOf([step.instance]);
   if (update.settings.watchUntilEnd && target && step.phase !== 'waiting')
-    enterPhase(scene, 'passed');
+    enterPhase(context, 'passed');
   else cluster.tables.steps.delete(step.key);
   cluster.tables.updates.put({
     ...withInstanceEvent(update, step.instance, 'passed', nowMs),
@@ -230,7 +231,7 @@ function pass(scene: Scene): void {
   });
 }
 
-function countFailures({ cluster, update, step }: Scene, tasks: readonly Task[]): void {
+function countFailures({ cluster, update, step }: StepContext, tasks: readonly Task[]): void {
   const { key, id, event, outcome } = tasks.at(-1)!;
   const failures = step.failures + tasks.length;
   const cause = {
@@ -249,7 +250,7 @@ function countFailures({ cluster, update, step }: Scene, tasks: readonly Task[])
   });
 }
 
-function fail({ cluster, update: old, step, nowMs }: Scene, cause: Cause): void {
+function fail({ cluster, update: old, step, nowMs }: StepContext, cause: Cause): void {
   const { instance } = step;
   const { direction, settings } = old;
   const one = rangesOf([instance]);

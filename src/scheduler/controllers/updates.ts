@@ -3,7 +3,7 @@ import { countOf, rangesOf, subtract, union } from '../../model/ranges.ts';
 import {
   AUTOPAUSED,
   batchSizesOf,
-  gaitOf,
+  updateModeOf,
   inBatches,
   isActive,
   nextBatchSize,
@@ -62,7 +62,7 @@ export function updater(cluster: Cluster): Activity {
 }
 
 function advance(cluster: Cluster, update: Update, nowMs: number): Rest | undefined {
-  if (gaitOf(update) !== 'rolling') return undefined;
+  if (updateModeOf(update) !== 'rolling') return undefined;
   const { settings, direction, waiting, inFlight } = update;
   // A new server grants one interval, since pulses could not reach it before.
   const untilMs =

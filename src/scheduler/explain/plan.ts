@@ -29,9 +29,9 @@ import { playOut, type Trial } from './rehearsal.ts';
 const MAX_INSTANCES_TRIED = 2000;
 
 type JobPlan = Plan['jobs'][number];
-type Hindrance = 'reasons' | 'nearestHost' | 'vetoes';
+type ObstacleField = 'reasons' | 'nearestHost' | 'vetoes';
 
-const NO_HINDRANCE = { reasons: [], nearestHost: null, vetoes: [] };
+const NO_OBSTACLE = { reasons: [], nearestHost: null, vetoes: [] };
 
 /**
  * What applying these jobs would do. It changes nothing. `readApplied` is called while they are
@@ -127,7 +127,7 @@ function describeLanding(
   { indexes, ledger }: Cluster,
   { job, instances }: Trial,
   victimsOf: ReadonlyMap<number, Task[]>,
-): Pick<JobPlan, 'placements' | 'unplaced' | Hindrance> {
+): Pick<JobPlan, 'placements' | 'unplaced' | ObstacleField> {
   const tasks = currentTasksOf(indexes.entryOf(job.config), instances);
   const placements = tasks.flatMap(({ key, instance, host }) => {
     const victims = victimsOf.get(key) ?? [];
@@ -136,18 +136,21 @@ function describeLanding(
   });
   const waiting = tasks.filter(({ host }) => !host);
   const unplaced = rangesOf(waiting.map(({ instance }) => instance));
-  const hindrance = waiting[0] ? describeHindrance(ledger, waiting[0]) : NO_HINDRANCE;
-  return { placements, unplaced: formatRanges(unplaced), ...hindrance };
+  const obstacle = waiting[0] ? describeHindrance(ledger, waiting[0]) : NO_OBSTACLE;
+  return { placements, unplaced: formatRanges(unplaced), ...obstacle };
 }
 
-function describeHindrance(ledger: Ledger, { config, lineage }: Task): Pick<JobPlan, Hindrance> {
+function describeHindrance(
+  ledger: Ledger,
+  { config, lineage }: Task,
+): Pick<JobPlan, ObstacleField> {
   const { home } = lineage;
   const nearest = nearestMiss(
     missesOf(ledger, config).filter(({ host }) => host === (home ?? host)),
   );
   if (!nearest) {
     return {
-      ...NO_HINDRANCE,
+      ...NO_OBSTACLE,
       reasons: [home ? `Keeps to host ${home}, which is not connected` : NO_HOST_REASON],
     };
   }

@@ -90,11 +90,11 @@ function explainHoming({ ledger }: Cluster, task: Task): WhyGroup {
   const entry = ledger.host(task.lineage.home!)!;
   const { name } = entry.host;
   const vetoes = viewsOn(ledger, task.config, assessHost(ledger, task.config, entry));
-  const mend = `; if that is gone for good, "boreal host remove ${name}" lets it go elsewhere`;
+  const fix = `; if that is gone for good, "boreal host remove ${name}" lets it go elsewhere`;
   return {
     ...blankGroup([task]),
     verdict: 'not-now',
-    summary: `It is sticky, and keeps to ${name}, which ${entry.link === 'up' ? 'cannot take it now' : `is not connected${mend}`}.`,
+    summary: `It is sticky, and keeps to ${name}, which ${entry.link === 'up' ? 'cannot take it now' : `is not connected${fix}`}.`,
     reasons: entry.link === 'up' ? vetoes.map(({ reason }) => reason) : [NOT_CONNECTED],
     nearestHost: name,
     vetoes,
@@ -160,7 +160,7 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
       ? [`Waiting will not help: ${never}.`, cluster.driver.blindSpot].join(' ').trim()
       : roomIsComing
         ? 'Preemption will make room.'
-        : hindrance(ledger, config, hosts),
+        : obstacle(ledger, config, hosts),
     reasons: nearest.vetoes.map(reasonOf),
     nearestHost: nearest.host,
     vetoes: viewsOn(ledger, config, onNearest),
@@ -172,7 +172,7 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
   };
 }
 
-function hindrance(ledger: Ledger, config: Config, hosts: Assessment[]): string {
+function obstacle(ledger: Ledger, config: Config, hosts: Assessment[]): string {
   const able = hosts.filter(({ entry }) => couldEverHold(ifWell(entry), ledger.demandOf(config)));
   if (able.length === 0) return 'No host that could hold it is connected.';
   if (able.every(({ entry }) => entry.host.fault !== undefined))

@@ -7,7 +7,7 @@ import type { HeldTask } from '../../model/host.ts';
 import { NONE } from '../../model/task.ts';
 import type { Restore } from '../../store/tables.ts';
 import type { Cluster } from '../cluster.ts';
-import { changeStatus, type Particulars, sendKill } from '../tasks/lifecycle.ts';
+import { changeStatus, type TransitionDetails, sendKill } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
 /** For hosts that enrolled after the backup, and so are not waited for. They dial more often. */
@@ -49,7 +49,7 @@ export function killStray(cluster: Cluster, host: string, taskId: string): void 
 }
 
 /** A task that was waiting in the backup may have been placed since. It is the very same task. */
-function adopt(cluster: Cluster, taskId: string, placement: Particulars['placement']): void {
+function adopt(cluster: Cluster, taskId: string, placement: TransitionDetails['placement']): void {
   const waiting = cluster.indexes.task(taskId);
   if (waiting?.status === 'THROTTLED') changeStatus(cluster, waiting, 'PENDING');
   const task = cluster.indexes.task(taskId);

@@ -48,8 +48,8 @@ export function rollbackVersionOf(job: Job, update: Update): number {
 export function findDefinition({ indexes }: Cluster, job: Job, version: number): Definition {
   const definition = definitionAt(indexes.entryOf(job.config), version);
   if (definition) return definition;
-  const mend = `"boreal history ${job.name}" lists those that are kept`;
-  throw new Refusal('not-found', `${job.name} has no version ${version}; ${mend}.`);
+  const fix = `"boreal history ${job.name}" lists those that are kept`;
+  throw new Refusal('not-found', `${job.name} has no version ${version}; ${fix}.`);
 }
 
 /** Whether an instance that goes from one to the other is owed no new task for that alone. */

@@ -12,8 +12,8 @@ import { slotOn } from './slot.ts';
 import { fairSequence, takeTurns } from './turns.ts';
 
 test.for(file.eligibility)('eligibility %#', ({ pending, victim, allowed }) => {
-  const standing = (given) => ({ ...given, tier: DEFAULT_TIERS[given.tier] });
-  expect(mayPreempt(standing(pending), standing(victim))).toBe(allowed);
+  const rank = (given) => ({ ...given, tier: DEFAULT_TIERS[given.tier] });
+  expect(mayPreempt(rank(pending), rank(victim))).toBe(allowed);
 });
 
 describe('candidates', () => {

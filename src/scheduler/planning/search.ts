@@ -1,6 +1,6 @@
 /** The first stage of preemption: find slots. It stops nothing and writes nothing. */
 import { ensure } from '../../model/maps.ts';
-import { compareStanding } from '../../model/tiers.ts';
+import { compareRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
@@ -49,7 +49,7 @@ function* sequenceOf(
 ): Generator<Contender> {
   const levels: Contender[][] = [];
   const above = (a: Contender, b: Contender): number =>
-    compareStanding(b.request.demand, a.request.demand);
+    compareRank(b.request.demand, a.request.demand);
   for (const contender of contenders.toSorted((a, b) => above(a, b) || a.oldest - b.oldest)) {
     const level = levels.at(-1);
     if (level && above(level[0]!, contender) === 0) level.push(contender);

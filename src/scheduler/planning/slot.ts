@@ -28,7 +28,7 @@ export interface Slot {
   readonly cost: Cost;
 }
 
-export interface Circumstances {
+export interface SlotOptions {
   readonly budgets: Budgets;
   /** By default, those in the ledger. */
   readonly siblings?: Siblings;
@@ -49,7 +49,7 @@ export function slotOn(
   cluster: Cluster,
   request: Request,
   entry: HostEntry,
-  { siblings, budgets, only, hasRoomElsewhere, onProtected }: Circumstances,
+  { siblings, budgets, only, hasRoomElsewhere, onProtected }: SlotOptions,
 ): Slot | undefined {
   const { ledger } = cluster;
   const { config, demand: ours, sticky } = request;

@@ -6,24 +6,24 @@ const TESTS_PER_STEP = 200;
 
 /** Going round the groups in order, each takes up to `batchSize` turns in a row. */
 export function* fairSequence<G>(
-  turns: readonly (readonly [group: G, count: number])[],
+  turns: readonly (readonly [request: G, count: number])[],
   batchSize: number,
 ): Generator<G, void> {
   if (!(batchSize > 0)) throw new RangeError('The reservation batch size must be above 0.');
   for (let given = 0, left = turns; left.length > 0; given += batchSize) {
-    for (const [group, count] of left) {
-      for (let turn = given; turn < Math.min(count, given + batchSize); turn++) yield group;
+    for (const [request, count] of left) {
+      for (let turn = given; turn < Math.min(count, given + batchSize); turn++) yield request;
     }
     left = left.filter(([, count]) => count > given + batchSize);
   }
 }
 
 export interface Rules<G, H, S> {
-  hostsFor(group: G): readonly H[];
-  test(group: G, host: H): S | undefined;
+  hostsFor(request: G): readonly H[];
+  test(request: G, host: H): S | undefined;
   /** Negative if `a` is the cheaper. */
   compare(a: S, b: S): number;
-  take(group: G, slot: S): void;
+  take(request: G, slot: S): void;
 }
 
 export interface TurnCounts {
@@ -54,13 +54,13 @@ export function* takeTurns<G, H, S>(
   const taken = new Set<H>();
   let tests = 0;
 
-  function* survey(group: G, count: TurnCounts): Generator<void, SortedSet<Option<H, S>>> {
+  function* survey(request: G, count: TurnCounts): Generator<void, SortedSet<Option<H, S>>> {
     const options = new SortedSet<Option<H, S>>(
       (a, b) => rules.compare(a.slot, b.slot) || a.place - b.place,
     );
-    for (const [place, host] of rules.hostsFor(group).entries()) {
+    for (const [place, host] of rules.hostsFor(request).entries()) {
       if (taken.has(host)) continue;
-      const slot = rules.test(group, host);
+      const slot = rules.test(request, host);
       if (slot === undefined) count.failed++;
       else options.add({ host, slot, place });
       if (++tests % TESTS_PER_STEP === 0) yield;
@@ -68,13 +68,13 @@ export function* takeTurns<G, H, S>(
     return options;
   }
 
-  function* cheapest(group: G, options: SortedSet<Option<H, S>>): Generator<void, S | undefined> {
+  function* cheapest(request: G, options: SortedSet<Option<H, S>>): Generator<void, S | undefined> {
     for (let option = options.first(); option; option = options.first()) {
       options.delete(option);
       if (taken.has(option.host)) continue;
       if (++tests % TESTS_PER_STEP === 0) yield;
       // Slots taken since the survey count against limits and budgets, so it may have become dearer.
-      const slot = rules.test(group, option.host);
+      const slot = rules.test(request, option.host);
       if (slot === undefined) continue;
       if (rules.compare(slot, option.slot) <= 0) {
         taken.add(option.host);
@@ -85,8 +85,8 @@ export function* takeTurns<G, H, S>(
     return undefined;
   }
 
-  for (const group of sequence) {
-    const count = ensure(counts, group, () => ({
+  for (const request of sequence) {
+    const count = ensure(counts, request, () => ({
       attempts: 0,
       successful: 0,
       failed: 0,
@@ -94,13 +94,13 @@ export function* takeTurns<G, H, S>(
     }));
     if (count.unmatched) continue;
     count.attempts++;
-    const options = optionsOf.get(group) ?? (yield* survey(group, count));
-    optionsOf.set(group, options);
-    const slot = yield* cheapest(group, options);
+    const options = optionsOf.get(request) ?? (yield* survey(request, count));
+    optionsOf.set(request, options);
+    const slot = yield* cheapest(request, options);
     if (slot === undefined) count.unmatched = true;
     else {
       count.successful++;
-      rules.take(group, slot);
+      rules.take(request, slot);
     }
   }
   return counts;

@@ -4,7 +4,7 @@ import { simulate } from '../../../test/simulation/cluster.ts';
 import { anyHosts, anyJobs, run, seeded, victimsIn } from '../../../test/simulation/stories.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { covers, needOf, Usage } from '../../model/room.ts';
-import { compareStanding, DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
+import { compareRank, DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
 import { newRequest } from '../queue/request.ts';
 import { Budgets } from './budgets.ts';
 import { slotOn } from './slot.ts';
@@ -55,10 +55,8 @@ test('against brute force: no victim can be spared, and no set has a lower stand
       if (!chosen) return;
       const within = enough.filter((set) => set.every((victim) => chosen.includes(victim)));
       expect(within.map((set) => set.length)).toEqual([chosen.length]);
-      const { standing } = costOf(chosen);
-      expect(
-        enough.filter((set) => standing && compareStanding(costOf(set).standing, standing) < 0),
-      ).toEqual([]);
+      const { rank } = costOf(chosen);
+      expect(enough.filter((set) => rank && compareRank(costOf(set).rank, rank) < 0)).toEqual([]);
     },
   );
   fc.assert(property, seeded(1000));

@@ -2,7 +2,7 @@
 import type { HostFacts } from '../../model/host.ts';
 import { covers, type Room, sizeOf, type Usage } from '../../model/room.ts';
 import type { Task } from '../../model/task.ts';
-import { compareStanding, type Standing } from '../../model/tiers.ts';
+import { compareRank, type Rank } from '../../model/tiers.ts';
 import type { Demand } from '../rules/demand.ts';
 
 export interface Victim {
@@ -18,7 +18,7 @@ export interface Victim {
 export interface Cost {
   readonly overBudget: number;
   /** Of the most important of them. */
-  readonly standing: Standing | undefined;
+  readonly rank: Rank | undefined;
   readonly loss: number;
 }
 
@@ -31,19 +31,19 @@ const lossOf = ({ demand, stranded }: Victim): number =>
 
 export function costOf(victims: readonly Victim[]): Cost {
   let overBudget = 0;
-  let standing: Standing | undefined;
+  let rank: Rank | undefined;
   let loss = 0;
   for (const victim of victims) {
     if (victim.overBudget) overBudget++;
-    if (!standing || compareStanding(victim.demand, standing) > 0) standing = victim.demand;
+    if (!rank || compareRank(victim.demand, rank) > 0) rank = victim.demand;
     loss += lossOf(victim);
   }
-  return { overBudget, standing, loss };
+  return { overBudget, rank, loss };
 }
 
 export function compareCost(a: Cost, b: Cost): number {
-  if (!a.standing || !b.standing) return a.loss - b.loss;
-  return a.overBudget - b.overBudget || compareStanding(a.standing, b.standing) || a.loss - b.loss;
+  if (!a.rank || !b.rank) return a.loss - b.loss;
+  return a.overBudget - b.overBudget || compareRank(a.rank, b.rank) || a.loss - b.loss;
 }
 
 /**
@@ -70,7 +70,7 @@ export function chooseVictims(
     const order = candidates.toSorted(
       (a, b) =>
         Number(b.overBudget) - Number(a.overBudget) ||
-        compareStanding(b.demand, a.demand) ||
+        compareRank(b.demand, a.demand) ||
         bySize * (sizeOf(a.demand.need) - sizeOf(b.demand.need)) ||
         Number(b.stranded) - Number(a.stranded) ||
         // The older has more work to lose.

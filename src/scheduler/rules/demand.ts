@@ -3,12 +3,12 @@ import type { Host } from '../../model/host.ts';
 import type { TaskSpec } from '../../model/job.ts';
 import { plus, type Resources } from '../../model/resources.ts';
 import { NO_ROOM, needOf, type Room } from '../../model/room.ts';
-import type { Standing, Tiers } from '../../model/tiers.ts';
+import type { Rank, Tiers } from '../../model/tiers.ts';
 import { type HostView, NO_SIBLINGS } from './rule.ts';
 import { allVetoes, type Check, passes, RULES } from './rules.ts';
 
 /** A task specification as placement sees it. */
-export interface Demand extends Standing {
+export interface Demand extends Rank {
   /** With the driver's overhead. */
   readonly need: Room;
   /** The rules that apply to it, gravest first. */

@@ -51,8 +51,8 @@ describe('where packing would strand something, the default', () => {
 
   test('keeps a GPU model for those who ask for it', async () => {
     const hosts = [host('rare', 32, 64, 2, { model: ['x'] }), host('common', 32, 64, 4)];
-    const choosy = job('choosy', 1, 1, 1, { constraints: { model: 'x' } });
-    expect(await choices(hosts, [choosy], job('easy', 1, 1, 1))).toEqual({
+    const constrained = job('choosy', 1, 1, 1, { constraints: { model: 'x' } });
+    expect(await choices(hosts, [constrained], job('easy', 1, 1, 1))).toEqual({
       pack: 'rare',
       balanced: 'common',
     });

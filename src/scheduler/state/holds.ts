@@ -6,7 +6,7 @@ import { rangeHolding } from '../../model/ranges.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import { combine, covers, leastOfEach, NO_ROOM } from '../../model/room.ts';
 import { NONE, type Task } from '../../model/task.ts';
-import { gaitOf, type Update } from '../../model/update.ts';
+import { updateModeOf, type Update } from '../../model/update.ts';
 import { activeUpdateOf, type Indexes } from '../../store/indexes.ts';
 import type { Table } from '../../store/table.ts';
 import type { Tables } from '../../store/tables.ts';
@@ -80,7 +80,8 @@ export class Holds {
     const { penaltyMs } = next.lineage;
     const update = this.#updateOf(next);
     if (link !== 'up' || !takesNewTasks(host)) return;
-    if (penaltyMs > LONGEST_HELD_BACKOFF_MS && !(update && gaitOf(update) === 'rolling')) return;
+    if (penaltyMs > LONGEST_HELD_BACKOFF_MS && !(update && updateModeOf(update) === 'rolling'))
+      return;
     if (holds.some((hold) => awaits(hold, ended))) return;
     this.put({
       kind: 'instance',

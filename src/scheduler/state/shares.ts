@@ -1,6 +1,6 @@
 import { ensure, tally } from '../../model/maps.ts';
 import { dominantShare, NO_RESOURCES, plus, type Resources } from '../../model/resources.ts';
-import type { Standing } from '../../model/tiers.ts';
+import type { Rank } from '../../model/tiers.ts';
 
 interface RoleShare {
   used: Resources;
@@ -16,7 +16,7 @@ export class Shares {
   readonly #roles = new Map<string, RoleShare>();
   #preemptibleTasks = 0;
 
-  add({ role, tier, priority }: Standing, resources: Resources, times: 1 | -1): void {
+  add({ role, tier, priority }: Rank, resources: Resources, times: 1 | -1): void {
     const share = ensure(this.#roles, role, newRoleShare);
     share.used = plus(share.used, resources, times);
     tally(share.priorities[tier.preemptible ? 1 : 0], priority, times);
@@ -30,13 +30,13 @@ export class Shares {
   }
 
   /** The priorities of the tasks on hosts that compete with these by priority. */
-  rivalPriorities({ role, tier }: Standing): number[] {
+  rivalPriorities({ role, tier }: Rank): number[] {
     return [...(this.#roles.get(role)?.priorities[tier.preemptible ? 1 : 0].keys() ?? [])];
   }
 
   /** Whether any task on any host could be preempted for this one. */
-  hasVictimsFor(standing: Standing): boolean {
-    if (!standing.tier.preemptible && this.#preemptibleTasks > 0) return true;
-    return this.rivalPriorities(standing).some((priority) => priority < standing.priority);
+  hasVictimsFor(rank: Rank): boolean {
+    if (!rank.tier.preemptible && this.#preemptibleTasks > 0) return true;
+    return this.rivalPriorities(rank).some((priority) => priority < rank.priority);
   }
 }

@@ -32,7 +32,7 @@ import { isRescheduled, penaltyAfterMs } from './rescheduling.ts';
 
 const PARTITIONED_MESSAGE = 'Action performed on partitioned task, marking as LOST.';
 
-export interface Particulars {
+export interface TransitionDetails {
   readonly message?: string;
   /** The host itself says so. An end that it did not report may have left processes behind. */
   readonly reported?: boolean;
@@ -84,12 +84,12 @@ export function changeStatus(
   cluster: Cluster,
   task: Task,
   to: Status,
-  particulars: Particulars = {},
+  details: TransitionDetails = {},
 ): TransitionResult {
   const usual = transition(task.status, to);
   const rule = task.config.spec.atMostOne ? withoutPresumingLoss(usual, to) : usual;
   if (rule.delete) deleteTask(cluster, task);
-  else if (rule.result === 'SUCCESS') advance(cluster, task, to, rule, particulars);
+  else if (rule.result === 'SUCCESS') advance(cluster, task, to, rule, details);
   else if (rule.result !== 'NOOP') {
     cluster.store.afterCommit(() => cluster.observe({ type: 'illegal-transition' }));
   }
@@ -172,24 +172,24 @@ function advance(
   task: Task,
   to: Status,
   rule: Transition,
-  particulars: Particulars,
+  details: TransitionDetails,
 ): void {
   if (task.status === 'PENDING') cluster.holds.release(task.key);
-  let next = record(cluster, task, to, particulars, rule.reschedule === 'ifFailuresAllow');
+  let next = record(cluster, task, to, details, rule.reschedule === 'ifFailuresAllow');
   if (rule.thenLost) next = record(cluster, next, 'LOST', { message: PARTITIONED_MESSAGE }, false);
 
   if (task.status === 'PENDING') sendLaunch(cluster, next);
   else if (task.config.spec.sticky && (to === 'STARTING' || to === 'RUNNING'))
     settleIn(cluster, next);
   if (!isEnded(next.status)) return;
-  if (isOnHost(task.status) && !particulars.reported) {
+  if (isOnHost(task.status) && !details.reported) {
     cluster.store.onSuccess(() => cluster.ledger.holdStray(task));
   }
   if (task.config.spec.sticky && wasFalseStart(next)) undoSettling(cluster, next);
   const spare = cluster.holds.release(task.key);
   const successor = task.outgoing ? undefined : startSuccessor(cluster, next, task.status, rule);
   // An evicted task's room is wanted for something else, and a lost one's is in doubt.
-  if (successor && particulars.reported && !next.eviction && to !== 'LOST')
+  if (successor && details.reported && !next.eviction && to !== 'LOST')
     cluster.holds.keepFor(successor, next, spare);
 }
 
@@ -197,12 +197,12 @@ function record(
   cluster: Cluster,
   task: Task,
   status: Status,
-  particulars: Particulars,
+  details: TransitionDetails,
   failed: boolean,
 ): Task {
   const atMs = cluster.clock.now();
   const previous = status === 'PARTITIONED' ? withoutLastPartition(task.event) : task.event;
-  const { host, ports, gpus } = particulars.placement ?? task;
+  const { host, ports, gpus } = details.placement ?? task;
   // Every field is written out so that all tasks share one hidden class.
   const next: Task = {
     key: task.key,
@@ -210,7 +210,7 @@ function record(
     config: task.config,
     instance: task.instance,
     status,
-    event: { status, atMs, message: particulars.message, previous },
+    event: { status, atMs, message: details.message, previous },
     lineage: failed ? { ...task.lineage, failures: task.lineage.failures + 1 } : task.lineage,
     host,
     ports,
@@ -218,9 +218,9 @@ function record(
     dueAtMs: firstDeadline(cluster, task, status, atMs),
     timesPartitioned: task.timesPartitioned + (status === 'PARTITIONED' ? 1 : 0),
     outgoing: task.outgoing,
-    eviction: particulars.eviction ?? task.eviction,
-    condition: particulars.condition,
-    outcome: particulars.outcome,
+    eviction: details.eviction ?? task.eviction,
+    condition: details.condition,
+    outcome: details.outcome,
   };
   cluster.tables.tasks.put(next);
   return next;

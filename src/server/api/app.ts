@@ -6,7 +6,7 @@ import { type Clock, MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { jobFileSchema } from '../../model/job-file-schema.ts';
 import type { Log } from '../../model/log.ts';
-import type { BackupShelf } from '../../protocol/backups.ts';
+import type { BackupStore } from '../../protocol/backups.ts';
 import { MAX_BODY_BYTES } from '../../protocol/rest.ts';
 import { contextFor, type Services } from '../operations/context.ts';
 import type { Simulator } from '../operations/simulation.ts';
@@ -49,7 +49,7 @@ export interface ApiOptions {
   readonly events: GetEvents;
   readonly discovery: GetDiscovery;
   readonly metrics: GetMetrics;
-  readonly backups: BackupShelf;
+  readonly backups: BackupStore;
   readonly simulator: Simulator;
   readonly open: Openings;
   readonly limits: LimitSettings;

@@ -4,11 +4,15 @@ import * as backups from '../operations/backups.ts';
 import { ADMIN, type App, answers, type GetContext } from './route.ts';
 import { sendStream } from './stream-reply.ts';
 
-export function addBackupRoutes(app: App, context: GetContext, shelf: bodies.BackupShelf): void {
+export function addBackupRoutes(
+  app: App,
+  context: GetContext,
+  backupStore: bodies.BackupStore,
+): void {
   app.post(
     '/v1/backups',
     { config: ADMIN, schema: { summary: 'Take a backup now', response: answers(bodies.backup) } },
-    ({ caller }) => backups.createBackup(context(caller), shelf),
+    ({ caller }) => backups.createBackup(context(caller), backupStore),
   );
   app.get(
     '/v1/backups',
@@ -19,7 +23,7 @@ export function addBackupRoutes(app: App, context: GetContext, shelf: bodies.Bac
         response: answers(bodies.backupList),
       },
     },
-    ({ caller }) => backups.listBackups(context(caller), shelf),
+    ({ caller }) => backups.listBackups(context(caller), backupStore),
   );
   app.get(
     '/v1/backups/:name',
@@ -31,7 +35,7 @@ export function addBackupRoutes(app: App, context: GetContext, shelf: bodies.Bac
     async ({ caller, params }, reply) =>
       sendStream(
         reply,
-        await backups.readBackup(context(caller), shelf, params.name),
+        await backups.readBackup(context(caller), backupStore, params.name),
         'application/gzip',
       ),
   );

@@ -7,8 +7,8 @@ import { refuseUpgrade } from '../../protocol/http.ts';
 import {
   LEADER_HEALTH_PATH,
   NO_LEADER_HEADER,
-  type Standing,
-  standing,
+  type LeadershipStatus,
+  leadershipStatus,
 } from '../../protocol/leadership.ts';
 import type { Leader } from '../../store/database.ts';
 import { FORWARDED_HEADER, Forwarder } from './forwarder.ts';
@@ -101,11 +101,11 @@ export class Front {
         schema: {
           summary: '200 from the leader, 503 from a standby, and 502 while no server leads',
           security: [],
-          response: { 200: standing, 502: standing, 503: standing },
+          response: { 200: leadershipStatus, 502: leadershipStatus, 503: leadershipStatus },
         },
       },
       (_request, reply) => {
-        const [status, body] = standingOf(this.#role);
+        const [status, body] = leadershipOf(this.#role);
         reply.code(status);
         return body;
       },
@@ -126,7 +126,7 @@ export class Front {
   };
 }
 
-function standingOf(role: Role): [status: 200 | 502 | 503, Standing] {
+function leadershipOf(role: Role): [status: 200 | 502 | 503, LeadershipStatus] {
   if (role.name === 'leader') return [200, { role: 'leader', epoch: role.epoch }];
   if (role.name === 'standby') return [503, { role: 'standby', epoch: role.leader.epoch }];
   return [502, { role: 'standby' }];

@@ -74,10 +74,10 @@ export function addSummaryRoutes(app: App, context: GetContext): void {
       schema: {
         summary: 'Compare the instances that are up with what the SLA requires',
         params: ofJob,
-        response: answers(bodies.slaStanding),
+        response: answers(bodies.slaStatus),
       },
     },
-    ({ caller, params }) => jobs.getSlaStanding(context(caller), jobKeyOf(params)),
+    ({ caller, params }) => jobs.getSlaStatus(context(caller), jobKeyOf(params)),
   );
   app.get(
     '/v1/tasks/:id/details',

@@ -10,7 +10,7 @@ import { rangesOf } from '../../model/ranges.ts';
 import { type Resources, WHOLE_GPU } from '../../model/resources.ts';
 import { mistakesOf } from '../../model/schema.ts';
 import { isEnded, STATUSES } from '../../model/status.ts';
-import { stopNow } from '../operations/at-once.ts';
+import { stopNow } from '../operations/immediate-changes.ts';
 import { reconcile } from '../operations/cluster.ts';
 import type { Context } from '../operations/context.ts';
 import { drain, putMode } from '../operations/hosts.ts';

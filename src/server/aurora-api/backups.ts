@@ -1,7 +1,7 @@
 /** The methods for backups and staged recovery. */
 
 import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
-import type { BackupShelf } from '../../protocol/backups.ts';
+import type { BackupStore } from '../../protocol/backups.ts';
 import { createBackup, listBackups } from '../operations/backups.ts';
 import type { Context } from '../operations/context.ts';
 import type { Recovery } from '../operations/recovery.ts';
@@ -12,7 +12,7 @@ import { taskViewer, viewedBy } from './views.ts';
 export type BackupMethod = Extract<MethodName, `${string}${'Backup' | 'Recovery'}${string}`>;
 
 export interface WithBackups extends Context {
-  readonly backups: BackupShelf;
+  readonly backups: BackupStore;
   readonly recovery: Recovery;
 }
 

@@ -9,7 +9,7 @@ import { type Ranges, rangesOf } from '../../model/ranges.ts';
 import type { Update } from '../../model/update.ts';
 import type { ClusterView } from '../../scheduler/index.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
-import * as atOnce from '../operations/at-once.ts';
+import * as atOnce from '../operations/immediate-changes.ts';
 import type { Context } from '../operations/context.ts';
 import { startCronRun } from '../operations/cron.ts';
 import { checkJob, putJob } from '../operations/jobs.ts';
@@ -60,10 +60,10 @@ export function activeUpdate({ indexes }: ClusterView, name: string): Update | u
 function refuseIfUpdating({ cluster }: Context, name: string): void {
   const update = activeUpdate(cluster, name);
   if (!update) return;
-  const mend = 'wait for it to end, or abort it';
+  const fix = 'wait for it to end, or abort it';
   throw new CodedRefusal(
     'JOB_UPDATING_ERROR',
-    `Job ${name} is being updated (update ${update.key}); ${mend}.`,
+    `Job ${name} is being updated (update ${update.key}); ${fix}.`,
   );
 }
 

@@ -12,7 +12,7 @@ import { isEnded, type Status } from '../../model/status.ts';
 import { DEFAULT_TIER } from '../../model/tiers.ts';
 import { type ClusterView, limitOf, pendingReasonOf } from '../../scheduler/index.ts';
 import type { JobEntry } from '../../store/indexes.ts';
-import { currentTasks } from '../operations/at-once.ts';
+import { currentTasks } from '../operations/immediate-changes.ts';
 import type { Context } from '../operations/context.ts';
 import { pageOf } from '../operations/paging.ts';
 import { checkedPart, given, type Handlers, invalid, jobNameOf } from './call.ts';

@@ -10,7 +10,7 @@ import { intersect, type Ranges, subtract, union } from '../../model/ranges.ts';
 import type { Update } from '../../model/update.ts';
 import { intentAfter, keepingDigest } from '../../scheduler/index.ts';
 import { authorizeComparison } from '../operations/access/grants.ts';
-import { currentTasks } from '../operations/at-once.ts';
+import { currentTasks } from '../operations/immediate-changes.ts';
 import type { Context } from '../operations/context.ts';
 import { keyOfJob } from './call.ts';
 import { groupsOf, intentOf, type Viewed, viewedBy, viewOfMessage } from './views.ts';

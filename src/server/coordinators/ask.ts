@@ -15,11 +15,11 @@ export function coordinatorClient(
 ): AskCoordinator {
   return (question, answer) => {
     // Not AbortSignal.timeout: held by AbortSignal.any alone, it can be collected and never fire.
-    const patience = new AbortController();
+    const timeout = new AbortController();
     const giveUp = (): void =>
-      patience.abort(new Error(`no answer within ${formatDuration(timeoutMs)}`));
+      timeout.abort(new Error(`no answer within ${formatDuration(timeoutMs)}`));
     const timer = setTimeout(giveUp, timeoutMs);
-    void ask(cluster, question, AbortSignal.any([stopped, patience.signal]))
+    void ask(cluster, question, AbortSignal.any([stopped, timeout.signal]))
       .catch((error: unknown) => {
         const cause = error instanceof Error && error.cause ? error.cause : error;
         return `could not be asked (${messageOf(cause)})`;

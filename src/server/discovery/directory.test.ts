@@ -2,7 +2,7 @@ import { text } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { batch, service } from '../../../test/simulation/cluster.ts';
-import { simulateOutlets } from '../../../test/simulation/outlets.ts';
+import { simulatePublishers } from '../../../test/simulation/publishers.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { endpointList, endpointNews } from '../../protocol/discovery.ts';
 import { restartJob, scaleJob, stopJob } from '../../scheduler/controllers/changes.ts';
@@ -16,7 +16,7 @@ const instancesIn = (endpoints) => endpoints.map(({ instance }) => instance).sor
 const ascending = (keys) => keys.sort((a, b) => a - b);
 
 async function start(options = {}) {
-  const parts = await simulateOutlets(options);
+  const parts = await simulatePublishers(options);
   const { cluster, discovery, answer } = parts;
   const read = async (json) => JSON.parse(await answer(text(await answer(json))));
   const list = async (job = WEB) => endpointList.parse(await read(discovery.list(job)));

@@ -2,7 +2,7 @@ import dns from 'dns-packet';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { service } from '../../../test/simulation/cluster.ts';
-import { simulateOutlets } from '../../../test/simulation/outlets.ts';
+import { simulatePublishers } from '../../../test/simulation/publishers.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { deleteJob } from '../../scheduler/controllers/changes.ts';
 import { replyTo } from './dns-reply.ts';
@@ -18,7 +18,7 @@ const dataOf = ({ answers }) => answers.map(({ data }) => data);
 async function start(addresses = ['127.0.0.2'], job = {}) {
   const ports = { first: 20_000, last: 29_999 };
   const hosts = addresses.map((address) => ({ address, ports }));
-  const { cluster, zone, answer } = await simulateOutlets({ hosts });
+  const { cluster, zone, answer } = await simulatePublishers({ hosts });
   const resources = { cpu: 0.001, ram: '1MiB', disk: '1MiB' };
   cluster.deploy(service('web', { ports: ['http', 'Admin'], resources, ...job }));
   cluster.settle();

@@ -7,7 +7,7 @@ import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { SECOND } from '../../model/clock.ts';
-import { Complaint, type Log } from '../../model/log.ts';
+import { RepeatedWarning, type Log } from '../../model/log.ts';
 
 /** Questions that wait for a job's first look-up. Further ones are dropped, and asked again. */
 const MAX_WAITING = 1000;
@@ -65,11 +65,11 @@ export async function serveUdp(
     await Promise.all([...addresses].filter((address) => !sockets.has(address)).map(bind));
   }
 
-  const complaint = new Complaint(log, 'Cannot serve DNS over UDP on a new address');
+  const warning = new RepeatedWarning(log, 'Cannot serve DNS over UDP on a new address');
   const rescans = setInterval(() => {
     scan().then(
-      () => complaint.withdraw(),
-      (error: unknown) => complaint.raise(error),
+      () => warning.withdraw(),
+      (error: unknown) => warning.raise(error),
     );
   }, RESCAN_MS).unref();
   const close = (): void => {

@@ -94,7 +94,7 @@ export class HttpDiscovery implements DiscoveryReader {
       if (news ?? readers.isDue(dueAt)) {
         yield news;
         dueAt = readers.heartbeatDueAt();
-      } else await readers.wait(service.bell, dueAt, gone);
+      } else await readers.wait(service.changeSignal, dueAt, gone);
     }
   }
 

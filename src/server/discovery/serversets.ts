@@ -6,7 +6,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { endpointsOf } from '../../model/announce.ts';
 import { SECOND } from '../../model/clock.ts';
-import { Complaint, type Log } from '../../model/log.ts';
+import { RepeatedWarning, type Log } from '../../model/log.ts';
 import { ensure } from '../../model/maps.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { ClusterView } from '../../scheduler/index.ts';
@@ -81,13 +81,13 @@ export class Serversets {
   readonly #jobs = new Map<string, Announced>();
   readonly #changed = new Set<string>();
   readonly #stopping = new AbortController();
-  readonly #complaint: Complaint;
+  readonly #warning: RepeatedWarning;
   #session: Session | undefined;
 
   constructor(settings: ServersetSettings, parts: ServersetParts) {
     this.#settings = settings;
     this.#parts = parts;
-    this.#complaint = new Complaint(parts.log, 'Cannot announce in ZooKeeper; still trying');
+    this.#warning = new RepeatedWarning(parts.log, 'Cannot announce in ZooKeeper; still trying');
     const { configs } = parts.cluster.tables;
     for (const config of configs.all()) this.#follow(config);
     configs.watch('durable', (_, after) => after && this.#follow(after));
@@ -125,7 +125,7 @@ export class Serversets {
     while (!signal.aborted) {
       const session = (this.#session = new Session(this.#settings, this.#parts.workerFile));
       await this.#serve(session).catch(
-        (error: unknown) => signal.aborted || this.#complaint.raise(error),
+        (error: unknown) => signal.aborted || this.#warning.raise(error),
       );
       await session.close();
       await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
@@ -138,7 +138,7 @@ export class Serversets {
     await session.makePath(leaderPath);
     const leader = await session.join(`${leaderPath}/member_`, leaderOf(this.#parts.url));
     this.#parts.log.info({ node: leader }, 'Announced in ZooKeeper');
-    this.#complaint.withdraw();
+    this.#warning.withdraw();
     for (const announced of this.#jobs.values()) announced.generation = -1;
     for (let surveyAt = 0, checkAt = 0; ; ) {
       if (performance.now() >= checkAt) {
@@ -185,7 +185,7 @@ export class Serversets {
 
   async #wanted(job: string, announced: Announced): Promise<Map<string, Task>> {
     const service = await this.#parts.directory.lookUp(job);
-    service.bell.waiting.add(announced.markChanged);
+    service.changeSignal.waiting.add(announced.markChanged);
     const nodeOf = (task: Task): string =>
       `${this.#pathOf(task.config)}/member_${FIRST_MEMBER + (task.key % FIRST_MEMBER)}`;
     return new Map(
@@ -222,7 +222,7 @@ export class Serversets {
   #tolerating<T>(work: () => Promise<T>): Promise<T | undefined> {
     return work().catch((error: unknown) => {
       if (error instanceof SessionLost) throw error;
-      this.#complaint.raise(error);
+      this.#warning.raise(error);
       return undefined;
     });
   }

@@ -2,14 +2,14 @@ import { sameJson } from '../../model/equal.ts';
 import { ensure } from '../../model/maps.ts';
 import { Ring } from '../../model/ring.ts';
 import type { Task } from '../../model/task.ts';
-import { Bell } from '../operations/readers.ts';
+import { ChangeSignal } from '../operations/readers.ts';
 
 /** A watcher that is further behind than this gets the whole list again. */
 export const CHANGES_KEPT = 2000;
 
 /** The healthy tasks of one job. Adding one, removing one and picking one all take constant time. */
 export class Service {
-  readonly bell = new Bell();
+  readonly changeSignal = new ChangeSignal();
   /** The tasks that last came or went. */
   readonly changes = new Ring<Task>(CHANGES_KEPT);
   /** Goes up when `changes` cannot say what happened. */
@@ -39,13 +39,13 @@ export class Service {
     if (listed) this.#add(task);
     else this.#remove(task);
     this.changes.push(task);
-    this.bell.ring();
+    this.changeSignal.notify();
   }
 
   /** Has its watchers read the whole list again. */
   renew(): void {
     this.generation++;
-    this.bell.ring();
+    this.changeSignal.notify();
   }
 
   /** Of what a listing shows, only `announce` can change while a task runs. */

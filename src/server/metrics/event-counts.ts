@@ -1,20 +1,24 @@
 /** The event stream, webhooks and discovery. */
-import type { OutletCounts, WebhookCounts } from '../../protocol/metrics.ts';
+import type { PublisherCounts, WebhookCounts } from '../../protocol/metrics.ts';
 import { labelled, type Meter, reading, type Statistic } from './statistic.ts';
 
-export function eventCounts(outlets: OutletCounts): Meter {
+export function eventCounts(publishers: PublisherCounts): Meter {
   const byWebhook = (name: string, help: string, read: (of: WebhookCounts) => number): Statistic =>
     labelled({
       name,
       help,
-      read: () => outlets.webhooks().map((counts) => [{ webhook: counts.name }, read(counts)]),
+      read: () => publishers.webhooks().map((counts) => [{ webhook: counts.name }, read(counts)]),
     });
   return {
     statistics: [
-      reading('boreal_events_total', 'Events since the server started.', outlets.events),
-      reading('boreal_event_readers', 'Open event streams and endpoint watches.', outlets.readers),
-      reading('boreal_event_gaps_total', 'Gaps that streams were told of.', outlets.gaps),
-      reading('boreal_discovery_jobs', 'Jobs that were looked up lately.', outlets.followedJobs),
+      reading('boreal_events_total', 'Events since the server started.', publishers.events),
+      reading(
+        'boreal_event_readers',
+        'Open event streams and endpoint watches.',
+        publishers.readers,
+      ),
+      reading('boreal_event_gaps_total', 'Gaps that streams were told of.', publishers.gaps),
+      reading('boreal_discovery_jobs', 'Jobs that were looked up lately.', publishers.followedJobs),
       byWebhook(
         'boreal_webhook_deliveries_total',
         'Events and gaps delivered.',

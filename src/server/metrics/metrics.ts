@@ -1,7 +1,7 @@
 /** Puts the statistics of one active scheduler together, and keeps the periodic ones fresh. */
 import { type Cancel, MINUTE, SECOND } from '../../model/clock.ts';
 import type { Log } from '../../model/log.ts';
-import type { MetricsReader, OutletCounts, VarsFormat } from '../../protocol/metrics.ts';
+import type { MetricsReader, PublisherCounts, VarsFormat } from '../../protocol/metrics.ts';
 import type { Observer, Scheduler } from '../../scheduler/index.ts';
 import { consumptionCounter } from './consumption.ts';
 import { eventCounts } from './event-counts.ts';
@@ -58,7 +58,7 @@ export function startMetrics(
   scheduler: Scheduler,
   settings: MetricsSettings,
   log: Log,
-  outlets?: OutletCounts,
+  publishers?: PublisherCounts,
 ): Metrics {
   const { cluster } = scheduler;
   const { clock, store } = cluster;
@@ -113,7 +113,7 @@ export function startMetrics(
     statusCounts(scheduler),
     preemptionCounts(scheduler, bound),
     taskCounts(cluster, bound, log),
-    ...(outlets ? [eventCounts(outlets)] : []),
+    ...(publishers ? [eventCounts(publishers)] : []),
   ];
   const live = [
     byLabel('during', errors, {

@@ -2,7 +2,7 @@
 import { timeOf } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import {
-  type BackupShelf,
+  type BackupStore,
   type BackupView,
   type Decision,
   MAX_UNKNOWN_LISTED,
@@ -20,26 +20,29 @@ import type { AuditLog } from './access/audit.ts';
 import { authorize, THE_SERVER } from './access/caller.ts';
 import { type Context, permit, read, write } from './context.ts';
 
-export async function createBackup(context: Context, shelf: BackupShelf): Promise<BackupView> {
+export async function createBackup(
+  context: Context,
+  backupStore: BackupStore,
+): Promise<BackupView> {
   await permit(context, { action: 'backup.create', target: context.clusterId });
-  return shelf.create();
+  return backupStore.create();
 }
 
 export async function listBackups(
   { caller }: Context,
-  shelf: BackupShelf,
+  backupStore: BackupStore,
 ): Promise<{ backups: BackupView[] }> {
   authorize(caller, 'admin');
-  return { backups: await shelf.list() };
+  return { backups: await backupStore.list() };
 }
 
 export async function readBackup(
   context: Context,
-  shelf: BackupShelf,
+  backupStore: BackupStore,
   name: string,
 ): Promise<AsyncIterable<Uint8Array>> {
   await permit(context, { action: 'backup.read', target: name });
-  return shelf.read(name);
+  return backupStore.read(name);
 }
 
 /** A restore takes the audit log back too, so the first server to lead after it explains the gap. */
@@ -79,8 +82,12 @@ export function getRestore({ cluster, caller }: Context): Promise<RestoreState> 
 
 export function settleRestore(context: Context, decision: Decision): Promise<RestoreState> {
   const { cluster, clusterId } = context;
-  const deed = { action: 'restore.settle', target: clusterId, detail: `${decision} unknown tasks` };
-  return write(context, deed, () => {
+  const audited = {
+    action: 'restore.settle',
+    target: clusterId,
+    detail: `${decision} unknown tasks`,
+  };
+  return write(context, audited, () => {
     const restore = findRestore(cluster);
     (decision === 'keep' ? keepUnknown : stopUnknown)(cluster, restore);
     return viewOf(cluster, restore);

@@ -1,7 +1,7 @@
 import { Refusal } from '../../model/errors.ts';
 import type { Job } from '../../model/intent.ts';
 import type { ClusterView, Scheduler } from '../../scheduler/index.ts';
-import type { AuditLog, Deed } from './access/audit.ts';
+import type { AuditLog, AuditedAction } from './access/audit.ts';
 import { authorize, type Caller, tenantOf } from './access/caller.ts';
 import type { Grants } from './access/grants.ts';
 import type { Keyring } from './access/keyring.ts';
@@ -42,23 +42,23 @@ export async function read<T>({ store }: ClusterView, look: () => T | Promise<T>
   }
 }
 
-function authorizeDeed(caller: Caller, { role }: Deed): void {
+function authorizeAction(caller: Caller, { role }: AuditedAction): void {
   authorize(caller, role === undefined ? 'admin' : { role });
 }
 
 /** Makes a change if the caller may, and audits it unless it changed nothing. */
 export function act<T>(
   { cluster: { store }, caller, audit }: Context,
-  deed: Deed,
+  audited: AuditedAction,
   change: () => T,
   detailOf?: (result: T) => string | undefined,
 ): T {
-  authorizeDeed(caller, deed);
+  authorizeAction(caller, audited);
   return store.transact(() => {
     const before = store.changed;
     const result = change();
     if (store.changed > before) {
-      audit.record(caller, detailOf ? { ...deed, detail: detailOf(result) } : deed);
+      audit.record(caller, detailOf ? { ...audited, detail: detailOf(result) } : audited);
     }
     return result;
   });
@@ -81,22 +81,22 @@ export function once<T>({ cluster, caller, receipts }: Context, change: () => T)
 /** One act, answered once it is durable. */
 export function write<T>(
   context: Context,
-  deed: Deed,
+  audited: AuditedAction,
   change: () => T,
   detailOf?: (result: T) => string | undefined,
 ): Promise<T> {
-  return once(context, () => act(context, deed, change, detailOf));
+  return once(context, () => act(context, audited, change, detailOf));
 }
 
 /**
  * For a deed that changes no row. Wait for it, so that nothing is done before it is on record. Its
  * outcome comes too late for a receipt, so a repeat is refused.
  */
-export async function permit(context: Context, deed: Deed): Promise<void> {
+export async function permit(context: Context, audited: AuditedAction): Promise<void> {
   let isRepeat = true;
   await once(context, () => {
-    authorizeDeed(context.caller, deed);
-    context.audit.record(context.caller, deed);
+    authorizeAction(context.caller, audited);
+    context.audit.record(context.caller, audited);
     isRepeat = false;
   });
   if (isRepeat) {

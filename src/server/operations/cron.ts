@@ -4,7 +4,7 @@ import type { Job } from '../../model/intent.ts';
 import { DEFAULT_TIME_ZONE, ticksAfter } from '../../model/schedule.ts';
 import type { CronHistory, CronJobView, CronPage, RunView } from '../../protocol/changes.ts';
 import { type ClusterView, checkIsCron, startRun } from '../../scheduler/index.ts';
-import { deedOnJob } from './access/audit.ts';
+import { actionOnJob } from './access/audit.ts';
 import { type Context, findJob, read, write } from './context.ts';
 import { type PageRequest, pageOf } from './paging.ts';
 
@@ -52,7 +52,7 @@ export function getCronHistory({ cluster }: Context, name: string): Promise<Cron
 
 export function startCronRun(context: Context, name: string): Promise<RunView> {
   const { cluster } = context;
-  return write(context, deedOnJob('cron.start', name), () =>
+  return write(context, actionOnJob('cron.start', name), () =>
     viewOfRun(startRun(cluster, findJob(cluster, name))),
   );
 }

@@ -33,7 +33,7 @@ import {
   visitInstances,
   whyNever,
 } from '../../scheduler/index.ts';
-import { deedOnJob } from './access/audit.ts';
+import { actionOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { authorizeComparison, authorizeContent } from './access/grants.ts';
 import { checkBatchSize } from './batches.ts';
@@ -153,7 +153,7 @@ export async function putJob(
       checkJob(context, spec);
       return putPinned(context, pin(spec), options);
     };
-    return write(context, deedOnJob('job.put', jobKeyOf(spec)), put, detailOfApplied);
+    return write(context, actionOnJob('job.put', jobKeyOf(spec)), put, detailOfApplied);
   });
   return withWarnings(context.cluster, applied);
 }
@@ -165,7 +165,7 @@ export async function revert(
   expectedVersion?: number,
 ): Promise<Applied> {
   const { cluster } = context;
-  const deed = deedOnJob('job.revert', name, `to version ${version}`);
+  const audited = actionOnJob('job.revert', name, `to version ${version}`);
   const apply = (): Outcome => {
     const job = findJob(cluster, name);
     // A secret or a coordinator that was there for that version may have gone since.
@@ -173,7 +173,7 @@ export async function revert(
     return revertJob(cluster, job, version, expectedVersion !== undefined);
   };
   const change = (): Applied => applyIfExpected(cluster, name, expectedVersion, apply);
-  return withWarnings(cluster, await write(context, deed, change));
+  return withWarnings(cluster, await write(context, audited, change));
 }
 
 function applyIfExpected(
@@ -203,7 +203,7 @@ export async function putJobs(
 ): Promise<Applied[]> {
   const put = (pinned: Pinned): Applied => {
     const apply = (): Applied => putPinned(context, pinned, { only });
-    return act(context, deedOnJob('job.put', jobKeyOf(pinned.spec)), apply, detailOfApplied);
+    return act(context, actionOnJob('job.put', jobKeyOf(pinned.spec)), apply, detailOfApplied);
   };
   const { cluster } = context;
   const applied = await withPins(context, specs, (pin) =>
@@ -271,7 +271,7 @@ export function changeJob(
   change: JobChange,
 ): Promise<JobStatus> {
   const { cluster } = context;
-  return write(context, deedOnJob(`job.${change.verb}`, name, detailOfChange(change)), () => {
+  return write(context, actionOnJob(`job.${change.verb}`, name, detailOfChange(change)), () => {
     const job = findJob(cluster, name);
     checkVersion(cluster, name, expectedVersion);
     return viewOfJob(cluster, applyChange(cluster, job, change));

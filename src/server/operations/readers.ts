@@ -72,27 +72,27 @@ export class Readers {
   }
 
   /** Waits until the bell rings, a heartbeat is due, or the reader is gone. */
-  wait(bell: Bell, dueAt: number, gone: AbortSignal): Promise<void> {
+  wait(changeSignal: ChangeSignal, dueAt: number, gone: AbortSignal): Promise<void> {
     if (gone.aborted) return Promise.resolve();
     return new Promise((resolve) => {
       const wake = (): void => {
         cancel();
-        bell.waiting.delete(wake);
+        changeSignal.waiting.delete(wake);
         gone.removeEventListener('abort', wake);
         resolve();
       };
       const cancel = this.#clock.after(Math.max(1, dueAt - this.#clock.elapsed()), wake);
-      bell.waiting.add(wake);
+      changeSignal.waiting.add(wake);
       gone.addEventListener('abort', wake);
     });
   }
 }
 
 /** A reader is woken once, however many changes follow, and then fetches them itself. */
-export class Bell {
+export class ChangeSignal {
   readonly waiting = new Set<() => void>();
 
-  ring(): void {
+  notify(): void {
     if (this.waiting.size > 0) for (const wake of this.waiting) wake();
   }
 }

@@ -62,14 +62,14 @@ export type Origin =
     };
 
 /** All of a cluster but its rows. */
-export interface Scene {
+export interface ClusterSetup {
   readonly origin: Origin;
   readonly settings: Settings;
   readonly overhead: Resources;
 }
 
 export interface Subject {
-  readonly scene: Scene;
+  readonly setup: ClusterSetup;
   /** In the order of loading. */
   readonly pieces: Iterable<Piece> | AsyncIterable<Piece>;
 }
@@ -119,7 +119,7 @@ export function snapshotOf(cluster: ClusterView): Subject {
     return piecesOf<Row>(tables[name], (rows) => rows);
   });
   const origin = { source: 'live', atMs: clock.now(), startedAtMs, hosts } as const;
-  return { scene: { origin, settings, overhead: driver.overhead }, pieces: inTurn(frozen) };
+  return { setup: { origin, settings, overhead: driver.overhead }, pieces: inTurn(frozen) };
 }
 
 const withoutCredentials = (hosts: Host[]): Host[] =>

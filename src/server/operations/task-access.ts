@@ -6,8 +6,8 @@ export interface TaskAccess {
   /** An `image` request pulls the image, so a new tag is better left to the job's first task. */
   readonly looksUpByPulling?: boolean;
   /**
-   * Rejects with a Refusal, also if `patience` aborts before the stream is open. The stream ends
+   * Rejects with a Refusal, also if `timeout` aborts before the stream is open. The stream ends
    * when the host has sent all, and errs if it is cut.
    */
-  open(host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex>;
+  open(host: string, request: StreamRequest, timeout?: AbortSignal): Promise<Duplex>;
 }

@@ -8,7 +8,7 @@ import type { TransitionResult } from '../../model/transitions.ts';
 import type { StreamRequest } from '../../protocol/agent.ts';
 import type { TaskPage, TaskView } from '../../protocol/rest.ts';
 import { type ClusterView, changeStatus, prune } from '../../scheduler/index.ts';
-import { deedOnJob } from './access/audit.ts';
+import { actionOnJob } from './access/audit.ts';
 import { authorize } from './access/caller.ts';
 import { type Context, permit, read, write } from './context.ts';
 import { type PageRequest, pageOf } from './paging.ts';
@@ -108,7 +108,7 @@ export async function pruneTasks(context: Context, tasks: readonly Task[]): Prom
 export async function reachTask(
   context: Context,
   request: Extract<StreamRequest, { taskId: string }>,
-  patience?: AbortSignal,
+  timeout?: AbortSignal,
 ): Promise<Duplex> {
   const { cluster, access, caller } = context;
   const { host, id, config } = await read(cluster, () => findTask(cluster, request.taskId));
@@ -122,11 +122,11 @@ export async function reachTask(
   if (request.kind === 'exec') {
     await permit(
       context,
-      deedOnJob('task.exec', config.job, `${id}: ${JSON.stringify(request.command)}`),
+      actionOnJob('task.exec', config.job, `${id}: ${JSON.stringify(request.command)}`),
     );
   }
   // An admin must still get through to a role that has used up its own share.
   const { role } = config.spec;
   const tenant = caller.roles.includes(role) ? `the role ${role}` : `${caller.name}, for ${role},`;
-  return access.open(host, { ...request, tenant }, patience);
+  return access.open(host, { ...request, tenant }, timeout);
 }

@@ -26,7 +26,7 @@ import {
   signUpdate,
   stepsOf,
 } from '../../scheduler/index.ts';
-import { deedOnJob } from './access/audit.ts';
+import { actionOnJob } from './access/audit.ts';
 import { authorizeContent } from './access/grants.ts';
 import { act, type Context, findJob, once, read } from './context.ts';
 import { type PageRequest, pageOf } from './paging.ts';
@@ -131,10 +131,10 @@ export function actOnUpdate(
   return once(context, () => {
     const update = findUpdate(cluster, id);
     const detail = `update ${id}${message ? `: ${message}` : ''}`;
-    const deed = deedOnJob(`update.${action}`, update.job, detail);
+    const audited = actionOnJob(`update.${action}`, update.job, detail);
     return viewOfUpdate(
       context,
-      act(context, deed, () => {
+      act(context, audited, () => {
         const change = (): Update => ACTIONS[action](cluster, update, message);
         const after = message
           ? cluster.memory.admit(roleOf(update.job), 'the message', change)

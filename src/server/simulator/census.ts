@@ -3,7 +3,7 @@ import type { Census } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { viewOfAmounts } from '../operations/views.ts';
-import { waitingTasksOf } from './witness.ts';
+import { waitingTasksOf } from './recorder.ts';
 
 /** It may be given tasks. */
 export const isInService = ({ link, host }: HostEntry): boolean =>

@@ -5,7 +5,7 @@ import type { HostFacts } from '../../model/host.ts';
 import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import { NO_RESOURCES } from '../../model/resources.ts';
 import { likelyMeant } from '../../model/schema.ts';
-import { gaitOf } from '../../model/update.ts';
+import { updateModeOf } from '../../model/update.ts';
 import type { SimulatedHost } from '../../protocol/host-file.ts';
 import type { Question } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
@@ -16,7 +16,7 @@ import { drainHost } from '../../scheduler/hosts/modes.ts';
 import { setQuota } from '../../scheduler/jobs/quota.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { keepingDigest } from '../../scheduler/tasks/digests.ts';
-import { HORIZON_MS } from './rest.ts';
+import { HORIZON_MS } from './run-until-settled.ts';
 import { stopSchedules, type World } from './world.ts';
 
 const USUAL_PORTS = { first: 20_000, last: 29_999 };
@@ -123,13 +123,13 @@ function attendTo({ cluster, time }: World, keys: ReadonlySet<number>): void {
   const urge = (key: number): void =>
     store.transact(() => {
       let update = tables.updates.get(key)!;
-      if (gaitOf(update) === 'paused') update = resumeUpdate(cluster, update);
+      if (updateModeOf(update) === 'paused') update = resumeUpdate(cluster, update);
       if (update.settings.pulse)
         tables.updates.put({ ...pulseUpdate(cluster, update), pulsedAtMs });
     });
   for (const key of keys) time.send(0, () => urge(key));
   tables.updates.watch('applied', (_, after) => {
-    if (after && keys.has(after.key) && gaitOf(after) === 'paused')
+    if (after && keys.has(after.key) && updateModeOf(after) === 'paused')
       time.send(0, () => urge(after.key));
   });
 }
@@ -139,8 +139,8 @@ function findHost({ ledger }: Cluster, name: string): HostEntry {
   if (entry) return entry;
   const names = ledger.hosts().map(({ host }) => host.name);
   const meant = likelyMeant(name, names);
-  const mend = meant ? `did you mean ${meant}?` : "give a host's name, or one like rack=a.";
-  throw new Refusal('not-found', `There is no host ${name}; ${mend}`);
+  const fix = meant ? `did you mean ${meant}?` : "give a host's name, or one like rack=a.";
+  throw new Refusal('not-found', `There is no host ${name}; ${fix}`);
 }
 
 function chooseHosts(cluster: Cluster, choices: readonly string[]): Set<HostEntry> {
@@ -159,6 +159,6 @@ function hostsWith({ ledger }: Cluster, choice: string): HostEntry[] {
   if (chosen.length > 0) return chosen;
   const values = [...new Set(hosts.flatMap(({ host }) => valuesOf(host.attributes, name)))].sort();
   const some = `${values.slice(0, 10).join(', ')}${values.length > 10 ? ', …' : ''}`;
-  const mend = values.length > 0 ? `its values are ${some}` : 'none has that attribute';
-  throw new Refusal('not-found', `No host has ${choice}; ${mend}.`);
+  const fix = values.length > 0 ? `its values are ${some}` : 'none has that attribute';
+  throw new Refusal('not-found', `No host has ${choice}; ${fix}.`);
 }

@@ -60,8 +60,8 @@ function repack({ cluster, report }: World): FewestHosts {
     report({ stage: 'packing, tasks', done: placed, total });
   }
 
-  const { choosy, others } = mostAwkwardFirst(cluster, [...work.keys()]);
-  choosy.forEach(pack);
+  const { constrained, others } = hardestFirst(cluster, [...work.keys()]);
+  constrained.forEach(pack);
   // These are needed in any case. Having them from the start mixes tasks of different shapes.
   for (const entry of [...unused].slice(0, Math.max(0, atLeast - seats.length))) bringIn(entry);
   others.forEach(pack);
@@ -131,11 +131,11 @@ function mostUsefulFirst(hosts: readonly HostEntry[], demand: Resources): HostEn
 }
 
 /** The choosy can go on some hosts only. In each list, those with limits lead, and then the large. */
-function mostAwkwardFirst(
+function hardestFirst(
   { ledger }: Cluster,
   configs: readonly Config[],
-): { choosy: Config[]; others: Config[] } {
-  const isChoosy = (config: Config): boolean => {
+): { constrained: Config[]; others: Config[] } {
+  const isConstrained = (config: Config): boolean => {
     const { need } = ledger.demandOf(config);
     const { spec } = config;
     return (
@@ -148,5 +148,8 @@ function mostAwkwardFirst(
     const [a, b] = [ledger.demandOf(one), ledger.demandOf(other)];
     return Number(b.isLiftedByJob) - Number(a.isLiftedByJob) || sizeOf(b.need) - sizeOf(a.need);
   });
-  return { choosy: sorted.filter(isChoosy), others: sorted.filter((each) => !isChoosy(each)) };
+  return {
+    constrained: sorted.filter(isConstrained),
+    others: sorted.filter((each) => !isConstrained(each)),
+  };
 }

@@ -41,8 +41,8 @@ export function specToFit(cluster: Cluster, { job, spec }: NonNullable<Question[
     job!,
     job!.includes('/') ? specs.map(jobKeyOf) : specs.map(({ name }) => name),
   );
-  const mend = meant ? `did you mean ${meant}?` : 'name one that exists, or give a job file.';
-  throw new Refusal('not-found', `There is no job ${job}; ${mend}`);
+  const fix = meant ? `did you mean ${meant}?` : 'name one that exists, or give a job file.';
+  throw new Refusal('not-found', `There is no job ${job}; ${fix}`);
 }
 
 export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {

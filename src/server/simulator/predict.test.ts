@@ -341,12 +341,12 @@ test('a snapshot is of one moment, and holds no token, secret or credential', as
 });
 
 test('files make a cluster of their own', async () => {
-  const { scene } = snapshotOf((await site(0, [])).state);
+  const { setup } = snapshotOf((await site(0, [])).state);
   const { add: hosts } = question.parse({
     add: ['a', 'b'].map((name) => ({ name, resources: { cpu: 8, ram: '8GiB' } })),
   });
   const origin = { source: 'files', hosts, jobs: [specOf(WEB)] };
-  const subject = { scene: { ...scene, origin }, pieces: [] };
+  const subject = { setup: { ...setup, origin }, pieces: [] };
   expect(await predict(subject, question.parse({ fail: ['a'] }))).toMatchObject({
     totals: { moved: 3, started: 0 },
     brokenSlas: [{ lowest: 3 }],

@@ -7,10 +7,10 @@ import { censusOf } from './census.ts';
 import { addHosts, checkJobs, makeChanges, submit } from './changes.ts';
 import { findFewestHosts } from './fewest.ts';
 import { countFit, specToFit } from './fit.ts';
-import { runToRest } from './rest.ts';
+import { runToRest } from './run-until-settled.ts';
 import { SlaWatch } from './slas.ts';
 import { whatIsStuck, whatWaits } from './waiting.ts';
-import { Witness } from './witness.ts';
+import { Recorder } from './recorder.ts';
 import { assumptionsFor, verdictOn } from './words.ts';
 import { openWorld, type Report, type World } from './world.ts';
 
@@ -24,7 +24,7 @@ export async function predict(
   asked: Question,
   report: Report = () => {},
 ): Promise<Prediction> {
-  const { origin } = subject.scene;
+  const { origin } = subject.setup;
   const world = await openWorld(subject, asked, report);
   if (origin.source === 'files') populate(world, origin);
   const assumptions = assumptionsFor(world.cluster, origin, asked);
@@ -56,17 +56,17 @@ function playOut(world: World, asked: Question): Outcome {
   const { cluster, time } = world;
   const fromMs = time.nowMs;
   const before = censusOf(cluster);
-  const witness = new Witness(cluster);
+  const recorder = new Recorder(cluster);
   const slas = new SlaWatch(world);
   const { failed, drained, refusals } = makeChanges(world, asked);
   slas.died(failed);
   const settledAtMs = runToRest(world, slas.look);
 
   world.report({ stage: 'explaining', done: 0, total: 0 });
-  const departures = witness.departures(failed);
-  const starts = witness.starts();
+  const departures = recorder.departures(failed);
+  const starts = recorder.starts();
   const brokenSlas = slas.breaches();
-  const waiting = whatWaits(cluster, witness.waitedBefore);
+  const waiting = whatWaits(cluster, recorder.waitedBefore);
   const undrained = [...drained].filter(({ tasks }) => tasks.size > 0);
   const roles = new Set([...Object.keys(asked.quotas), ...asked.jobs.map(({ role }) => role)]);
   return {
@@ -90,11 +90,11 @@ function playOut(world: World, asked: Question): Outcome {
     brokenSlas: brokenSlas.slice(0, MAX_LISTED),
     drains: [...drained].map(({ host: { name }, tasks }) => ({
       host: name,
-      afterMs: tasks.size > 0 ? null : (witness.drainedAtMs.get(name) ?? fromMs) - fromMs,
+      afterMs: tasks.size > 0 ? null : (recorder.drainedAtMs.get(name) ?? fromMs) - fromMs,
       left: tasks.size,
     })),
     stuck: whatIsStuck(cluster, undrained),
-    updates: [...witness.updates].flatMap((key) => {
+    updates: [...recorder.updates].flatMap((key) => {
       const update = cluster.tables.updates.get(key);
       if (!update) return [];
       const message = update.events.findLast((event) => event.message)?.message;

@@ -6,7 +6,7 @@ import { MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { formatDuration, formatSize } from '../../model/units.ts';
 import type { Prediction, Question, SimulationLine } from '../../protocol/simulation.ts';
-import type { Following, Scene, Simulator, Subject } from '../operations/simulation.ts';
+import type { Following, ClusterSetup, Simulator, Subject } from '../operations/simulation.ts';
 import { isSimulated } from './copy.ts';
 import { calledOff, Turns } from './turns.ts';
 
@@ -29,7 +29,7 @@ export const DEFAULT_SIMULATION_LIMITS: SimulationLimits = {
 
 /** The first message to a worker. Pieces follow, and then `end`. */
 export interface Opening {
-  readonly scene: Scene;
+  readonly setup: ClusterSetup;
   readonly asked: Question;
 }
 
@@ -117,8 +117,8 @@ function overLimit(which: 'time' | 'memory', limits: SimulationLimits): Refusal 
     which === 'time'
       ? [formatDuration(limits.timeLimitMs), 'timeLimit']
       : [formatSize(limits.memoryMiB), 'memory'];
-  const mend = `ask less at once, or raise simulations.${setting}`;
-  return new Refusal('too-large', `The simulation needs more than ${limit}; ${mend}.`);
+  const fix = `ask less at once, or raise simulations.${setting}`;
+  return new Refusal('too-large', `The simulation needs more than ${limit}; ${fix}.`);
 }
 
 function giveWay({ pid }: ChildProcess): void {
@@ -133,7 +133,7 @@ function giveWay({ pid }: ChildProcess): void {
 async function feed(child: ChildProcess, subject: Subject, asked: Question): Promise<void> {
   const send = (message: object | string): Promise<boolean> =>
     new Promise((resolve) => child.send(message, (error) => resolve(!error)));
-  await send({ scene: subject.scene, asked } satisfies Opening);
+  await send({ setup: subject.setup, asked } satisfies Opening);
   for await (const piece of subject.pieces) {
     if (isSimulated(piece) && !(await send(piece))) return;
     await setImmediate();

@@ -10,7 +10,7 @@ import { nextInDrain } from '../../scheduler/controllers/drains.ts';
 import { explainJob } from '../../scheduler/explain/why.ts';
 import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { instanceOf, waitingTasksOf } from './witness.ts';
+import { instanceOf, waitingTasksOf } from './recorder.ts';
 
 /** The whole of `why` costs a few passes over the hosts. */
 const MAX_EXPLAINED_IN_FULL = 5;
@@ -71,10 +71,10 @@ function explain(
 }
 
 function whyKept({ config: { spec } }: Task): string {
-  const mend = 'it waits for the host, or for "boreal host remove"';
-  if (spec.sticky) return `as a sticky job ${mend}`;
-  if (spec.atMostOne) return `with atMostOne ${mend}`;
-  if (!spec.partition.reschedule) return `with partition.reschedule off ${mend}`;
+  const fix = 'it waits for the host, or for "boreal host remove"';
+  if (spec.sticky) return `as a sticky job ${fix}`;
+  if (spec.atMostOne) return `with atMostOne ${fix}`;
+  if (!spec.partition.reschedule) return `with partition.reschedule off ${fix}`;
   return 'no other host could ever hold it';
 }
 

@@ -31,9 +31,9 @@ async function* pieces(): AsyncIterable<Piece> {
 }
 
 async function lastLine(): Promise<SimulationLine> {
-  const { scene, asked } = await receive<Opening>();
+  const { setup, asked } = await receive<Opening>();
   try {
-    return { prediction: await predict({ scene, pieces: pieces() }, asked, report) };
+    return { prediction: await predict({ setup, pieces: pieces() }, asked, report) };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return { refusal: { code: error.code, message: error.message } };

@@ -32,11 +32,11 @@ const NO_HOUSEKEEPING: Partial<Settings> = {
 
 /** Nothing has been decided yet: that begins with the first step of its time. */
 export async function openWorld(
-  { scene, pieces }: Subject,
+  { setup, pieces }: Subject,
   { seed, policy }: Pick<Question, 'seed' | 'policy'>,
   report: Report,
 ): Promise<World> {
-  const { origin, settings, overhead } = scene;
+  const { origin, settings, overhead } = setup;
   const atMs = origin.source === 'files' ? START_MS : origin.atMs;
   // A server that has just taken charge is more patient, so this one must not seem to have.
   const time = new VirtualTime(origin.source === 'live' ? origin.startedAtMs : atMs - DAY);

@@ -36,7 +36,7 @@ export interface Backup extends Snapshot {
 }
 
 /** The file is at fault, and not the database that it was being copied to or from. */
-export class BackupTrouble extends Refusal {}
+export class BackupFileError extends Refusal {}
 
 async function* textOf({ cluster, terms, takenAtMs, pieces }: Backup): AsyncIterable<string> {
   const hash = createHash('sha256');
@@ -77,7 +77,7 @@ export async function writeBackup(path: string, backup: Backup): Promise<void> {
     await rm(draft, { force: true }).catch(() => {});
     if (error === ofDatabase) throw error;
     const isFull = /^(ENOSPC|EDQUOT)/.test(messageOf(error));
-    throw new BackupTrouble(
+    throw new BackupFileError(
       'unavailable',
       `Cannot write a backup in ${dirname(path)} (${isFull ? 'the disk is full' : messageOf(error)}); ` +
         'make room, or set backups.dir to another directory.',
@@ -98,7 +98,7 @@ async function* linesIn(path: string): AsyncIterable<string[]> {
   if (rest) throw new Error('it is cut short');
 }
 
-function troubleWith(path: string, error: unknown): BackupTrouble {
+function troubleWith(path: string, error: unknown): BackupFileError {
   const { code, syscall } = error as NodeJS.ErrnoException;
   let cause = `it is damaged or no backup (${messageOf(error)}); use another`;
   if (error instanceof Refusal) cause = error.message;
@@ -106,7 +106,7 @@ function troubleWith(path: string, error: unknown): BackupTrouble {
   else if (code === 'ENOENT')
     cause = 'there is no such file; "boreal backup list" shows where they are';
   else if (syscall) cause = messageOf(error);
-  return new BackupTrouble('invalid', `Cannot read the backup ${path}: ${cause}.`);
+  return new BackupFileError('invalid', `Cannot read the backup ${path}: ${cause}.`);
 }
 
 /** Only a reading that reaches the end without an error has been checked. */

@@ -33,7 +33,7 @@ const named = (...names) =>
     names.map((name) => JSON.stringify({ name })),
   );
 
-function shelfOf(place, settings = {}) {
+function backupsAt(place, settings = {}) {
   const all = { dir: directoryWith(), intervalMs: 0, keep: 48, ...settings };
   const backups = new Backups(place, all, builtWorker('backup'), SILENT);
   onTestFinished(() => backups.close());
@@ -62,7 +62,7 @@ describe.for(KINDS)('from %s', (kind) => {
         TABLE_NAMES.map((table) => change(table, [3, 2 ** 40], [], ['{}', text])),
       );
       await source.commit([change('tasks', upTo(12_345))]);
-      const { path } = await shelfOf(from).create();
+      const { path } = await backupsAt(from).create();
       // Terms that the backup knows nothing of.
       await source.close();
       const last = (await lead(from)).terms.at(-1);
@@ -89,7 +89,7 @@ describe.for(KINDS)('from %s', (kind) => {
       );
     await write(0);
     let backup;
-    const taking = shelfOf(place)
+    const taking = backupsAt(place)
       .create()
       .finally(() => (backup ??= {}));
     let commits = 0;
@@ -105,7 +105,7 @@ describe.for(KINDS)('from %s', (kind) => {
     const storage = storageAt(place);
     const database = await lead(place);
     await database.commit([named('same', 'edited', 'deleted')]);
-    const { path } = await shelfOf(place).create();
+    const { path } = await backupsAt(place).create();
     await database.commit([
       change('jobs', [2, 4], [3], ['{"name":"edited","v":2}', '{"name":"new"}']),
     ]);
@@ -133,7 +133,7 @@ describe.for(KINDS)('from %s', (kind) => {
     const place = await emptyDatabase(kind, context);
     const database = await lead(place);
     await database.commit([named('old'), change('tasks', upTo(12_000))]);
-    const { path } = await shelfOf(place).create();
+    const { path } = await backupsAt(place).create();
     await database.commit([named('new')]);
     await database.close();
     const before = await contentsOf(place);
@@ -169,7 +169,7 @@ test("the schedule keeps the newest few, and touches no other's file", async () 
   await lead(place);
   const stale = 'boreal-2020-01-01T00-00-00.000Z.jsonl.gz';
   const dir = directoryWith({ [stale]: '', [`${stale}.partial`]: '', 'a-note.txt': '' });
-  const backups = shelfOf(place, { dir, intervalMs: 50, keep: 2 });
+  const backups = backupsAt(place, { dir, intervalMs: 50, keep: 2 });
   const ending = new AbortController();
   const schedule = backups.keepSchedule(0, ending.signal, expect.unreachable);
 
@@ -185,8 +185,8 @@ test('a server on a new database pushes out no backup of the one that was lost',
   const [lost, fresh] = [await emptyDatabase('SQLite'), await emptyDatabase('SQLite')];
   await Promise.all([lead(lost), lead(fresh)]);
   const settings = { dir: directoryWith(), keep: 1 };
-  const precious = await shelfOf(lost, settings).create();
-  const backups = shelfOf(fresh, settings);
+  const precious = await backupsAt(lost, settings).create();
+  const backups = backupsAt(fresh, settings);
 
   await backups.create();
   const newest = await backups.create();
@@ -196,7 +196,7 @@ test('a server on a new database pushes out no backup of the one that was lost',
 
 test('a file from the future does not hurry the schedule, which would push good backups out', async () => {
   const dir = directoryWith({ [backupName(Date.now() + DAY)]: '', [backupName(Date.now())]: '' });
-  const backups = shelfOf(await emptyDatabase('SQLite'), { dir, intervalMs: HOUR });
+  const backups = backupsAt(await emptyDatabase('SQLite'), { dir, intervalMs: HOUR });
   const create = vi.spyOn(backups, 'create').mockResolvedValue({});
   const ending = new AbortController();
   vi.mocked(sleep)
@@ -213,8 +213,10 @@ test('a directory that cannot be made fails a backup and a restore', async () =>
   const place = await emptyDatabase('SQLite');
   await lead(place);
   const dir = '/proc/boreal/data';
-  await expect(shelfOf(place, { dir }).create()).rejects.toThrow(`Cannot write a backup in ${dir}`);
-  const { path } = await shelfOf(place).create();
+  await expect(backupsAt(place, { dir }).create()).rejects.toThrow(
+    `Cannot write a backup in ${dir}`,
+  );
+  const { path } = await backupsAt(place).create();
   await expect(restore(path, storageAt({ dataDir: dir }), dir)).rejects.toThrow('Cannot restore');
 });
 
@@ -222,7 +224,7 @@ test('a full disk fails a backup, and costs none that was there', async (context
   const place = await emptyDatabase('SQLite');
   const database = await lead(place);
   const dir = smallDisk(context, 1);
-  const backups = shelfOf(place, { dir, keep: 1 });
+  const backups = backupsAt(place, { dir, keep: 1 });
   const good = await backups.create();
   await database.commit([named(randomBytes(2 ** 21).toString('base64'))]);
 

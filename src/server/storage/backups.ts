@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DAY, MINUTE, timeOf } from '../../model/clock.ts';
 import { messageOf, Refusal } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
-import type { BackupShelf, BackupView } from '../../protocol/backups.ts';
+import type { BackupStore, BackupView } from '../../protocol/backups.ts';
 import { readBackup } from './backup-file.ts';
 import type { BackupService } from './backup-worker.ts';
 import type { Location } from './storage.ts';
@@ -27,7 +27,7 @@ export function backupName(atMs: number, prefix = 'boreal'): string {
   return `${prefix}-${timeOf(atMs).replaceAll(':', '-')}.jsonl.gz`;
 }
 
-export class Backups implements BackupShelf {
+export class Backups implements BackupStore {
   readonly #location: Location;
   readonly #settings: BackupSettings;
   readonly #workerFile: URL;

@@ -36,7 +36,7 @@ export interface PostgresSettings {
   readonly leaseMs: number;
 }
 
-export interface Victory {
+export interface ElectionWin {
   readonly cluster: string;
   readonly terms: readonly Term[];
 }
@@ -66,18 +66,18 @@ export class PostgresCandidate {
   }
 
   /** Begins a term, unless another server leads. Undefined if one has only just begun to. */
-  async stand(url: string): Promise<Victory | Leader | undefined> {
+  async stand(url: string): Promise<ElectionWin | Leader | undefined> {
     try {
       const seen = await this.#session.use(clusterRow);
       if (seen) upgradeFrom(seen.version, this.#migrations);
       // An own lease is left over from a term that has ended.
       if (seen?.isLed && seen.epoch !== this.#term.epoch)
         return { url: seen.url, epoch: seen.epoch };
-      const victory = await this.#session.transaction((query) => this.#takeOver(query, url));
-      this.#term = { epoch: victory.terms.at(-1)!.epoch, commits: 0 };
+      const win = await this.#session.transaction((query) => this.#takeOver(query, url));
+      this.#term = { epoch: win.terms.at(-1)!.epoch, commits: 0 };
       this.#renewedAt = performance.now();
       this.#loss = undefined;
-      return victory;
+      return win;
     } catch (error) {
       if (error instanceof AlreadyLed) return undefined;
       throw postgresTrouble(this.#settings.url, error);
@@ -151,7 +151,7 @@ export class PostgresCandidate {
     throw new Error(this.#loss);
   }
 
-  async #takeOver(query: Query, url: string): Promise<Victory> {
+  async #takeOver(query: Query, url: string): Promise<ElectionWin> {
     const version = versionAfter(this.#migrations);
     const found = await lockCluster(query, version);
     if (found.isLed && found.epoch !== this.#term.epoch) throw new AlreadyLed();

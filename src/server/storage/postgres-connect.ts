@@ -20,7 +20,7 @@ export interface Link {
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
 
-const MENDS: readonly [codeAndMessage: RegExp, mend: string][] = [
+const FIXES: readonly [codeAndMessage: RegExp, fix: string][] = [
   [/^28|SASL/, 'check the user in --database, its password and pg_hba.conf'],
   [/^3D000/, 'create that database, or check --database'],
   [/^42501/, 'let the user own the database, or its schema "boreal"'],
@@ -45,8 +45,8 @@ const HAS_NO_TLS = 'The server does not support SSL connections';
 export function causeOf(error: unknown): string {
   if (error instanceof Refusal) return error.message;
   const { code = '' } = error as { code?: string };
-  const mend = MENDS.find(([pattern]) => pattern.test(`${code} ${messageOf(error)}`))?.[1];
-  return `${messageOf(error) || code}; ${mend ?? 'check that it is running, and --database'}`;
+  const fix = FIXES.find(([pattern]) => pattern.test(`${code} ${messageOf(error)}`))?.[1];
+  return `${messageOf(error) || code}; ${fix ?? 'check that it is running, and --database'}`;
 }
 
 export async function within<T>(timeoutMs: number, socket: Socket, answer: Promise<T>): Promise<T> {

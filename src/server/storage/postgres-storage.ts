@@ -1,7 +1,7 @@
 import { MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
-import { BackupTrouble } from './backup-file.ts';
+import { BackupFileError } from './backup-file.ts';
 import { MIGRATIONS, versionAfter } from './migrations.ts';
 import { nameOf, PostgresSession, postgresTrouble, type Query } from './postgres-session.ts';
 import {
@@ -51,7 +51,7 @@ export function postgresStorage(url: string): Storage {
     try {
       return await session.transaction(work, mode);
     } catch (error) {
-      throw error instanceof BackupTrouble ? error : postgresTrouble(url, error);
+      throw error instanceof BackupFileError ? error : postgresTrouble(url, error);
     } finally {
       await session.close();
     }

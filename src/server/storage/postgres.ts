@@ -1,17 +1,17 @@
 import { SECOND } from '../../model/clock.ts';
 import type { Database, Election } from '../../store/database.ts';
-import type { PostgresSettings, Victory } from './postgres-candidate.ts';
+import type { PostgresSettings, ElectionWin } from './postgres-candidate.ts';
 import type { PostgresService } from './postgres-worker.ts';
 import { startThread, type Thread } from './thread.ts';
 
-function termOn(thread: Thread<PostgresService>, victory: Victory): Database {
+function termOn(thread: Thread<PostgresService>, win: ElectionWin): Database {
   const pulses = setInterval(() => void thread.call('pulse').catch(() => {}), SECOND).unref();
   let ended: Error | undefined;
   const lost = new Promise<Error>((resolve) => {
     thread.call('hold').catch((error: Error) => ended || resolve(error));
   });
   return {
-    ...victory,
+    ...win,
     lease: { lost },
     read: (table, afterKey) => thread.call('read', table, afterKey),
     commit(changes, done) {

@@ -78,12 +78,12 @@ export function connectForWriting(path: string): Connection {
 /** A failure of SQLite, with its mend. */
 export function sqliteTrouble(action: string, path: string, error: unknown): Refusal {
   const cause = messageOf(error);
-  let mend = '; check the file, or choose another --data-dir';
-  if (error instanceof Refusal) mend = '';
+  let fix = '; check the file, or choose another --data-dir';
+  if (error instanceof Refusal) fix = '';
   else if (/malformed|not a database|is empty/.test(cause)) {
-    mend = '; check the file, or move boreal.db* aside and run "boreal backup restore"';
-  } else if (/full|I\/O/.test(cause)) mend = '; check that the disk has room';
-  return new Refusal('unavailable', `Cannot ${action} ${path}: ${cause}${mend}.`);
+    fix = '; check the file, or move boreal.db* aside and run "boreal backup restore"';
+  } else if (/full|I\/O/.test(cause)) fix = '; check that the disk has room';
+  return new Refusal('unavailable', `Cannot ${action} ${path}: ${cause}${fix}.`);
 }
 
 function migrate(tables: SqliteTables, migrations: readonly Migration[]): void {

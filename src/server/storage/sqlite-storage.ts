@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { makeDataDirectory } from '../../files/directories.ts';
 import { Refusal } from '../../model/errors.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
-import { BackupTrouble } from './backup-file.ts';
+import { BackupFileError } from './backup-file.ts';
 import { MIGRATIONS, versionAfter } from './migrations.ts';
 import { piecesFrom, type Snapshot, type Storage } from './snapshot.ts';
 import { type Connection, connect, rollBack } from './sqlite-engine.ts';
@@ -45,7 +45,7 @@ export function sqliteStorage(dataDir: string): Storage {
     try {
       return await work((connection = open()));
     } catch (error) {
-      throw error instanceof BackupTrouble ? error : sqliteTrouble(action, path, error);
+      throw error instanceof BackupFileError ? error : sqliteTrouble(action, path, error);
     } finally {
       // A connection that is closed keeps its locks until its statements have been collected.
       if (connection) rollBack(connection);

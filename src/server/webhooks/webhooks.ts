@@ -4,7 +4,7 @@ import type { WebhookCounts } from '../../protocol/metrics.ts';
 import type { ClusterView } from '../../scheduler/index.ts';
 import { gapAt, idOf, type Notice } from '../operations/events/event.ts';
 import type { EventLog } from '../operations/events/log.ts';
-import { Courier } from './courier.ts';
+import { WebhookSender } from './sender.ts';
 import type { WebhookSettings } from './settings.ts';
 
 export interface WebhookParts {
@@ -41,24 +41,24 @@ export function startWebhooks(hooks: readonly WebhookSettings[], parts: WebhookP
     }
     return hooks.map((hook) => {
       const row = stored.get(hook.name) ?? { key: tables.webhooks.nextKey, name: hook.name };
-      const courier = new Courier(hook, clusterId, log);
+      const sender = new WebhookSender(hook, clusterId, log);
       if (!stored.has(hook.name)) tables.webhooks.put(row);
       else {
         const restart = gapAt(idOf(events.epoch, 0), 'restart', clock.now());
-        for (const notice of row.unsent?.map(noticeIn) ?? [restart]) courier.add(notice);
+        for (const notice of row.unsent?.map(noticeIn) ?? [restart]) sender.add(notice);
       }
-      events.listen(hook, (event) => courier.add(event));
-      return { row, courier };
+      events.listen(hook, (event) => sender.add(event));
+      return { row, sender };
     });
   });
 
   return {
-    counts: () => running.map(({ courier }) => courier.counts),
+    counts: () => running.map(({ sender }) => sender.counts),
     async stop() {
       await store.durable().catch(() => {});
-      const rows = running.map(({ row, courier }) => ({
+      const rows = running.map(({ row, sender }) => ({
         ...row,
-        unsent: courier.stop().map(({ json }) => json),
+        unsent: sender.stop().map(({ json }) => json),
       }));
       try {
         store.transact(() => rows.forEach((row) => tables.webhooks.put(row)));

@@ -45,7 +45,7 @@ function resourceFault(resource: Resource, role: string): string | undefined {
   return isBad ? `Invalid ranges resource ${name}: inverted or overlapping ranges` : undefined;
 }
 
-function executorFault(executor: ExecutorInfo, { frameworkId, running }: Circumstances) {
+function executorFault(executor: ExecutorInfo, { frameworkId, running }: SlotOptions) {
   if (!executor.command) return "'ExecutorInfo.command' must be set";
   if ((executor.type ?? 'CUSTOM') !== 'CUSTOM') return "'ExecutorInfo.type' must be 'CUSTOM'";
   if ((executor.framework_id?.value ?? frameworkId) !== frameworkId) {
@@ -60,7 +60,7 @@ function executorFault(executor: ExecutorInfo, { frameworkId, running }: Circums
   return idFault('Executor', executor.executor_id.value);
 }
 
-interface Circumstances {
+interface SlotOptions {
   readonly frameworkId: string;
   readonly agentId: string;
   readonly role: string;
@@ -75,7 +75,7 @@ export function costOf({ resources, executor }: TaskInfo, running?: ExecutorInfo
   return poolOf([...resources, ...(executor && !running ? executor.resources : [])]);
 }
 
-export function taskFault(task: TaskInfo, given: Circumstances): string | undefined {
+export function taskFault(task: TaskInfo, given: SlotOptions): string | undefined {
   const { executor, command, resources } = task;
   if (given.isIdTaken) return `Task has duplicate ID: ${task.task_id.value}`;
   if (task.agent_id.value !== given.agentId) return 'Task uses invalid agent';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { TOOLS_ENV } from '../tools.ts';
 
 const MAX_OUTPUT_BYTES = 8 * 2 ** 20;
-const MAX_COMPLAINT_LENGTH = 1000;
+const MAX_ERROR_LENGTH = 1000;
 
 export interface ToolOptions {
   readonly signal?: AbortSignal;
@@ -37,5 +37,5 @@ export function runTool(
 function lastWords(stderr: string): string {
   const line = stderr.trim().split('\n').at(-1) ?? '';
   const message = / msg="(.*)"$/.exec(line)?.[1]?.replaceAll('\\"', '"');
-  return (message ?? line).trim().slice(-MAX_COMPLAINT_LENGTH);
+  return (message ?? line).trim().slice(-MAX_ERROR_LENGTH);
 }

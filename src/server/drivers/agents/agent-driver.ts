@@ -24,7 +24,7 @@ const MIN_CREDENTIAL_LENGTH = 16;
 type Options = Pick<DriverTerm, 'cluster' | 'epoch' | 'hostTimeoutMs'>;
 
 /** What a connection showed when it opened. */
-interface Papers {
+interface PeerCredentials {
   readonly credentialHash: string;
   /** The agent token, if the host was not known by its credential. */
   readonly sponsor: Caller | undefined;
@@ -106,10 +106,10 @@ export class AgentDriver implements ClusterDriver {
   async open(
     host: string,
     request: protocol.StreamRequest,
-    patience?: AbortSignal,
+    timeout?: AbortSignal,
   ): Promise<Duplex> {
     const connection = this.#welcomed(host);
-    if (connection) return this.#streams.open(connection, request, patience);
+    if (connection) return this.#streams.open(connection, request, timeout);
     throw new Refusal(
       'unavailable',
       `Host ${host} is not connected; try again once its agent is back.`,
@@ -144,10 +144,10 @@ export class AgentDriver implements ClusterDriver {
     });
   };
 
-  #attend(host: string, papers: Papers, socket: WebSocket): void {
+  #attend(host: string, presented: PeerCredentials, socket: WebSocket): void {
     const connection = new Connection(host, socket, this.#pacer.flushSoon);
     this.#connections.add(connection);
-    socket.on('message', (data) => this.#receive(connection, papers, data));
+    socket.on('message', (data) => this.#receive(connection, presented, data));
     socket.on('close', () => {
       this.#connections.delete(connection);
       this.#paused.delete(connection);
@@ -157,7 +157,7 @@ export class AgentDriver implements ClusterDriver {
     });
   }
 
-  #receive(connection: Connection, papers: Papers, data: RawData): void {
+  #receive(connection: Connection, presented: PeerCredentials, data: RawData): void {
     const scheduler = this.#scheduler;
     if (!scheduler) return;
     connection.lastHeardMs = Date.now();
@@ -165,7 +165,7 @@ export class AgentDriver implements ClusterDriver {
     try {
       const message = readMessage(data);
       if (!message) return;
-      if (message.type === 'hello') this.#greet(scheduler, connection, papers, message);
+      if (message.type === 'hello') this.#greet(scheduler, connection, presented, message);
       else if (this.#hosts.get(connection.host) !== connection) connection.socket.terminate();
       else if (message.type === 'heartbeat') {
         scheduler.listener.hostFault(connection.host, message.fault);
@@ -179,7 +179,7 @@ export class AgentDriver implements ClusterDriver {
   #greet(
     scheduler: Attachment,
     connection: Connection,
-    { credentialHash, sponsor }: Papers,
+    { credentialHash, sponsor }: PeerCredentials,
     hello: protocol.Hello,
   ): void {
     const { cluster, epoch } = this.#options;

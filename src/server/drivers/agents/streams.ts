@@ -22,10 +22,10 @@ export class Streams {
   readonly #shares = new Shares(MAX_STREAMS);
   readonly #sharesOfHosts = new Map<string, Shares>();
 
-  open(connection: Connection, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
+  open(connection: Connection, request: StreamRequest, timeout?: AbortSignal): Promise<Duplex> {
     const { host } = connection;
     return new Promise((resolve, reject) => {
-      patience?.throwIfAborted();
+      timeout?.throwIfAborted();
       const release = this.#take(host, request);
       const id = randomUUID();
       let arrived: WebSocket | undefined;
@@ -39,7 +39,7 @@ export class Streams {
       const silence = (): void =>
         giveUp(new Refusal('unavailable', `Host ${host} did not answer; try again.`));
       const timer = setTimeout(silence, OPEN_TIMEOUT_MS).unref();
-      patience?.addEventListener('abort', silence);
+      timeout?.addEventListener('abort', silence);
 
       this.#expected.set(id, {
         host,
@@ -53,7 +53,7 @@ export class Streams {
             if (!opening) return silence();
             clearTimeout(timer);
             socket.off('close', silence);
-            patience?.removeEventListener('abort', silence);
+            timeout?.removeEventListener('abort', silence);
             resolve(asStream(socket, host));
           });
         },

@@ -31,8 +31,8 @@ export async function checkAccess(api: Api, settings: KubernetesSettings): Promi
     throw new Refusal('forbidden', `Kubernetes does not let Boreal ${what}; ${GRANT}.`);
   }
   if (!(await namespaceExists(api))) {
-    const mend = 'create it, or set kubernetes.namespace';
-    throw new Refusal('not-found', `Kubernetes has no namespace ${namespace}; ${mend}.`);
+    const fix = 'create it, or set kubernetes.namespace';
+    throw new Refusal('not-found', `Kubernetes has no namespace ${namespace}; ${fix}.`);
   }
   if (nodeSelector !== undefined) await checkSelector(api, nodeSelector);
 }

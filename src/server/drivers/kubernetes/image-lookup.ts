@@ -12,7 +12,7 @@ import { lookupPodOf, type Owner } from './pod-spec.ts';
 import { containerStatusesOf, hasEnded, imageDigestOf, PULL_FAULTS } from './pod-status.ts';
 
 const POLL_MS = 250;
-const PATIENCE_MS = 15 * SECOND;
+const TIMEOUT_MS = 15 * SECOND;
 
 export async function lookUpImage(
   api: Api,
@@ -22,7 +22,7 @@ export async function lookUpImage(
 ): Promise<ImageLookup> {
   const name = `image-lookup-${randomBytes(8).toString('hex')}`;
   const path = `${api.home}/pods/${name}`;
-  const deadlineMs = Date.now() + PATIENCE_MS;
+  const deadlineMs = Date.now() + TIMEOUT_MS;
   await api.write('POST', `${api.home}/pods`, lookupPodOf(name, host, image, owner));
   try {
     for (; Date.now() < deadlineMs; await sleep(POLL_MS)) {

@@ -30,7 +30,7 @@ export class Inspector {
     this.#owner = owner;
   }
 
-  async open(host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
+  async open(host: string, request: StreamRequest, timeout?: AbortSignal): Promise<Duplex> {
     const release = takeStream(this.#streams, request, 'the server');
     const over = new AbortController();
     setMaxListeners(0, over.signal);
@@ -39,7 +39,7 @@ export class Inspector {
       const stream = await this.#open(host, request, over.signal);
       // A reader that wants the error listens too; one that has already gone must not crash the server.
       stream.on('error', () => {}).once('close', () => over.abort());
-      if (!patience?.aborted) return stream;
+      if (!timeout?.aborted) return stream;
       stream.destroy();
       throw new Refusal('unavailable', 'Kubernetes did not answer in time; try again.');
     } catch (error) {
@@ -56,8 +56,8 @@ export class Inspector {
       return answer(await lookUpImage(this.#api, this.#owner, host, request.image));
     }
     if (request.kind === 'listing' || request.kind === 'file') {
-      const mend = 'use "boreal exec" with ls or cat';
-      throw new Refusal('conflict', `Kubernetes gives no access to a task's files; ${mend}.`);
+      const fix = 'use "boreal exec" with ls or cat';
+      throw new Refusal('conflict', `Kubernetes gives no access to a task's files; ${fix}.`);
     }
     const name = podNameOf(this.#owner.cluster, request.taskId);
     const find = (): Promise<V1Pod | undefined> => this.#calls.find(name);

@@ -73,7 +73,7 @@ class KubernetesDriver implements ClusterDriver {
     const link: Link = new Link({
       api,
       settings,
-      patienceMs: hostTimeoutMs / 2,
+      timeoutMs: hostTimeoutMs / 2,
       mirrors: [
         new Mirror<V1Node>(
           api,
@@ -131,8 +131,8 @@ class KubernetesDriver implements ClusterDriver {
     this.#parts?.pods.resume();
   }
 
-  async open(host: string, request: StreamRequest, patience?: AbortSignal): Promise<Duplex> {
-    if (this.#parts) return this.#parts.inspector.open(host, request, patience);
+  async open(host: string, request: StreamRequest, timeout?: AbortSignal): Promise<Duplex> {
+    if (this.#parts) return this.#parts.inspector.open(host, request, timeout);
     throw new Refusal('unavailable', this.#mistake ?? 'This server no longer leads; try again.');
   }
 

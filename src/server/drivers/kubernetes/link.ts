@@ -20,7 +20,7 @@ export interface LinkParts {
   readonly settings: KubernetesSettings;
   readonly mirrors: readonly Watchable[];
   /** How long the first connection may take before that is itself the trouble. */
-  readonly patienceMs: number;
+  readonly timeoutMs: number;
   /** `trouble` is undefined when all is well. */
   changed(trouble: string | undefined): void;
 }
@@ -57,13 +57,13 @@ export class Link {
   }
 
   async #keepWatching(): Promise<void> {
-    const { api, settings, mirrors, patienceMs } = this.#parts;
+    const { api, settings, mirrors, timeoutMs } = this.#parts;
     const { signal: stopped } = this.#stopped;
     const slow = setTimeout(() => {
       if (!this.#isWatching)
         this.#watchTrouble ??= 'Boreal is still waiting for Kubernetes to list its nodes and pods.';
       this.#say();
-    }, patienceMs).unref();
+    }, timeoutMs).unref();
     for (let delayMs = 0; !stopped.aborted; ) {
       const attempt = new AbortController();
       setMaxListeners(0, attempt.signal);

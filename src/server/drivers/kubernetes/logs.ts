@@ -74,11 +74,11 @@ function sourcesOf(pod: V1Pod, { process, cursor = '' }: LogRequest): Source[] {
   const all = processNamesOf(pod);
   const chosen = all.filter(([, name]) => process === undefined || name === process);
   if (process !== undefined && chosen.length === 0) {
-    const mend = suggest(
+    const fix = suggest(
       process,
       all.map(([, name]) => name),
     );
-    throw new Refusal('conflict', `The task has no process named ${process}; ${mend}`);
+    throw new Refusal('conflict', `The task has no process named ${process}; ${fix}`);
   }
   const places = Array.from(
     cursor.matchAll(/(\d+)\.(\d+)/g),

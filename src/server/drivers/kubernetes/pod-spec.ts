@@ -171,8 +171,8 @@ export function secretOf(task: Assignment, values: SecretValues, cluster: string
   const data = secrets.map(({ name, env }, i): [string, string] => {
     const base64 = given.get(name);
     if (base64 === undefined) {
-      const mend = `run "boreal secret set ${role}/${name}"`;
-      throw new Refusal('invalid', `its secret is missing or damaged; ${mend}`);
+      const fix = `run "boreal secret set ${role}/${name}"`;
+      throw new Refusal('invalid', `its secret is missing or damaged; ${fix}`);
     }
     const value = Buffer.from(base64, 'base64');
     if (env !== undefined && (value.includes(0) || !isUtf8(value))) {

@@ -18,7 +18,7 @@ import { Outbox } from './outbox.ts';
 import { digest, type OwnPod } from './own-pod.ts';
 import { isAboutOnePod, type PodCalls } from './pod-calls.ts';
 import type { Owner } from './pod-spec.ts';
-import { missingVolumeIn, withHealth } from './remarks.ts';
+import { missingVolumeIn, withHealth } from './kubelet-events.ts';
 
 const CALLS_AT_ONCE = 64;
 /** Ended pods are kept for their logs. Beyond this many, the role with the most loses its oldest. */

@@ -5,7 +5,14 @@ import type { HeldTask, HostFacts, Withheld } from '../../../model/host.ts';
 import { type Range, subtract } from '../../../model/ranges.ts';
 import type { Condition } from '../../../model/task.ts';
 import type { Offer } from './events.ts';
-import { add, less, most, NO_STOCK, type Stock, stockOf } from './stock.ts';
+import {
+  add,
+  less,
+  most,
+  NO_RESOURCES,
+  type MesosResources,
+  mesosResourcesOf,
+} from './resources.ts';
 
 /** A task that Mesos has been given, or says that it has. */
 export interface Occupant extends HeldTask {
@@ -31,9 +38,9 @@ export class Agent {
   /** Mesos has not shown under this subscription whether it still has the agent. */
   inDoubt = false;
   /** The most that our tasks and its offers have come to at one time. */
-  size = NO_STOCK;
+  size = NO_RESOURCES;
   /** What it would offer now: what it offered last, and what our tasks have given back since. */
-  free = NO_STOCK;
+  free = NO_RESOURCES;
   readonly occupants = new Set<Occupant>();
 
   constructor(id: string, name = id) {
@@ -41,8 +48,8 @@ export class Agent {
     this.name = name;
   }
 
-  used(counts: (occupant: Occupant) => boolean = () => true): Stock {
-    return [...this.occupants].filter(counts).map(footprintOf).reduce(add, NO_STOCK);
+  used(counts: (occupant: Occupant) => boolean = () => true): MesosResources {
+    return [...this.occupants].filter(counts).map(footprintOf).reduce(add, NO_RESOURCES);
   }
 
   /**
@@ -89,10 +96,10 @@ export class Agent {
 const NO_PORT = 1;
 const QUIET_MS = 30 * SECOND;
 
-export const footprintOf = ({ resources, revocable, ports }: HeldTask): Stock =>
-  stockOf(resources, revocable, ports);
+export const footprintOf = ({ resources, revocable, ports }: HeldTask): MesosResources =>
+  mesosResourcesOf(resources, revocable, ports);
 
-export function sizeIn({ resources, revocableCpu, ports }: HostFacts): Stock {
+export function sizeIn({ resources, revocableCpu, ports }: HostFacts): MesosResources {
   return { ...resources, revocableCpu, ports: ports.last === NO_PORT ? [] : [ports] };
 }
 

@@ -12,7 +12,14 @@ import type { Agent } from './agent.ts';
 import type { Offer } from './events.ts';
 import type { Roster } from './roster.ts';
 import type { MesosSettings } from './settings.ts';
-import { holds, less, NO_STOCK, Shelf, type Stock, stockOf } from './stock.ts';
+import {
+  holds,
+  less,
+  NO_RESOURCES,
+  OfferPool,
+  type MesosResources,
+  mesosResourcesOf,
+} from './resources.ts';
 import type { Call } from './subscription.ts';
 import { type Launch, taskInfoOf } from './task-info.ts';
 
@@ -20,7 +27,7 @@ import { type Launch, taskInfoOf } from './task-info.ts';
 const HOLD_MS = SECOND;
 
 /** Our dealings with one agent, while there are any. */
-interface Deal {
+interface AgentOffers {
   offers: Offer[];
   launches: Launch[];
   keepUntilMs: number;
@@ -41,7 +48,7 @@ export class Offers {
   readonly #roster: Roster;
   readonly #call: Call;
   readonly #listener: OffersListener;
-  readonly #deals = new Map<Agent, Deal>();
+  readonly #byAgent = new Map<Agent, AgentOffers>();
   /** The agents whose offers Mesos holds back, until it is revived or they have more. */
   readonly #filtered = new Set<Agent>();
   #isWaiting = false;
@@ -59,10 +66,10 @@ export class Offers {
 
   /** A new subscription has no offers, and is not suppressed. Launches go on waiting. */
   reset(): void {
-    for (const deal of this.#deals.values()) {
-      deal.offers = [];
-      deal.expectedByMs = undefined;
-      deal.isAskedFor = false;
+    for (const state of this.#byAgent.values()) {
+      state.offers = [];
+      state.expectedByMs = undefined;
+      state.isAskedFor = false;
     }
     this.#isSuppressed = false;
   }
@@ -74,7 +81,7 @@ export class Offers {
     for (const agent of this.#roster.all()) {
       const mayOffer = agent.isReachable || agent.inDoubt;
       if (!mayOffer || holds(this.#inHand(agent), agent.free)) continue;
-      this.#dealWith(agent).expectedByMs ??= this.#surveyEndsMs;
+      this.#stateOf(agent).expectedByMs ??= this.#surveyEndsMs;
     }
   }
 
@@ -82,45 +89,45 @@ export class Offers {
     this.#isWaiting = waiting;
     this.#preempting = new Set(hosts);
     if (waiting) return;
-    for (const deal of this.#deals.values()) {
+    for (const state of this.#byAgent.values()) {
       // Offers are about to be suppressed, so their absence will say nothing.
-      if (deal.isAskedFor) deal.expectedByMs = undefined;
-      deal.isAskedFor = false;
-      deal.keepUntilMs = 0;
+      if (state.isAskedFor) state.expectedByMs = undefined;
+      state.isAskedFor = false;
+      state.keepUntilMs = 0;
     }
   }
 
   secure(agent: Agent, nowMs: number): boolean {
     if (holds(this.#inHand(agent), agent.free)) return true;
-    const deal = this.#dealWith(agent);
-    deal.isAskedFor = true;
-    deal.expectedByMs ??= nowMs + this.#settings.offerWait;
+    const state = this.#stateOf(agent);
+    state.isAskedFor = true;
+    state.expectedByMs ??= nowMs + this.#settings.offerWait;
     return false;
   }
 
   add(agent: Agent, offer: Offer, nowMs: number): void {
-    const deal = this.#dealWith(agent);
-    deal.offers.push(offer);
+    const state = this.#stateOf(agent);
+    state.offers.push(offer);
     // Work that is waiting has already turned down all that was believed to be free.
     const isNews = this.#isWaiting && !holds(agent.free, this.#inHand(agent));
-    if (isNews && deal.offers.length === 1) deal.keepUntilMs = nowMs + HOLD_MS;
-    this.#believe(agent, deal, nowMs);
+    if (isNews && state.offers.length === 1) state.keepUntilMs = nowMs + HOLD_MS;
+    this.#believe(agent, state, nowMs);
   }
 
   rescind(offerId: string): void {
-    for (const deal of this.#deals.values()) {
-      deal.offers = deal.offers.filter(({ id }) => id !== offerId);
+    for (const state of this.#byAgent.values()) {
+      state.offers = state.offers.filter(({ id }) => id !== offerId);
     }
   }
 
   /** It waits for an offer that has room for it. */
   queue(launch: Launch): void {
-    this.#dealWith(launch.agent).launches.push(launch);
+    this.#stateOf(launch.agent).launches.push(launch);
   }
 
   withdraw(launch: Launch): void {
-    const deal = this.#dealWith(launch.agent);
-    deal.launches = deal.launches.filter((other) => other !== launch);
+    const state = this.#stateOf(launch.agent);
+    state.launches = state.launches.filter((other) => other !== launch);
   }
 
   /** Makes the calls that are due, and returns when more may be. */
@@ -131,19 +138,19 @@ export class Offers {
       this.#isFiltered(this.#roster.named(name)),
     );
     let needsOffers = this.#isWaiting || this.#surveyEndsMs > nowMs;
-    for (const [agent, deal] of this.#deals) {
-      this.#accept(agent, deal);
-      this.#expire(agent, deal, nowMs);
-      const isNeeded = deal.isAskedFor || deal.launches.length > 0;
+    for (const [agent, state] of this.#byAgent) {
+      this.#accept(agent, state);
+      this.#expire(agent, state, nowMs);
+      const isNeeded = state.isAskedFor || state.launches.length > 0;
       needsOffers ||= isNeeded;
       mustRevive ||= isNeeded && this.#isFiltered(agent);
 
-      const isKept = isNeeded || deal.keepUntilMs > nowMs || this.#preempting.has(agent.name);
-      if (!isKept && deal.offers.length > 0) unwanted.set(agent, deal.offers.splice(0));
-      if (!isKept && deal.expectedByMs === undefined) this.#deals.delete(agent);
-      const keptUntilMs = deal.keepUntilMs > nowMs ? deal.keepUntilMs : Infinity;
-      nextMs = Math.min(nextMs, keptUntilMs, deal.expectedByMs ?? Infinity);
-      for (const { untilMs } of deal.launches) nextMs = Math.min(nextMs, untilMs);
+      const isKept = isNeeded || state.keepUntilMs > nowMs || this.#preempting.has(agent.name);
+      if (!isKept && state.offers.length > 0) unwanted.set(agent, state.offers.splice(0));
+      if (!isKept && state.expectedByMs === undefined) this.#byAgent.delete(agent);
+      const keptUntilMs = state.keepUntilMs > nowMs ? state.keepUntilMs : Infinity;
+      nextMs = Math.min(nextMs, keptUntilMs, state.expectedByMs ?? Infinity);
+      for (const { untilMs } of state.launches) nextMs = Math.min(nextMs, untilMs);
     }
 
     if (mustRevive || (needsOffers && this.#isSuppressed)) this.#revive();
@@ -156,32 +163,36 @@ export class Offers {
   }
 
   /** Launches all that the agent's offers have room for, in one call. */
-  #accept(agent: Agent, deal: Deal): void {
-    if (deal.launches.length === 0 || deal.offers.length === 0) return;
-    const shelf = shelfOf(deal.offers);
+  #accept(agent: Agent, state: AgentOffers): void {
+    if (state.launches.length === 0 || state.offers.length === 0) return;
+    const pool = poolOf(state.offers);
     const task_infos: object[] = [];
-    deal.launches = deal.launches.filter((launch) => {
+    state.launches = state.launches.filter((launch) => {
       const { config, ports } = launch.task;
-      const need = stockOf(plus(config.spec.resources, EXECUTOR_OVERHEAD), launch.revocable, ports);
-      if (!holds(shelf.stock, need)) return true;
-      task_infos.push(taskInfoOf(launch, shelf, this.#settings.executor));
+      const need = mesosResourcesOf(
+        plus(config.spec.resources, EXECUTOR_OVERHEAD),
+        launch.revocable,
+        ports,
+      );
+      if (!holds(pool.available, need)) return true;
+      task_infos.push(taskInfoOf(launch, pool, this.#settings.executor));
       agent.free = less(agent.free, need);
       this.#listener.launched(launch);
       return false;
     });
     if (task_infos.length === 0) return;
     this.#call('ACCEPT', {
-      offer_ids: idsOf(deal.offers.splice(0)),
+      offer_ids: idsOf(state.offers.splice(0)),
       operations: [{ type: 'LAUNCH', launch: { task_infos } }],
       // What is left over may be wanted at once.
       filters: { refuse_seconds: 0 },
     });
   }
 
-  #expire(agent: Agent, deal: Deal, nowMs: number): void {
-    const overdue = deal.launches.filter(({ untilMs }) => untilMs <= nowMs || !agent.isReachable);
-    if (overdue.length > 0 || (deal.expectedByMs ?? Infinity) <= nowMs) {
-      this.#believe(agent, deal, nowMs);
+  #expire(agent: Agent, state: AgentOffers, nowMs: number): void {
+    const overdue = state.launches.filter(({ untilMs }) => untilMs <= nowMs || !agent.isReachable);
+    if (overdue.length > 0 || (state.expectedByMs ?? Infinity) <= nowMs) {
+      this.#believe(agent, state, nowMs);
     }
     for (const launch of overdue) {
       this.withdraw(launch);
@@ -190,15 +201,15 @@ export class Offers {
   }
 
   /** Takes what is in hand to be all that is free. */
-  #believe(agent: Agent, deal: Deal, nowMs: number): void {
+  #believe(agent: Agent, state: AgentOffers, nowMs: number): void {
     // With no offer nothing fits anyway, and to withhold every port would only cost memory.
     agent.free =
-      deal.offers.length > 0 ? this.#inHand(agent) : { ...NO_STOCK, ports: agent.free.ports };
-    deal.expectedByMs = undefined;
+      state.offers.length > 0 ? this.#inHand(agent) : { ...NO_RESOURCES, ports: agent.free.ports };
+    state.expectedByMs = undefined;
     this.#roster.report(agent);
-    if (!deal.isAskedFor) return;
-    deal.isAskedFor = false;
-    deal.keepUntilMs = nowMs + HOLD_MS;
+    if (!state.isAskedFor) return;
+    state.isAskedFor = false;
+    state.keepUntilMs = nowMs + HOLD_MS;
     this.#listener.secured(agent);
   }
 
@@ -220,12 +231,12 @@ export class Offers {
     return agent !== undefined && this.#filtered.has(agent);
   }
 
-  #inHand(agent: Agent): Stock {
-    return shelfOf(this.#deals.get(agent)?.offers ?? []).stock;
+  #inHand(agent: Agent): MesosResources {
+    return poolOf(this.#byAgent.get(agent)?.offers ?? []).available;
   }
 
-  #dealWith(agent: Agent): Deal {
-    return ensure(this.#deals, agent, () => ({
+  #stateOf(agent: Agent): AgentOffers {
+    return ensure(this.#byAgent, agent, () => ({
       offers: [],
       launches: [],
       keepUntilMs: 0,
@@ -235,7 +246,7 @@ export class Offers {
   }
 }
 
-const shelfOf = (offers: readonly Offer[]): Shelf =>
-  new Shelf(offers.flatMap(({ resources }) => resources));
+const poolOf = (offers: readonly Offer[]): OfferPool =>
+  new OfferPool(offers.flatMap(({ resources }) => resources));
 
 const idsOf = (offers: readonly Offer[]): object[] => offers.map(({ id }) => ({ value: id }));

@@ -8,7 +8,7 @@ import { EXECUTOR_OVERHEAD } from '../../../protocol/mesos-executor.ts';
 import type { DriverListener, Records } from '../../../scheduler/index.ts';
 import { Agent, attributesIn, footprintOf, type Occupant, sizeIn } from './agent.ts';
 import type { Offer } from './events.ts';
-import { add, least, less } from './stock.ts';
+import { add, least, less } from './resources.ts';
 
 export class Roster {
   readonly occupants = new Map<string, Occupant>();

@@ -73,12 +73,12 @@ export class Subscription {
   async *events(frameworkInfo: object, id: string | undefined): AsyncGenerator<MesosEvent, never> {
     const framework_id = id && { value: id };
     const subscribe = { framework_info: { ...frameworkInfo, id: framework_id } };
-    let patienceMs = ANSWER_MS;
+    let timeoutMs = ANSWER_MS;
     let watchdog: NodeJS.Timeout | undefined;
     const watch = (): void => {
       const silent = (): void =>
-        this.end(new Error(`it was silent for ${formatDuration(Math.round(patienceMs))}`));
-      watchdog = setTimeout(silent, patienceMs);
+        this.end(new Error(`it was silent for ${formatDuration(Math.round(timeoutMs))}`));
+      watchdog = setTimeout(silent, timeoutMs);
     };
     try {
       const stream = await this.#open({ type: 'SUBSCRIBE', framework_id, subscribe });
@@ -89,7 +89,7 @@ export class Subscription {
         if (event.error) throw new MasterRefusal(event.error.message);
         if (event.subscribed) {
           this.#frameworkId = event.subscribed.framework_id;
-          patienceMs = MISSED_HEARTBEATS * event.subscribed.heartbeat_interval_seconds * SECOND;
+          timeoutMs = MISSED_HEARTBEATS * event.subscribed.heartbeat_interval_seconds * SECOND;
         }
         yield event;
         watch();

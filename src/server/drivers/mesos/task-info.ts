@@ -11,7 +11,7 @@ import {
 } from '../../../protocol/mesos-executor.ts';
 import type { Agent } from './agent.ts';
 import type { MesosSettings } from './settings.ts';
-import { type Shelf, stockOf } from './stock.ts';
+import { type OfferPool, mesosResourcesOf } from './resources.ts';
 
 export interface Launch {
   readonly agent: Agent;
@@ -49,7 +49,7 @@ export function objectionsTo({ role, environment, name, image, resources }: Task
 /** Takes the task's resources, and its executor's, from the shelf. */
 export function taskInfoOf(
   { agent, task, revocable, uid, secrets }: Launch,
-  shelf: Shelf,
+  pool: OfferPool,
   { command, uris }: MesosSettings['executor'],
 ): object {
   const { id, instance, ports, config } = task;
@@ -63,7 +63,7 @@ export function taskInfoOf(
     name: config.job,
     task_id: { value: id },
     agent_id: { value: agent.id },
-    resources: shelf.take(stockOf(spec.resources, revocable, ports)),
+    resources: pool.take(mesosResourcesOf(spec.resources, revocable, ports)),
     labels: { labels: [{ key: 'org.apache.aurora.tier', value: spec.tier }, ...metadata] },
     discovery: isLongRunning(spec) ? discoveryOf(task) : undefined,
     data: encodeLaunch({
@@ -82,7 +82,7 @@ export function taskInfoOf(
       name: 'BorealExecutor',
       labels: { labels: [{ key: 'source', value: source }] },
       // A task and its executor may not mix revocable and ordinary CPU.
-      resources: shelf.take(stockOf(EXECUTOR_OVERHEAD, revocable, [])),
+      resources: pool.take(mesosResourcesOf(EXECUTOR_OVERHEAD, revocable, [])),
       command: { value: command, uris: uris.map((value) => ({ value, cache: true })) },
       shutdown_grace_period: { nanoseconds: shutdownGraceMs(spec) * 1e6 },
     },

@@ -24,9 +24,8 @@ export function updateOf(status: TaskStatus, occupant: Occupant | undefined): St
     return { ...update, state: 'TASK_FAILED', message };
   }
   if (state === 'TASK_FAILED' && EXECUTOR_FAULTS.includes(reason)) {
-    const mend =
-      'see stderr in its Mesos sandbox, and check that mesos.executor.command runs there';
-    return { ...update, message: `Its executor failed (${update.message ?? reason}); ${mend}.` };
+    const fix = 'see stderr in its Mesos sandbox, and check that mesos.executor.command runs there';
+    return { ...update, message: `Its executor failed (${update.message ?? reason}); ${fix}.` };
   }
   // A master repeats only the state, and would wipe out what the executor said with it.
   if (state === 'TASK_RUNNING' && source !== 'SOURCE_EXECUTOR') {

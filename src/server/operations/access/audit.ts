@@ -12,7 +12,7 @@ const MAX_TEXT = 800;
 const DROPS_PER_ENTRY = 100;
 
 /** What a caller does. */
-export interface Deed {
+export interface AuditedAction {
   readonly action: string;
   readonly target: string;
   /** The role that it is done for. Without one, it is for admins. */
@@ -20,7 +20,7 @@ export interface Deed {
   readonly detail?: string;
 }
 
-export function deedOnJob(action: string, job: string, detail?: string): Deed {
+export function actionOnJob(action: string, job: string, detail?: string): AuditedAction {
   return { action, target: job, role: roleOf(job), detail };
 }
 
@@ -44,7 +44,7 @@ export class AuditLog {
   }
 
   /** Inside a transaction. The oldest entries of the role that has the most make room. */
-  record({ name, address }: Caller, { action, target, role, detail }: Deed): void {
+  record({ name, address }: Caller, { action, target, role, detail }: AuditedAction): void {
     const { audit } = this.#cluster.tables;
     const entry: AuditEntry = {
       key: audit.nextKey,

@@ -56,8 +56,8 @@ export function authorizeContent({ caller, grants }: Context, role: string): voi
   if (grants.showContent(caller, role)) return;
   const hidden = `The content of ${role}'s jobs is hidden`;
   if (!caller.ended) throw new Refusal('unauthenticated', `${hidden}; set BOREAL_TOKEN.`);
-  const mend = `an admin can show it with "boreal grant add ${caller.name} --role ${role}"`;
-  throw new Refusal('forbidden', `${hidden} from ${caller.name}; ${mend}.`);
+  const fix = `an admin can show it with "boreal grant add ${caller.name} --role ${role}"`;
+  throw new Refusal('forbidden', `${hidden} from ${caller.name}; ${fix}.`);
 }
 
 /** To compare a job with the stored one would let the caller test guesses at its content. */

@@ -23,7 +23,7 @@ export interface Filter extends Subject {
 }
 
 /** Puts events about one kind of row into words. */
-export interface Teller<R, Event extends ClusterEvent = ClusterEvent> {
+export interface EventFormat<R, Event extends ClusterEvent = ClusterEvent> {
   subjectOf(row: R): Subject;
   /** `row` is the row after the change, or the one that was deleted. */
   dataOf(row: R, before: R | undefined): Event['data'];
@@ -31,7 +31,8 @@ export interface Teller<R, Event extends ClusterEvent = ClusterEvent> {
   timeOf?(row: R, before: R | undefined): number | undefined;
 }
 
-export interface Source<R, Event extends ClusterEvent = ClusterEvent> extends Teller<R, Event> {
+export interface Source<R, Event extends ClusterEvent = ClusterEvent>
+  extends EventFormat<R, Event> {
   /** Called for every change, so it must be quick. Undefined if the change is no event. */
   typeOf(before: R | undefined, after: R | undefined): Event['type'] | undefined;
   /** The part of a row that the log keeps, where the whole could be large and outlive its job. */
@@ -52,7 +53,7 @@ export class LoggedEvent<R = unknown> implements Notice {
   readonly type: EventType;
   readonly role: string | undefined;
   readonly #committedAtMs: number;
-  readonly #teller: Teller<R>;
+  readonly #format: EventFormat<R>;
   readonly #row: R;
   readonly #before: R | undefined;
   #json: string | undefined;
@@ -62,16 +63,16 @@ export class LoggedEvent<R = unknown> implements Notice {
     place: { readonly epoch: number; readonly sequence: number },
     type: EventType,
     committedAtMs: number,
-    teller: Teller<R>,
+    format: EventFormat<R>,
     row: R,
     before: R | undefined,
   ) {
     this.epoch = place.epoch;
     this.sequence = place.sequence;
     this.type = type;
-    this.role = teller.subjectOf(row).role;
+    this.role = format.subjectOf(row).role;
     this.#committedAtMs = committedAtMs;
-    this.#teller = teller;
+    this.#format = format;
     this.#row = row;
     this.#before = before;
   }
@@ -81,8 +82,8 @@ export class LoggedEvent<R = unknown> implements Notice {
   }
 
   get view(): ClusterEvent {
-    const atMs = this.#teller.timeOf?.(this.#row, this.#before) ?? this.#committedAtMs;
-    const data = this.#teller.dataOf(this.#row, this.#before);
+    const atMs = this.#format.timeOf?.(this.#row, this.#before) ?? this.#committedAtMs;
+    const data = this.#format.dataOf(this.#row, this.#before);
     const timestamp = timeOf(atMs);
     return { id: this.id, type: this.type, timestamp, data } as ClusterEvent;
   }
@@ -99,7 +100,7 @@ export class LoggedEvent<R = unknown> implements Notice {
 
   isAbout({ job, role, host }: Subject): boolean {
     if ((job ?? role ?? host) === undefined) return true;
-    const subject = this.#teller.subjectOf(this.#row);
+    const subject = this.#format.subjectOf(this.#row);
     return (
       (job === undefined || job === subject.job) &&
       (role === undefined || role === subject.role) &&

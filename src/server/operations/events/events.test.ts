@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { batch, service } from '../../../../test/simulation/cluster.ts';
-import { simulateOutlets } from '../../../../test/simulation/outlets.ts';
+import { simulatePublishers } from '../../../../test/simulation/publishers.ts';
 import { MINUTE } from '../../../model/clock.ts';
 import { eventTypeList, streamedEvent } from '../../../protocol/events.ts';
 import { deleteJob, scaleJob } from '../../../scheduler/controllers/changes.ts';
@@ -14,7 +14,7 @@ const only = (...words) => ({ types: eventTypeList.parse(words) });
 const typesOf = (events) => events.map(({ type }) => type);
 
 async function start(options = {}) {
-  const parts = await simulateOutlets(options);
+  const parts = await simulatePublishers(options);
   const { events, answer } = parts;
   /** Oldest first. */
   const past = async (filter = {}) => {

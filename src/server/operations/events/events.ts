@@ -130,7 +130,7 @@ export class Events {
         yield batch;
         dueAt = readers.heartbeatDueAt();
       }
-      if (cursor === log.latest) await readers.wait(log.bell, dueAt, gone);
+      if (cursor === log.latest) await readers.wait(log.changeSignal, dueAt, gone);
     }
   }
 

@@ -3,10 +3,10 @@ import { roleOf } from '../../../model/job.ts';
 import { Ring } from '../../../model/ring.ts';
 import { trimFairly } from '../../../model/shared-history.ts';
 import { EVENT_TYPES, type EventType } from '../../../protocol/events.ts';
-import { Bell } from '../readers.ts';
-import { type Filter, idOf, LoggedEvent, type Teller } from './event.ts';
+import { ChangeSignal } from '../readers.ts';
+import { type Filter, idOf, LoggedEvent, type EventFormat } from './event.ts';
 
-interface Shelf {
+interface TypeLog {
   events: Ring<LoggedEvent>;
   /** The sequence number of the newest event that is no longer kept, of any role and of each. */
   dropped: number;
@@ -21,12 +21,12 @@ interface Shelf {
  */
 export class EventLog {
   readonly epoch: number;
-  readonly bell = new Bell();
+  readonly changeSignal = new ChangeSignal();
   readonly #clock: Clock;
   readonly #keep: number;
   /** A little more than is kept, since trimming looks at every event and so is done in batches. */
   readonly #capacity: number;
-  readonly #shelves: ReadonlyMap<EventType, Shelf>;
+  readonly #typeLogs: ReadonlyMap<EventType, TypeLog>;
   #sequence = 0;
 
   constructor(epoch: number, keptOfEachType: number, clock: Clock) {
@@ -34,7 +34,7 @@ export class EventLog {
     this.#clock = clock;
     this.#keep = keptOfEachType;
     this.#capacity = keptOfEachType + Math.floor(keptOfEachType / 8) + 1;
-    this.#shelves = new Map(
+    this.#typeLogs = new Map(
       EVENT_TYPES.map((type) => [
         type,
         { events: new Ring(this.#capacity), dropped: 0, droppedOfRole: new Map(), listeners: [] },
@@ -51,19 +51,19 @@ export class EventLog {
     return idOf(this.epoch, this.#sequence);
   }
 
-  add<R>(type: EventType, teller: Teller<R>, row: R, before: R | undefined): void {
+  add<R>(type: EventType, format: EventFormat<R>, row: R, before: R | undefined): void {
     this.#sequence++;
-    const event = new LoggedEvent(this, type, this.#clock.now(), teller, row, before);
-    const shelf = this.#shelves.get(type)!;
-    shelf.events.push(event);
-    if (shelf.events.end === this.#capacity) this.#trim(shelf);
-    for (const listener of shelf.listeners) listener(event);
-    this.bell.ring();
+    const event = new LoggedEvent(this, type, this.#clock.now(), format, row, before);
+    const typeLog = this.#typeLogs.get(type)!;
+    typeLog.events.push(event);
+    if (typeLog.events.end === this.#capacity) this.#trim(typeLog);
+    for (const listener of typeLog.listeners) listener(event);
+    this.changeSignal.notify();
   }
 
   /** `listener` runs in the scheduler's time, so it may do no more than queue the event. */
   listen(filter: Filter, listener: (event: LoggedEvent) => void): void {
-    for (const { listeners } of this.#shelvesOf(filter)) {
+    for (const { listeners } of this.#typeLogsOf(filter)) {
       listeners.push((event) => event.isAbout(filter) && listener(event));
     }
   }
@@ -71,7 +71,7 @@ export class EventLog {
   /** Whether every event of the filter's types and role after this one is still kept. */
   reachesBackTo(sequence: number, filter: Filter): boolean {
     const role = filter.job === undefined ? filter.role : roleOf(filter.job);
-    return this.#shelvesOf(filter).every(
+    return this.#typeLogsOf(filter).every(
       ({ dropped, droppedOfRole }) =>
         (role === undefined ? dropped : (droppedOfRole.get(role) ?? 0)) <= sequence,
     );
@@ -80,7 +80,7 @@ export class EventLog {
   /** The events of the filter's types beyond `sequence`. The log must not change meanwhile. */
   *walk(sequence: number, toward: 'newer' | 'older', filter: Filter): Generator<LoggedEvent> {
     const step = toward === 'newer' ? 1 : -1;
-    const heads = this.#shelvesOf(filter).flatMap(({ events }) => {
+    const heads = this.#typeLogsOf(filter).flatMap(({ events }) => {
       const index =
         toward === 'newer'
           ? events.search((event) => event.sequence > sequence)
@@ -99,16 +99,16 @@ export class EventLog {
     }
   }
 
-  #trim(shelf: Shelf): void {
-    const all = Array.from({ length: this.#capacity }, (_, i) => shelf.events.at(i)!);
+  #trim(typeLog: TypeLog): void {
+    const all = Array.from({ length: this.#capacity }, (_, i) => typeLog.events.at(i)!);
     const { kept, dropped } = trimFairly(all, this.#keep, ({ role }) => role ?? '');
-    for (const { role, sequence } of dropped) shelf.droppedOfRole.set(role, sequence);
-    shelf.dropped = Math.max(shelf.dropped, dropped.at(-1)!.sequence);
-    shelf.events = new Ring(this.#capacity);
-    for (const event of kept) shelf.events.push(event);
+    for (const { role, sequence } of dropped) typeLog.droppedOfRole.set(role, sequence);
+    typeLog.dropped = Math.max(typeLog.dropped, dropped.at(-1)!.sequence);
+    typeLog.events = new Ring(this.#capacity);
+    for (const event of kept) typeLog.events.push(event);
   }
 
-  #shelvesOf({ types = EVENT_TYPES }: Filter): Shelf[] {
-    return types.map((type) => this.#shelves.get(type)!);
+  #typeLogsOf({ types = EVENT_TYPES }: Filter): TypeLog[] {
+    return types.map((type) => this.#typeLogs.get(type)!);
   }
 }

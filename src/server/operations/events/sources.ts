@@ -11,7 +11,7 @@ import { type EventOf, TASK_STATES, typeFor } from '../../../protocol/events.ts'
 import type { Quota } from '../../../store/tables.ts';
 import { viewOfRun } from '../cron.ts';
 import { plainMessage, viewOfAmounts, viewOfPorts } from '../views.ts';
-import type { Source, Subject, Teller } from './event.ts';
+import type { Source, Subject, EventFormat } from './event.ts';
 
 const TYPE_OF_STATUS = new Map<Status, EventOf<'task'>['type']>(
   TASK_STATES.map((status) => [status, typeFor('task', status)]),
@@ -117,7 +117,7 @@ export function typeOfUpdate(
 }
 
 /** The log keeps a summary, since an update's row can be large and changes with every instance. */
-export const updateSummaries: Teller<UpdateSummary, EventOf<'update'>> = {
+export const updateSummaries: EventFormat<UpdateSummary, EventOf<'update'>> = {
   subjectOf: subjectOfJob,
   dataOf: (summary) => summary,
 };

@@ -46,8 +46,8 @@ export function setSecret(
     cluster.memory.admit(role, `the secret ${name}`, () => secrets.put(secret));
     return viewOfSecret(secret);
   };
-  const deed = { action: 'secret.set', target: pathOf({ role, name }), role };
-  return write(context, deed, set, ({ version }) => `version ${version}`);
+  const audited = { action: 'secret.set', target: pathOf({ role, name }), role };
+  return write(context, audited, set, ({ version }) => `version ${version}`);
 }
 
 /** Those of one role, or of every role that the caller acts for. */
@@ -110,9 +110,9 @@ export function missingSecrets({ vault, caller }: Context, { role, secrets }: Jo
   return secrets.flatMap(({ name }, i) => {
     if (known.has(name)) return [];
     const meant = likelyMeant(name, [...known.keys()]);
-    const mend = meant
+    const fix = meant
       ? `did you mean ${meant}?`
       : `make it with "boreal secret set ${role}/${name}"`;
-    return { path: ['secrets', i, 'name'], message: `${role} has no secret ${name}; ${mend}` };
+    return { path: ['secrets', i, 'name'], message: `${role} has no secret ${name}; ${fix}` };
   });
 }

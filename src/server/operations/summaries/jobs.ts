@@ -13,7 +13,7 @@ import {
   type JobOutline,
   MAX_CELLS,
   type PendingWork,
-  type SlaStanding,
+  type SlaStatus,
   type TaskDetails,
 } from '../../../protocol/summaries.ts';
 import { type ClusterView, pendingReasonOf, visitInstances } from '../../../scheduler/index.ts';
@@ -99,7 +99,7 @@ export function getJobOutline({ cluster }: Context, name: string): Promise<JobOu
   });
 }
 
-export function getSlaStanding({ cluster }: Context, name: string): Promise<SlaStanding> {
+export function getSlaStatus({ cluster }: Context, name: string): Promise<SlaStatus> {
   return read(cluster, () => {
     const job = findJob(cluster, name);
     if (!job.policy.sla || job.policy.sla.coordinator) return { standing: null };

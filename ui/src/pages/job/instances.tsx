@@ -2,7 +2,7 @@ import { Link, useNavigate } from '@tanstack/react-router';
 import { Inbox, ShieldAlert, ShieldCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { InstancePage, JobStatus } from '../../../../src/protocol/rest.ts';
-import type { InstanceGrid, JobOutline, SlaStanding } from '../../../../src/protocol/summaries.ts';
+import type { InstanceGrid, JobOutline, SlaStatus } from '../../../../src/protocol/summaries.ts';
 import { useApi } from '../../api/cache.ts';
 import { jobPath } from '../../api/http.ts';
 import { counted, figure } from '../../lib/format.ts';
@@ -106,7 +106,7 @@ function List({ job }: { job: string }): ReactNode {
 }
 
 function Sla({ job, sla }: { job: string; sla: JobOutline['sla'] }): ReactNode {
-  const standing = useApi<SlaStanding>(`${jobPath(job)}/sla`, {
+  const standing = useApi<SlaStatus>(`${jobPath(job)}/sla`, {
     enabled: sla !== undefined,
     isMoving: (data) => data.standing?.nextUp !== undefined,
   }).data?.standing;

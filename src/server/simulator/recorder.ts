@@ -36,7 +36,7 @@ function isWaiting({ ledger, indexes }: Cluster, task: Task): boolean {
 export const waitingTasksOf = (cluster: Cluster): Task[] =>
   cluster.tables.tasks.all().filter((task) => isWaiting(cluster, task));
 
-export class Witness {
+export class Recorder {
   /** The instances that were waiting at the start. */
   readonly waitedBefore = new Set<string>();
   /** When each host became empty in a drain. */

@@ -1,7 +1,7 @@
 /** A leader that is paused or cut off does not hang up. The other servers know its successor. */
 import { z } from 'zod';
 import { ensure } from '../../model/maps.ts';
-import { LEADER_HEALTH_PATH, standing } from '../../protocol/leadership.ts';
+import { LEADER_HEALTH_PATH, leadershipStatus } from '../../protocol/leadership.ts';
 import { type Caller, fetchJson } from './dial.ts';
 
 /** Simulated hosts, of which a process has thousands, share each question. */
@@ -20,7 +20,7 @@ export function serverBeyond(
   servers: readonly URL[],
   caller: Caller,
 ): Promise<URL | undefined> {
-  const newer = standing.extend({ epoch: z.int().gt(epoch) });
+  const newer = leadershipStatus.extend({ epoch: z.int().gt(epoch) });
   const answers = servers.map(async (server) => {
     newer.parse(await ask(server, caller));
     return server;

@@ -29,7 +29,7 @@ import {
   withinBounds,
 } from '../../scheduler/index.ts';
 import { isBusy } from '../../store/indexes.ts';
-import { type Deed, deedOnJob } from './access/audit.ts';
+import { type AuditedAction, actionOnJob } from './access/audit.ts';
 import { act, type Context, findJob, read } from './context.ts';
 import { type Pin, withPins } from './images.ts';
 import { checkJob } from './jobs.ts';
@@ -37,19 +37,19 @@ import { checkJob } from './jobs.ts';
 /** Makes the change, then does the job's convergence, a commit at a time. `why` goes to tasks that stop. */
 async function carryOut(
   context: Context,
-  deed: Deed,
+  audited: AuditedAction,
   change: () => void,
   why?: string,
 ): Promise<void> {
   const { cluster } = context;
   const step = (): boolean => {
-    const entry = cluster.indexes.jobs.get(deed.target);
+    const entry = cluster.indexes.jobs.get(audited.target);
     if (!entry || !hasWork(entry) || whyHeldBack(cluster, entry)) return false;
     cluster.store.transact(() => advance(cluster, entry, why));
     return true;
   };
   let hasMore = await read(cluster, () => {
-    act(context, deed, change);
+    act(context, audited, change);
     return step();
   });
   while (hasMore) hasMore = await read(cluster, step);
@@ -67,7 +67,7 @@ export function currentTasks({ indexes }: ClusterView, name: string): Task[] {
 export function forgetJobFor(context: Context, successor: JobSpec, only?: Ranges): Promise<void> {
   const { cluster } = context;
   const name = jobKeyOf(successor);
-  return carryOut(context, deedOnJob('job.delete', name), () => {
+  return carryOut(context, actionOnJob('job.delete', name), () => {
     refuseIfBusy(cluster, name);
     deleteJobFor(cluster, findJob(cluster, name), successor, only);
   });
@@ -97,7 +97,7 @@ export function startJob(context: Context, spec: JobSpec): Promise<void> {
     pinned.note();
   };
   return withPins(context, [spec], (pin) =>
-    carryOut(context, deedOnJob('job.put', name, 'started'), () => start(pin)),
+    carryOut(context, actionOnJob('job.put', name, 'started'), () => start(pin)),
   );
 }
 
@@ -110,12 +110,16 @@ export function stopNow(
 ): Promise<void> {
   const { cluster } = context;
   checkRanges(name, instances);
-  const deed = deedOnJob('job.stop', name, instances && `instances ${formatRanges(instances)}`);
+  const audited = actionOnJob(
+    'job.stop',
+    name,
+    instances && `instances ${formatRanges(instances)}`,
+  );
   const stop = (): void => {
     const job = findJob(cluster, name);
     stopJob(cluster, job, instances && intersect(instances, union(job.intent)));
   };
-  return carryOut(context, deed, stop, why);
+  return carryOut(context, audited, stop, why);
 }
 
 /** Restarts them all together, whatever the job's SLA. Each must have a task. */
@@ -142,8 +146,8 @@ export function restartNow(
       setIntent(cluster, nextVersion(cluster, job), job.intent, instances),
     );
   };
-  const deed = deedOnJob('job.restart', name, `instances ${formatRanges(instances)}, at once`);
-  return carryOut(context, deed, restart, why);
+  const audited = actionOnJob('job.restart', name, `instances ${formatRanges(instances)}, at once`);
+  return carryOut(context, audited, restart, why);
 }
 
 /** Adds instances like one that has a task, numbered after the highest that has. */
@@ -154,7 +158,7 @@ export function copyInstance(
   count: number,
 ): Promise<void> {
   const { cluster } = context;
-  return carryOut(context, deedOnJob('job.scale', name, `by ${count}, like ${like}`), () => {
+  return carryOut(context, actionOnJob('job.scale', name, `by ${count}, like ${like}`), () => {
     const tasks = currentTasks(cluster, name);
     const model = tasks.find((task) => task.instance === like);
     if (!model) {
@@ -170,7 +174,7 @@ export function copyInstance(
 
 /** Ends a cron job's schedule. A run that is under way goes on, and then the job is forgotten. */
 export function deschedule(context: Context, name: string): Promise<void> {
-  return carryOut(context, deedOnJob('job.delete', name, 'descheduled'), () => {
+  return carryOut(context, actionOnJob('job.delete', name, 'descheduled'), () => {
     const job = findJob(context.cluster, name);
     checkIsCron(job);
     retireJob(context.cluster, job);

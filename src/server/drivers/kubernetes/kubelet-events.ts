@@ -8,19 +8,19 @@ const PROBE_FAILURE = /^(?:Liveness|Startup) probe (?:failed|errored):? ?(.*)/s;
 const MISSING_VOLUME = /hostPath type check failed: (.*)/;
 
 /** A task that the kubelet stopped for its health has failed, even if it then exited with 0. */
-export function withHealth(end: Report, remarks: readonly string[], pod: OwnPod): Report {
+export function withHealth(end: Report, events: readonly string[], pod: OwnPod): Report {
   // When it stops a pod's last container the kubelet gives no cause, but only a probe leads it to.
   const unexplained = pod.hasVerdict ? [] : pod.probed.map((name) => `Stopping container ${name}`);
   const isStop = (remark: string): boolean =>
     STOPPED_BY_PROBE.test(remark) || unexplained.includes(remark);
-  if (!remarks.some(isStop)) return end;
-  const last = remarks.map((remark) => PROBE_FAILURE.exec(remark)?.[1]).findLast(Boolean);
+  if (!events.some(isStop)) return end;
+  const last = events.map((remark) => PROBE_FAILURE.exec(remark)?.[1]).findLast(Boolean);
   const message =
     last && !pod.hasSecret ? `Its health check failed: ${last}` : 'Its health check failed.';
   return bounded({ ...end, state: 'TASK_FAILED', message });
 }
 
-export function missingVolumeIn(remarks: readonly string[]): Report | undefined {
-  const cause = remarks.map((remark) => MISSING_VOLUME.exec(remark)?.[1]).find(Boolean);
+export function missingVolumeIn(events: readonly string[]): Report | undefined {
+  const cause = events.map((remark) => MISSING_VOLUME.exec(remark)?.[1]).find(Boolean);
   return cause ? bounded(couldNotStart(`a volume cannot be mounted: ${cause}`)) : undefined;
 }

@@ -4,25 +4,25 @@ import {
   DEFAULT_EVENT_SETTINGS,
   type EventSettings,
 } from '../../src/server/operations/events/events.ts';
-import { startOutlets } from '../../src/server/outlets.ts';
+import { startPublishers } from '../../src/server/publishers.ts';
 import { type SimulationOptions, simulate } from './cluster.ts';
 
 const SILENT = { info() {}, warn() {}, error() {} };
 const MAX_ROUNDS = 10_000;
 
-export async function simulateOutlets(
+export async function simulatePublishers(
   options: SimulationOptions & { events?: Partial<EventSettings> } = {},
 ) {
   const cluster = await simulate(options);
   const events = { ...DEFAULT_EVENT_SETTINGS, ...options.events };
   const settings = { events, webhooks: [], domain: 'boreal' };
-  const outlets = startOutlets(
+  const publishers = startPublishers(
     cluster.state,
     { clusterId: 'test', epoch: 2, url: 'http://test' },
     settings,
     SILENT,
   );
-  cluster.observe = outlets.events.observe;
+  cluster.observe = publishers.events.observe;
 
   /** Runs the cluster until readers, who wait for their turns in virtual time, have an answer. */
   async function answer<T>(promise: Promise<T>): Promise<T> {
@@ -37,5 +37,5 @@ export async function simulateOutlets(
     return promise;
   }
 
-  return { cluster, ...outlets, answer };
+  return { cluster, ...publishers, answer };
 }

@@ -8,7 +8,7 @@ import { PostgresSession } from './postgres-session.ts';
 const TIMEOUT_MS = 3 * SECOND;
 const AT_ONCE = 100;
 
-export class Introductions {
+export class StandbyKeysTable {
   readonly #session: PostgresSession;
 
   constructor(url: string) {

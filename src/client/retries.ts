@@ -2,14 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SECOND } from '../model/clock.ts';
 import type { Refusal } from '../model/errors.ts';
-import { PATIENCE_MS, Undelivered } from './failover.ts';
+import { RETRY_FOR_MS, Undelivered } from './failover.ts';
 import { isRefusal } from './refusals.ts';
 
 const MAX_TRIES = 5;
 const FIRST_PAUSE_MS = 100;
 
 /** A request that was answered 429 has done nothing, so it may be sent again. */
-export async function patiently<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+export async function withRetries<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {
       return await request();
@@ -44,7 +44,7 @@ export async function untilAnswered<T>(
       }
       if (!doubt) throw error;
     }
-    giveUpAt ??= performance.now() + PATIENCE_MS;
+    giveUpAt ??= performance.now() + RETRY_FOR_MS;
     // Not a later failure, which would say that nothing was done.
     if (lost === MAX_TRIES || signal?.aborted || performance.now() > giveUpAt) throw doubt;
     await sleep(pauseMs);

@@ -10,13 +10,13 @@ const POLL_MS = SECOND / 4;
 /** A standby's start waits this many polls for the leader, which may be loading. */
 const POLLS_AT_START = 8;
 
-interface Introduction {
+interface StandbyKeys {
   readonly server: string;
   readonly tokens: readonly FileToken[];
   readonly keyIds: readonly string[];
 }
 
-export interface IntroductionParts {
+export interface StandbyKeysParts {
   readonly database: string;
   readonly url: string;
   readonly keys: Keys;
@@ -26,21 +26,21 @@ export interface IntroductionParts {
 }
 
 /** Introduces this server, and hears the others whenever it leads. Gives a function that ends that. */
-export async function startIntroductions(parts: IntroductionParts): Promise<() => Promise<void>> {
+export async function shareStandbyKeys(parts: StandbyKeysParts): Promise<() => Promise<void>> {
   const { url, keys, log } = parts;
-  const { Introductions } = await import('./storage/postgres-introductions.ts');
-  const board = new Introductions(parts.database);
+  const { StandbyKeysTable } = await import('./storage/postgres-standby-keys.ts');
+  const table = new StandbyKeysTable(parts.database);
   const own = JSON.stringify({
     server: url,
     tokens: keys.fileTokens,
     keyIds: keys.keyIds,
-  } satisfies Introduction);
+  } satisfies StandbyKeys);
   let state: 'new' | 'left' | 'heard' = 'new';
 
   async function hearAll(services: Services): Promise<void> {
-    for (const text of await board.waiting()) {
+    for (const text of await table.waiting()) {
       if (parts.services() !== services) return;
-      const { server, tokens, keyIds } = JSON.parse(text) as Introduction;
+      const { server, tokens, keyIds } = JSON.parse(text) as StandbyKeys;
       admitTokens(services, tokens, log);
       if (!keyIds.includes(services.vault.keyId)) {
         log.warn(
@@ -49,7 +49,7 @@ export async function startIntroductions(parts: IntroductionParts): Promise<() =
         );
       }
       await services.cluster.store.durable();
-      await board.remove(text);
+      await table.remove(text);
     }
   }
 
@@ -59,9 +59,9 @@ export async function startIntroductions(parts: IntroductionParts): Promise<() =
       state = 'heard';
       await hearAll(services);
     } else if (state === 'new') {
-      await board.leave(own);
+      await table.leave(own);
       state = 'left';
-    } else if (state === 'left' && !(await board.waiting()).includes(own)) state = 'heard';
+    } else if (state === 'left' && !(await table.waiting()).includes(own)) state = 'heard';
   }
 
   const stopping = new AbortController();
@@ -78,6 +78,6 @@ export async function startIntroductions(parts: IntroductionParts): Promise<() =
   return async () => {
     stopping.abort();
     await running;
-    await board.close();
+    await table.close();
   };
 }

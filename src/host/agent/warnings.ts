@@ -4,7 +4,7 @@ export type Say = (line: string) => void;
 const MAX_REMEMBERED = 20;
 
 /** Says each thing once for as long as the trouble lasts, however often it comes up. */
-export class Complaints {
+export class Warnings {
   readonly #say: Say;
   readonly #said = new Set<string>();
 
@@ -12,13 +12,13 @@ export class Complaints {
     this.#say = say;
   }
 
-  make(line: string): void {
+  once(line: string): void {
     if (this.#said.has(line) || this.#said.size >= MAX_REMEMBERED) return;
     this.#said.add(line);
     this.#say(line);
   }
 
-  troubleIsOver(): void {
+  reset(): void {
     this.#said.clear();
   }
 }

@@ -2,13 +2,13 @@
 import { isLongRunning } from '../../model/job.ts';
 import type { DrainView, UpdateView } from '../../protocol/changes.ts';
 import type { JobStatus } from '../../protocol/rest.ts';
-import type { Standing } from '../follow/progress.ts';
+import type { ProgressRow } from '../follow/progress.ts';
 import { printableData } from '../printable.ts';
 import { tally } from './instances.ts';
 import { phaseOf, scoreOf, totalOf } from './updates.ts';
 import { plural } from './words.ts';
 
-export function jobStanding(status: JobStatus, remark?: string): Standing {
+export function jobProgress(status: JobStatus, remark?: string): ProgressRow {
   const { stopped, running, finished, failed } = status.counts;
   return {
     ...printableData({ name: status.job, remark }),
@@ -18,7 +18,7 @@ export function jobStanding(status: JobStatus, remark?: string): Standing {
   };
 }
 
-export function updateStanding(update: UpdateView): Standing {
+export function updateProgress(update: UpdateView): ProgressRow {
   return printableData({
     name: update.job,
     done: update.counts.passed + update.counts.failed,
@@ -31,7 +31,7 @@ export function updateStanding(update: UpdateView): Standing {
 }
 
 /** `total` is how many tasks the host had at first. */
-export function drainStanding({ host, left, tasks }: DrainView, total: number): Standing {
+export function drainProgress({ host, left, tasks }: DrainView, total: number): ProgressRow {
   return printableData({
     name: host,
     done: total - left,

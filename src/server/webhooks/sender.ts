@@ -13,7 +13,7 @@ const MAX_RETRY_AFTER_MS = HOUR;
 const isEvent = ({ type }: Notice): boolean => type !== 'gap';
 
 /** Takes one webhook's events to it, one at a time and in order. Whatever it drops leaves a gap. */
-export class Courier {
+export class WebhookSender {
   readonly #hook: WebhookSettings;
   readonly #cluster: string;
   readonly #log: Log;

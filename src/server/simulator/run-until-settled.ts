@@ -5,7 +5,7 @@
 import { DAY, SECOND } from '../../model/clock.ts';
 import { stopBudgetMs } from '../../model/job.ts';
 import { formatDuration } from '../../model/units.ts';
-import { gaitOf } from '../../model/update.ts';
+import { updateModeOf } from '../../model/update.ts';
 import type { World } from './world.ts';
 
 export const HORIZON_MS = 7 * DAY;
@@ -29,11 +29,11 @@ export function runToRest(world: World, afterStep: () => void = () => {}): numbe
   const matureAtMs = fromMs + maturingMs(world);
   for (let steps = 0; ; ) {
     const lastMs = Math.max(matureAtMs, lastChanceMs(world, changedAtMs, touched));
-    const untilMs = lastMs + patienceMs(world);
+    const untilMs = lastMs + quietMs(world);
     if (time.nowMs >= untilMs) return changedAtMs;
     if (time.nowMs >= fromMs + HORIZON_MS) return undefined;
     // It looks again ever more rarely: a drain's distant deadline is no reason to go on once it has ended.
-    const lookAtMs = time.nowMs + Math.max(time.nowMs - fromMs, patienceMs(world));
+    const lookAtMs = time.nowMs + Math.max(time.nowMs - fromMs, quietMs(world));
     const stopMs = Math.min(untilMs, lookAtMs, fromMs + HORIZON_MS);
     while (time.step(stopMs)) {
       afterStep();
@@ -46,7 +46,7 @@ export function runToRest(world: World, afterStep: () => void = () => {}): numbe
 }
 
 /** Longer than any of the scheduler's own pauses. */
-function patienceMs({ cluster: { settings } }: World): number {
+function quietMs({ cluster: { settings } }: World): number {
   const { preemptionDelayMs, preemptionSearchIntervalMs, outagePaceMs, commandRetryMs } = settings;
   return preemptionDelayMs + preemptionSearchIntervalMs + outagePaceMs + commandRetryMs;
 }
@@ -88,7 +88,7 @@ function lastChanceMs(world: World, changedAtMs: number, touched: ReadonlySet<st
   ]))
     until(untilMs);
   for (const update of tables.updates.all()) {
-    if (gaitOf(update) !== 'rolling') continue;
+    if (updateModeOf(update) !== 'rolling') continue;
     const { deadline, watch } = update.settings;
     until(changedAtMs + deadline + watch + matures(update.job) + settings.hostTimeoutMs);
   }

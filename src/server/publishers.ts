@@ -2,7 +2,7 @@
 
 import type { Log } from '../model/log.ts';
 import type { DiscoveryReader } from '../protocol/discovery.ts';
-import type { OutletCounts } from '../protocol/metrics.ts';
+import type { PublisherCounts } from '../protocol/metrics.ts';
 import type { ClusterView } from '../scheduler/index.ts';
 import { Directory } from './discovery/directory.ts';
 import { HttpDiscovery } from './discovery/http.ts';
@@ -13,7 +13,7 @@ import { type EventSettings, Events } from './operations/events/events.ts';
 import type { WebhookSettings } from './webhooks/settings.ts';
 import { startWebhooks } from './webhooks/webhooks.ts';
 
-export interface OutletSettings {
+export interface PublisherSettings {
   readonly events: EventSettings;
   readonly webhooks: readonly WebhookSettings[];
   /** Undefined if DNS is not served. */
@@ -21,21 +21,21 @@ export interface OutletSettings {
   readonly zookeeper?: ServersetSettings;
 }
 
-export interface Outlets {
+export interface Publishers {
   readonly events: Events;
   readonly discovery: DiscoveryReader;
   readonly zone: Zone | undefined;
-  readonly counts: OutletCounts;
+  readonly counts: PublisherCounts;
   stop(): Promise<void>;
 }
 
 /** Call it as soon as the scheduler has loaded, before it has had a turn. */
-export function startOutlets(
+export function startPublishers(
   cluster: ClusterView,
   term: { readonly clusterId: string; readonly epoch: number; readonly url: string },
-  settings: OutletSettings,
+  settings: PublisherSettings,
   log: Log,
-): Outlets {
+): Publishers {
   const { domain, zookeeper } = settings;
   const events = new Events(cluster, term.epoch, settings.events);
   const directory = new Directory(cluster, events.readers);

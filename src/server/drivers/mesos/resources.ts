@@ -3,7 +3,7 @@ import { intersect, type Ranges, rangesOf, subtract, union } from '../../../mode
 import type { Resources } from '../../../model/resources.ts';
 import type { Resource } from './events.ts';
 
-export interface Stock extends Resources {
+export interface MesosResources extends Resources {
   readonly revocableCpu: number;
   readonly ports: Ranges;
 }
@@ -19,7 +19,7 @@ const THOUSANDTHS: Record<Scalar, number> = {
   disk: 1000,
   gpu: 1,
 };
-const KINDS = new Map<string, keyof Stock>([
+const KINDS = new Map<string, keyof MesosResources>([
   ['cpus', 'cpu'],
   ['mem', 'ram'],
   ['disk', 'disk'],
@@ -28,9 +28,20 @@ const KINDS = new Map<string, keyof Stock>([
 ]);
 const ALL_PORTS: Ranges = [{ first: 1, last: 65_535 }];
 
-export const NO_STOCK: Stock = { cpu: 0, revocableCpu: 0, ram: 0, disk: 0, gpu: 0, ports: [] };
+export const NO_RESOURCES: MesosResources = {
+  cpu: 0,
+  revocableCpu: 0,
+  ram: 0,
+  disk: 0,
+  gpu: 0,
+  ports: [],
+};
 
-export function stockOf(resources: Resources, revocable: boolean, ports: readonly number[]): Stock {
+export function mesosResourcesOf(
+  resources: Resources,
+  revocable: boolean,
+  ports: readonly number[],
+): MesosResources {
   const [cpu, revocableCpu] = revocable ? [0, resources.cpu] : [resources.cpu, 0];
   return { ...resources, cpu, revocableCpu, ports: rangesOf(ports) };
 }
@@ -38,7 +49,7 @@ export function stockOf(resources: Resources, revocable: boolean, ports: readonl
 function pairwise(
   ofAmounts: (a: number, b: number) => number,
   ofPorts: (a: Ranges, b: Ranges) => Ranges,
-): (a: Stock, b: Stock) => Stock {
+): (a: MesosResources, b: MesosResources) => MesosResources {
   return (a, b) => {
     const result = { ...a, ports: ofPorts(a.ports, b.ports) };
     for (const name of SCALARS) result[name] = ofAmounts(a[name], b[name]);
@@ -51,53 +62,53 @@ export const less = pairwise((a, b) => Math.max(0, a - b), subtract);
 export const most = pairwise(Math.max, union);
 export const least = pairwise(Math.min, intersect);
 
-export function holds(stock: Stock, part: Stock): boolean {
+export function holds(available: MesosResources, part: MesosResources): boolean {
   return (
-    SCALARS.every((name) => part[name] <= stock[name]) &&
-    subtract(part.ports, stock.ports).length === 0
+    SCALARS.every((name) => part[name] <= available[name]) &&
+    subtract(part.ports, available.ports).length === 0
   );
 }
 
 /** Undefined for what Boreal leaves alone: volumes, separate disks, and all revocable but CPU. */
-function kindOf({ name, revocable, disk, shared }: Resource): keyof Stock | undefined {
+function kindOf({ name, revocable, disk, shared }: Resource): keyof MesosResources | undefined {
   if (disk !== undefined || shared !== undefined) return undefined;
   if (revocable) return name === 'cpus' ? 'revocableCpu' : undefined;
   return KINDS.get(name);
 }
 
-function stockIn(entry: Resource): Stock {
+function amountsIn(entry: Resource): MesosResources {
   const kind = kindOf(entry);
-  if (kind === undefined) return NO_STOCK;
+  if (kind === undefined) return NO_RESOURCES;
   if (kind === 'ports') {
     const ranges = entry.ranges?.range.map(({ begin, end }) => ({ first: begin, last: end })) ?? [];
-    return { ...NO_STOCK, ports: intersect(union(ranges), ALL_PORTS) };
+    return { ...NO_RESOURCES, ports: intersect(union(ranges), ALL_PORTS) };
   }
   const thousandths = Math.round((entry.scalar?.value ?? 0) * 1000);
-  return { ...NO_STOCK, [kind]: Math.floor(thousandths / THOUSANDTHS[kind]) };
+  return { ...NO_RESOURCES, [kind]: Math.floor(thousandths / THOUSANDTHS[kind]) };
 }
 
 const isReserved = ({ role = '*' }: Resource): boolean => role !== '*';
 
 /** The resources of some offers, to be shared out. What is reserved goes first, as only we can use it. */
-export class Shelf {
-  readonly #lots: { readonly entry: Resource; left: Stock }[];
+export class OfferPool {
+  readonly #lots: { readonly entry: Resource; left: MesosResources }[];
 
   constructor(entries: readonly Resource[]) {
     this.#lots = entries
       .toSorted((a, b) => Number(isReserved(b)) - Number(isReserved(a)))
-      .map((entry) => ({ entry, left: stockIn(entry) }));
+      .map((entry) => ({ entry, left: amountsIn(entry) }));
   }
 
-  get stock(): Stock {
-    return this.#lots.map(({ left }) => left).reduce(add, NO_STOCK);
+  get available(): MesosResources {
+    return this.#lots.map(({ left }) => left).reduce(add, NO_RESOURCES);
   }
 
   /** For a need that it holds. Each entry is the offered one, with only the amount changed. */
-  take(need: Stock): Resource[] {
+  take(need: MesosResources): Resource[] {
     return this.#lots.flatMap((lot) => {
       const part = least(lot.left, need);
       const kind = kindOf(lot.entry);
-      if (kind === undefined || holds(NO_STOCK, part)) return [];
+      if (kind === undefined || holds(NO_RESOURCES, part)) return [];
       lot.left = less(lot.left, part);
       need = less(need, part);
       if (kind !== 'ports') {
