@@ -161,13 +161,13 @@ const simulatorWith = (limits) =>
     pathToFileURL('dist/simulator-worker.js'),
   );
 const origin = { source: 'files', hosts: [], jobs: [] };
-const scene = { origin, settings: DEFAULT_SETTINGS, overhead: NO_RESOURCES };
-const empty = async () => ({ scene, pieces: [] });
+const setup = { origin, settings: DEFAULT_SETTINGS, overhead: NO_RESOURCES };
+const empty = async () => ({ setup, pieces: [] });
 const VAST = question.parse({ jobs: [job('vast', { instances: 1_000_000 })] });
 
 /** Its rows never come, so it ends only if it is ended. */
 const endless = async () => ({
-  scene,
+  setup,
   pieces: { [Symbol.asyncIterator]: () => ({ next: () => new Promise(() => {}) }) },
 });
 
@@ -221,7 +221,7 @@ test('a long run reports its progress', async () => {
       yield { table: 'quotas', rows: { keys: [key], data } };
     }
   }
-  const run = simulatorWith({}).run(async () => ({ scene, pieces: pieces() }), VAST, {
+  const run = simulatorWith({}).run(async () => ({ setup, pieces: pieces() }), VAST, {
     signal: leaving.signal,
     onProgress: (progress) => reports.push(progress) === 2 && leaving.abort(),
   });
