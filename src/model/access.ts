@@ -7,7 +7,7 @@ export type Scope = (typeof SCOPES)[number];
 export interface Token {
   readonly key: number;
   readonly name: string;
-  /** Its text is kept nowhere. */
+  /** The token itself is never stored, only this hash. */
   readonly hash: string;
   readonly scope: Scope;
   /** Empty unless the scope is `deploy`. */
@@ -17,11 +17,11 @@ export interface Token {
   readonly expiresAtMs?: number;
   /** `HOST:PATH`, for a token that a server keeps in its data directory. */
   readonly file?: string;
-  /** Only a file's token stays once revoked, or the file would bring it back. */
+  /** A revoked token is deleted, unless it came from a file: the file would then bring it back. */
   readonly revoked?: boolean;
 }
 
-/** In place of a holder or a role. */
+/** The wildcard for a grant's holder or role. */
 export const EVERY = '*';
 
 /** Lets a reader see the content of a role's jobs: their commands, variables and the like. */
@@ -58,7 +58,7 @@ export interface Secret {
   readonly version: number;
   readonly setAtMs: number;
   readonly setBy: string;
-  /** Names the key that it is encrypted under, and gives nothing of it away. */
+  /** Identifies the key that it is encrypted under, without revealing the key. */
   readonly keyId: string;
   /** Nonce, ciphertext and tag, in base64. */
   readonly sealed: string;

@@ -10,7 +10,7 @@ const MAX_PATH_LENGTH = 1024;
 const FORMATS = ['tar', 'tar.gz', 'zip', 'none'] as const;
 export type ArchiveFormat = Exclude<(typeof FORMATS)[number], 'none'>;
 
-/** The names in a relative path, or undefined if it could lead out of where it starts. */
+/** The components of a relative path, or undefined if it could escape its base directory. */
 export function namesInside(path: string): string[] | undefined {
   const names = path.split('/').filter((name) => name !== '' && name !== '.');
   return path.startsWith('/') || path.includes('\0') || names.includes('..') ? undefined : names;

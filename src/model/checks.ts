@@ -76,8 +76,8 @@ export function stopRequestsMs(requests: readonly StopRequest[] = []): number {
 }
 
 /**
- * The time that a task is promised to become healthy in: its check's grace, and the checks that then
- * decide. Every other limit on a start is added to this, so that none cuts it short.
+ * The time that a task gets to become healthy: its check's grace period, plus the checks that then
+ * decide. Every other timeout on a start is added to this, so that none cuts it short.
  */
 export function startBudgetMs({ healthCheck }: { readonly healthCheck?: HealthCheck }): number {
   if (!healthCheck) return 0;

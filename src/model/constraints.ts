@@ -55,12 +55,12 @@ function fromShortForm(text: string): Constraint {
   const limit = /^limit\s*:(.*)$/.exec(text)?.[1];
   if (limit !== undefined) return { limit: Number(limit) };
   const all = valuesIn(text.replace(/^!/, ''));
-  // A row of commas is one mistake, and not a thousand.
+  // Keep only the first empty value, so that a row of commas is reported as one mistake.
   const listed = all.includes('') ? all.slice(0, all.indexOf('') + 1) : all;
   return text.startsWith('!') ? { notIn: listed } : { in: listed };
 }
 
-/** The form a person would write: `a,b`, `!a,b` or `limit:1` where that says it all. */
+/** The short form (`a,b`, `!a,b` or `limit:1`), if it can express the whole constraint. */
 export function toShortForm(constraint: Constraint): string | Constraint {
   const { in: anyOf = [], notIn = [], limit } = constraint;
   const forms = [
@@ -88,7 +88,7 @@ export const constraintsSchema = z
   .record(attributeName, constraint, 'must be attributes with values, such as { disk: ssd }')
   .refine((all) => !tooManyConstraints(all), TOO_MANY);
 
-/** A few bytes of a short form are a thousand values, so this is asked before any of them is read. */
+/** Checked before parsing, because a short text can expand to a thousand values. */
 export function tooManyConstraints(given: unknown): string | undefined {
   const isObject = typeof given === 'object' && given !== null && !Array.isArray(given);
   return isObject && Object.keys(given).length > MAX_CONSTRAINTS ? TOO_MANY : undefined;

@@ -29,7 +29,7 @@ export function parseImage(name: string): ImageName {
   return { repository, tag, digest };
 }
 
-/** `repo:tag@sha256:...` runs the digest, and still says where that came from. */
+/** `repo:tag@sha256:...`: the digest decides what runs, and the tag is kept for people to read. */
 export const pinnedTo = (name: string, digest: string): string => `${name}@${digest}`;
 export const withoutDigest = (name: string): string => name.replace(/@.*/, '');
 
@@ -73,7 +73,10 @@ export function volumeFeature({ hostPath, mode }: VolumeAccess): string {
   return `volume:${mode}:${hostPath}`;
 }
 
-/** Only the very paths that were allowed: beneath one, a task could have put a link. */
+/**
+ * A job may mount only the exact paths that were allowed: beneath one, a task could plant a
+ * symlink.
+ */
 export function volumeFeatures(allowed: readonly VolumeAccess[]): string[] {
   const implied = allowed.flatMap((each) => [{ ...each, mode: 'ro' as const }, each]);
   return [...new Set(implied.map(volumeFeature))];

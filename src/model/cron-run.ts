@@ -21,7 +21,9 @@ export interface CronRun {
   readonly job: string;
   readonly trigger: (typeof RUN_TRIGGERS)[number];
   readonly state: (typeof RUN_STATES)[number];
-  /** Its tick, or when it was asked for. Of missed ticks, the first. */
+  /**
+   * Its scheduled time, or when it was requested. For a run of missed ticks, the time of the first.
+   */
   readonly dueAtMs: number;
   readonly startedAtMs?: number;
   readonly endedAtMs?: number;

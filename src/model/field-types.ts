@@ -19,7 +19,10 @@ export const required = (what: string, notText?: string) => ({
   },
 });
 
-/** A no-break space or a full-width letter cannot be seen for what it is. */
+/**
+ * Names a character that looks like an ordinary one, such as a no-break space or a full-width
+ * letter.
+ */
 function foreignCharacterIn(text: unknown): string {
   const code = /[^ -~]/u.exec(String(text))?.[0].codePointAt(0);
   return code === undefined
@@ -34,7 +37,7 @@ export const keyPart = (what: string, notText?: string): z.ZodString =>
       error: ({ input }) =>
         `use 1 to 255 ASCII letters, digits and _ . -${foreignCharacterIn(input)}`,
     })
-    // These two would vanish from a URL.
+    // URL normalization would remove `.` and `..` from a path.
     .refine((part) => part !== '.' && part !== '..', 'cannot be only dots; add a letter');
 
 export const variableName = z
@@ -64,10 +67,10 @@ export const countOrUnlimited = z
   .int(wholeNumber)
   .refine((n) => n >= 1 || n === -1, 'must be 1 or more, or -1 for no limit');
 
-/** A time between repeats, which must not let anything spin. */
+/** An interval between repeats. The minimum prevents a busy loop. */
 export const period = duration.refine((ms) => ms >= 10, 'must be 10ms or more');
 
-/** In its one plain spelling, so that paths can be compared as text. */
+/** An absolute path in normal form, so that paths can be compared as text. */
 export const absolutePath = z
   .string(required('an absolute path'))
   .max(1024, { error: 'is longer than 1024 characters', abort: true })

@@ -13,7 +13,7 @@ export interface PreemptionHold extends Held {
   readonly kind: 'preemption';
   /** The keys of the stopping tasks whose room it counts on. */
   readonly awaited: readonly number[];
-  /** When it gives up on them. */
+  /** When it stops waiting for those tasks and is released. */
   readonly expiresAtMs: number;
 }
 
@@ -23,14 +23,14 @@ export interface GatheringHold extends Held {
 }
 
 /**
- * Room that an instance already had. While its task waits, that is all of it. While a smaller
- * release runs, it is the rest, which a rollback would need.
+ * Room that an instance keeps between its tasks. While its next task waits, this is all of its
+ * room. While a smaller release runs, it is the difference, which a rollback would need.
  */
 export interface InstanceHold extends Held {
   readonly kind: 'instance';
   readonly need: Room;
   readonly gpus: readonly number[];
-  /** It outlasts this for as long as the job is being updated. */
+  /** The hold does not expire while the job is being updated. */
   readonly expiresAtMs: number;
 }
 

@@ -28,23 +28,23 @@ export interface HostFacts {
   readonly notes?: readonly string[];
   /** What the host can do that not every host can, such as `containers`. */
   readonly features?: readonly string[];
-  /** Why its engine lets no new task on it, such as `it is cordoned`. Those that it has stay. */
+  /** Why its engine allows no new task on it, such as `it is cordoned`. Running tasks stay. */
   readonly closed?: string;
-  /** Why it cannot start tasks, such as `its disk is full`. It takes none until it is well again. */
+  /** Why it cannot start tasks, such as `its disk is full`. It gets none until the fault clears. */
   readonly fault?: string;
 }
 
 export interface Host extends HostFacts {
   readonly key: number;
   readonly mode: HostMode;
-  /** The driver's engine asked for the mode, and no operator has since. */
+  /** The mode was set by the driver's engine, and no operator has set it since. */
   readonly modeIsEngines?: true;
   /** While it is DRAINING. */
   readonly drain?: {
     readonly sinceMs: number;
-    /** Then, whatever is left is stopped regardless. */
+    /** At this time the remaining tasks are stopped, whatever their SLAs. */
     readonly deadlineMs?: number;
-    /** For the services that have none of their own. */
+    /** The SLA for services that have none of their own. */
     readonly sla?: Sla;
   };
   /** The hash of the secret with which the host proves that it is the one that enrolled. */
@@ -66,11 +66,11 @@ export interface HeldTask extends Footprint {
   readonly taskId: string;
 }
 
-/** The part of a host's resources that someone other than Boreal has. GPUs are whole devices. */
+/** The part of a host's resources that is used outside Boreal. GPUs are whole devices. */
 export interface Withheld {
   readonly resources: Resources;
   readonly revocableCpu: number;
-  /** Those outside the host's range count for nothing. */
+  /** Ports outside the host's range are ignored. */
   readonly ports: readonly number[];
   readonly places?: number;
 }

@@ -33,7 +33,10 @@ export interface Job extends Definition {
   readonly name: string;
   /** Rises with each change that someone asks for, and with a rollback. */
   readonly version: number;
-  /** Versions that no kept definition stands for: a deleted job had them, a restore undid them, or they were pruned. */
+  /**
+   * Versions with no stored definition: a deleted job had them, a restore undid them, or they were
+   * pruned.
+   */
   readonly skippedVersions?: Ranges;
   /** During an update it holds only what the update has reached. */
   readonly intent: Intent;
@@ -41,12 +44,15 @@ export interface Job extends Definition {
   readonly unapplied: Ranges;
   /** Those of `unapplied` that get a new task even if theirs has the right configuration. */
   readonly restarting: Ranges;
-  /** Instances whose live task is yet to be given its new configuration. One with none is owed none. */
+  /**
+   * Instances whose live task has yet to be amended to its new configuration. Those with no live
+   * task are skipped.
+   */
   readonly amending?: Ranges;
   /** Batch instances that failed for good and whose last task has been pruned. */
   readonly failed: Ranges;
   readonly deleting: boolean;
-  /** For each image that its configurations name with no digest, the one that its tasks run. */
+  /** The digest that its tasks run, for each image that its configurations name without one. */
   readonly digests?: readonly (readonly [image: string, digest: string])[];
   /** Of a system job: it was stopped, so new hosts get no task. */
   readonly suspended?: true;
@@ -54,7 +60,7 @@ export interface Job extends Definition {
   readonly nextTickMs?: number;
 }
 
-/** The host to which an instance of a sticky job keeps. */
+/** The host that an instance of a sticky job is bound to. */
 export interface Home {
   readonly key: number;
   readonly job: string;

@@ -26,7 +26,10 @@ export const GROUP_OF: Readonly<Record<keyof TaskSpec, FieldGroup>> = {
 
 const FIELDS = Object.keys(GROUP_OF) as (keyof TaskSpec)[];
 
-/** `stop.withdraw` passes in the scheduler, before the host hears of the stop. */
+/**
+ * The field as a host sees it. `stop.withdraw` is left out: the scheduler waits that out before it
+ * sends the kill.
+ */
 function valueOf(spec: TaskSpec, field: keyof TaskSpec): unknown {
   return field === 'stop' ? { ...spec.stop, withdraw: undefined } : spec[field];
 }

@@ -1,4 +1,7 @@
-/** What an editor is told of job files. Rules across fields are beyond it; `validate` has them. */
+/**
+ * The JSON Schema of job files, for editors. It cannot express rules across fields; `validate`
+ * checks those.
+ */
 import { z } from 'zod';
 import { jobSchema } from './job-schema.ts';
 import { duration, size } from './units.ts';
@@ -17,7 +20,10 @@ const AMOUNTS = new Map<unknown, JsonSchema>([
   [duration.in, withUnit('30s', '1h30m')],
 ]);
 
-/** A file's `1.10` or `true` is text wherever text is wanted, so an editor must not object. */
+/**
+ * In a job file, `1.10` or `true` is read as text where text is expected, so the schema must allow
+ * them.
+ */
 function asInFiles(written: unknown, schema: JsonSchema): void {
   Object.assign(schema, AMOUNTS.get(written));
   if (schema.type === 'string' && !schema.enum) {

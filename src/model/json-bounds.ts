@@ -2,12 +2,14 @@
 import type { Mistake } from './errors.ts';
 import { ensure } from './maps.ts';
 
-/** No schema goes half as deep. */
+/** More than twice the depth of any schema. */
 export const MAX_DEPTH = 64;
 export const MAX_VALUES = 250_000;
-/** Of one object. No schema takes more than half as many. */
+/** Keys in one object: at least twice as many as any schema accepts. */
 const MAX_KEYS = 2000;
-/** The parser spends microseconds on each key that it has not yet met after the same keys. */
+/**
+ * Distinct sequences of keys. The JSON parser spends microseconds on each new one that it meets.
+ */
 const MAX_LAYOUTS = 50_000;
 
 export const TOO_DEEP = `it nests more than ${MAX_DEPTH} deep`;
@@ -17,7 +19,7 @@ const TOO_MANY_KEYS = `its objects have more than ${MAX_LAYOUTS} different keys`
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COLON] =
   Array.from('"\\,[]{}:', (character) => character.charCodeAt(0));
 
-/** The keys of an object so far, as a node in a tree of all those that have been met. */
+/** A node in the trie of all key sequences seen so far. */
 type Layout = Map<string, Layout>;
 
 /** Why the text is too costly to parse, if it is. This takes one pass. */

@@ -10,7 +10,7 @@ export class MergedLines {
   readonly #maxHeldBytes: number;
   readonly #held = new Map<number, string>();
 
-  /** The start of a line waits for its end, until it is longer than `maxHeldBytes`. */
+  /** A partial line is buffered until it ends or grows beyond `maxHeldBytes`. */
   constructor(labelOf: (source: number) => string, maxHeldBytes: number) {
     this.#labelOf = labelOf;
     this.#maxHeldBytes = maxHeldBytes;

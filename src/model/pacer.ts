@@ -4,7 +4,10 @@ import { Turns } from './turns.ts';
 /** How long a walk over many rows may keep requests and placement waiting. */
 export const SLICE_MS = 4;
 
-/** All that have paused share a slice, or a round would last as long as they are many. */
+/**
+ * All paused walks share one slice, so that a round of the event loop does not grow with their
+ * number.
+ */
 const turnsOf = new WeakMap<Clock, Turns>();
 
 export function pause(clock: Clock): Promise<void> {
@@ -13,7 +16,10 @@ export function pause(clock: Clock): Promise<void> {
   return new Promise((resolve) => turns.later(resolve));
 }
 
-/** Call the result between steps. Once a slice is used up it gives a pause, which is to be awaited. */
+/**
+ * Call the result between steps. Once the slice is used up it returns a promise, which must be
+ * awaited.
+ */
 export function pacer(clock: Clock, sliceMs = SLICE_MS): () => Promise<void> | undefined {
   let startedAt = clock.elapsed();
   const rest = async (): Promise<void> => {
@@ -23,7 +29,10 @@ export function pacer(clock: Clock, sliceMs = SLICE_MS): () => Promise<void> | u
   return () => (clock.elapsed() - startedAt < sliceMs ? undefined : rest());
 }
 
-/** Pauses between items. Undefined leaves one out, such as one that has gone meanwhile. */
+/**
+ * Maps the items, pausing between them. An undefined result is left out, as for an item deleted
+ * meanwhile.
+ */
 export async function mapPaced<T, V>(
   clock: Clock,
   items: readonly T[],

@@ -7,7 +7,7 @@ import { fields, suggest } from './schema.ts';
 import { duration } from './units.ts';
 
 const MAX_PROCESSES = 256;
-/** Each costs a search for the name that was meant. */
+/** Unknown process names that are reported. Each costs a search for a similar name. */
 const MAX_MISTAKEN_WAITS = 20;
 const DEFAULT_FINALIZE_MS = 30 * SECOND;
 
@@ -77,7 +77,7 @@ export function processMistakes(job: Workload): Mistake[] {
   const add = (message: string, ...path: Mistake['path']): number =>
     mistakes.push({ path, message });
 
-  // `stop` may itself be mistaken, even null.
+  // `stop` has not been validated here, and may even be null.
   if (job.stop?.finalize !== undefined && !processes?.some(({ final }) => final)) {
     add('no process is final; mark one, or remove this', 'stop', 'finalize');
   }

@@ -76,7 +76,7 @@ export function lastOf(ranges: Ranges, count: number): Ranges {
 }
 
 export function rangesOf(numbers: readonly number[]): Ranges {
-  // They mostly come in runs, so few are left to be sorted.
+  // The numbers are mostly consecutive, so collecting runs first leaves little to sort.
   const runs: { first: number; last: number }[] = [];
   for (const n of numbers) {
     const run = runs.at(-1);

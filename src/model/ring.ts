@@ -24,7 +24,7 @@ export class Ring<T> {
       : undefined;
   }
 
-  /** Returns the item that had to go. */
+  /** Returns the oldest item, if it was dropped to make space. */
   push(item: T): T | undefined {
     const place = this.#end++ % this.#capacity;
     const evicted = this.#items[place];

@@ -1,6 +1,6 @@
 /**
- * Each role has a number, and the number gives it a block of Unix ids that is the same on every
- * host. Its tasks run as the block's first id; the rest is room for a user namespace.
+ * Each role has a number, which gives it a block of Unix ids that is the same on every host. Its
+ * tasks run as the block's first id; the rest are reserved for a user namespace.
  */
 
 const IDS_PER_ROLE = 65_536;

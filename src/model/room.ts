@@ -3,10 +3,10 @@ import { type Resources, WHOLE_GPU } from './resources.ts';
 
 /** Space on one host: what is free there, or what a task needs of it. */
 export interface Room extends Resources {
-  /** A pool of its own: a task draws on this or on `cpu`, never both. */
+  /** A separate pool: a task uses either this or `cpu`, never both. */
   readonly revocableCpu: number;
   readonly ports: number;
-  /** Each task takes one, whatever its size. */
+  /** How many more tasks the host may hold. Each task takes one, whatever its size. */
   readonly places: number;
 }
 
@@ -94,7 +94,7 @@ export class Usage {
   places = 0;
   /** Thousandths in use, by device. */
   gpus: number[] = [];
-  /** In thousandths. Others have whole devices, and which ones is not known. */
+  /** In thousandths. Whole devices that are used outside Boreal; which ones is not known. */
   withheldGpu = 0;
 
   add(need: Room, devices: readonly number[], times: 1 | -1): void {

@@ -16,7 +16,7 @@ export interface Schedule {
   readonly timeZone?: string;
 }
 
-/** An offset is many times quicker than a name. */
+/** The cron library is many times faster with a UTC offset than with a zone's name. */
 const zoneOf = (timezone = DEFAULT_TIME_ZONE): { timezone: string } | { utcOffset: number } =>
   timezone === 'UTC' ? { utcOffset: 0 } : { timezone };
 
@@ -46,7 +46,10 @@ export function nextTickMs(schedule: Schedule, afterMs: number): number | undefi
   return tickMs;
 }
 
-/** Left to itself, the search for a tick that never comes goes on to the year 3000. */
+/**
+ * Bounded to one calendar cycle: for a schedule that never fires, the library would search to the
+ * year 3000.
+ */
 function everComes(schedule: string): boolean {
   const pattern = schedule.startsWith('@') ? schedule : `0 ${schedule.trim()} ${CALENDAR_CYCLE}`;
   const [first] = ticksAfter({ schedule: pattern }, 0);

@@ -6,9 +6,9 @@ import { countValues } from './json-bounds.ts';
 /** In an input with more values than this, the search for mistakes stops early. */
 const VALUES_CHECKED_IN_FULL = 2000;
 export const MAX_MISTAKES = 1000;
-/** For the unknown fields of one object. Beyond as many objects of a list, each gets one. */
+/** How many unknown fields of one object get a suggestion. Later objects of a list get one each. */
 const MAX_SUGGESTIONS = 20;
-/** Of a key or a message, either of which may repeat what was sent. */
+/** The longest key or message in a mistake. Either may echo the input. */
 const MAX_TEXT = 2000;
 
 const shortened = (text: string): string =>
@@ -70,7 +70,7 @@ export function oneOf<const Words extends readonly [string, ...string[]]>(
   });
 }
 
-/** A misspelt field is one mistake, though the field that was meant is then missing too. */
+/** Reports a misspelt field once: not also as a missing field under its right name. */
 function withoutEchoes(mistakes: Mistake[]): Mistake[] {
   const meant = new Set(
     mistakes.flatMap(({ path, message }) => {

@@ -1,9 +1,12 @@
-/** Histories that all tenants add to. What gives way is the oldest of the one that holds the most. */
+/**
+ * Histories that all tenants add to. When one is full, the tenant that holds the most loses its
+ * oldest item.
+ */
 import { ensure } from './maps.ts';
 import { Shares } from './shares.ts';
 import { SortedSet } from './sorted-set.ts';
 
-/** For a history that gives up one item at a time. It can serve as a table's index. */
+/** For a history that drops one item at a time. It can serve as a table's index. */
 export class SharedHistory<T> {
   readonly #oldestFirst: (a: T, b: T) => number;
   readonly #held = new Shares(Infinity);
@@ -32,7 +35,10 @@ export class SharedHistory<T> {
   }
 }
 
-/** For a list, oldest first, that gives up many at once. Both parts keep their order. */
+/**
+ * For a list, oldest first, that drops many items at once. The kept and the dropped both stay in
+ * order.
+ */
 export function trimFairly<T>(
   items: readonly T[],
   keep: number,

@@ -1,11 +1,10 @@
 import { tally } from './maps.ts';
 
 /**
- * Divides a bound among tenants, with no setting for each of them.
- *
- * Where too much is refused, as with streams, a tenant may never hold more than is left free. So one
- * alone gets half, and there is room for the next. Where the oldest gives way, as in a log, it is
- * the oldest of the tenant that holds the most.
+ * Divides a limit among tenants, without a setting for each. Where excess is refused, as with
+ * streams, a tenant may never hold more than is left free: one alone gets half, which leaves some
+ * for the next. Where old items are dropped instead, as in a log, the tenant that holds the most
+ * loses its oldest.
  */
 export class Shares {
   readonly limit: number;
@@ -40,7 +39,10 @@ export class Shares {
     this.#total += amount;
   }
 
-  /** Undefined if there is no room. Otherwise returns what gives it back, which is safe to repeat. */
+  /**
+   * Undefined if the tenant's share is used up. Otherwise an idempotent function that releases the
+   * amount.
+   */
   take(tenant: string, amount = 1): (() => void) | undefined {
     if (!this.hasRoom(tenant, amount)) return undefined;
     this.add(tenant, amount);

@@ -43,11 +43,11 @@ export type StatusOrigin = (typeof STATUS_ORIGINS)[number];
 /** What a host says of one task. States and reasons keep Mesos' names, as in Aurora's metrics. */
 export interface StatusUpdate {
   readonly taskId: string;
-  /** `TASK_RUNNING` and the like. Any text may arrive; an unknown one is set aside. */
+  /** `TASK_RUNNING` and the like. Any text may arrive; an unknown state is ignored. */
   readonly state: string;
   /** Present if the sender repeats the update until it is acknowledged. */
   readonly delivery?: number;
-  /** Who says so, where that is not the host's agent. */
+  /** Who reported it, if not the host's agent. */
   readonly source?: StatusOrigin;
   /** When it happened, by the sender's clock. */
   readonly atMs?: number;

@@ -1,7 +1,10 @@
 import type { TaskSpec } from './job.ts';
 import { isEnded, isStopping, type Status } from './status.ts';
 
-/** A task specification, stored once and shared. Two of one job are equal only if identical. */
+/**
+ * A task specification, stored once and shared. Within a job, equal specifications are the same
+ * object.
+ */
 export interface Config {
   readonly key: number;
   /** `role/environment/name`. */
@@ -24,7 +27,7 @@ export interface Outcome {
   readonly stderr?: string;
 }
 
-/** What the host says about a task that is running, beyond that it is. */
+/** What the host reports about a running task, beyond its status. */
 export interface Condition {
   /** Present if the job has a readiness check. */
   readonly ready?: boolean;
@@ -35,7 +38,10 @@ export interface Condition {
 export interface Lineage {
   readonly ancestor: string | undefined;
   readonly failures: number;
-  /** The flapping penalty that this task serves, from which the next one grows. */
+  /**
+   * The crash-loop back-off that this task waits out before it is PENDING. The next one grows from
+   * it.
+   */
   readonly penaltyMs: number;
   /** How many tasks in a row before it could not start, through no fault of the job's. */
   readonly falseStarts?: number;
@@ -66,7 +72,7 @@ export interface Task {
   /** One number for each of the spec's port names. */
   readonly ports: readonly number[];
   readonly gpus: readonly number[];
-  /** When the scheduler looks at the task again if nothing has happened to it by then. */
+  /** The task's next deadline. See scheduler/tasks/deadlines.ts. */
   readonly dueAtMs: number | undefined;
   readonly timesPartitioned: number;
   /** Its successor was started beside it, in a surge or a drain, and is the instance's current task. */

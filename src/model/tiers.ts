@@ -24,14 +24,14 @@ export function tierRank(tier: Tier): number {
   return (tier.preemptible ? 0 : 2) + (tier.revocable ? 0 : 1);
 }
 
-/** What decides between two tasks that want the same room. */
+/** What decides which of two tasks may preempt the other. */
 export interface Rank {
   readonly role: string;
   readonly tier: Tier;
   readonly priority: number;
 }
 
-/** A strict order, which is why evictions cannot go round in a circle. */
+/** A strict order, so preemptions cannot form a cycle. */
 export function mayPreempt(pending: Rank, victim: Rank): boolean {
   if (pending.tier.preemptible !== victim.tier.preemptible) return victim.tier.preemptible;
   return pending.role === victim.role && pending.priority > victim.priority;

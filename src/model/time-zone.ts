@@ -2,7 +2,10 @@ import { z } from 'zod';
 
 const MEND = 'give an IANA name, such as Europe/Paris or UTC';
 
-/** BST is Britain's or Bangladesh's, and CET may or may not have summer time. Intl just picks one. */
+/**
+ * Abbreviations are ambiguous: BST is Britain's or Bangladesh's, and CET may or may not have summer
+ * time. Intl just picks one.
+ */
 const ABBREVIATION = /^(?!GMT|UCT)[A-Z]{2}T$/i;
 
 function isKnown(timeZone: string): boolean {

@@ -37,7 +37,7 @@ const TIME_WORDS: readonly (readonly [RegExp, number])[] = [
 const MAX_AMOUNT = 2 ** 40;
 const MAX_DURATION_MS = 3650 * DAY;
 
-/** Some tools count in bytes, some in MiB and some in GiB, which the magnitude tells apart. */
+/** Guesses the unit of a bare number from its magnitude: tools count in bytes, MiB or GiB. */
 function likelySize(amount: string): string {
   const number = Number(amount);
   if (number >= 1e6) return `${formatSize(Math.ceil(number / MIB))} (${amount} bytes)`;

@@ -71,7 +71,10 @@ export interface InstanceFailure extends Cause {
   readonly direction: Direction;
 }
 
-/** It moves its job's intent from one value to another, an instance at a time. */
+/**
+ * A rolling update or restart. It moves its job's intent from `from` to `to`, an instance at a
+ * time.
+ */
 export interface Update {
   readonly key: number;
   /** `role/environment/name`. */
@@ -84,11 +87,16 @@ export interface Update {
   /** What a rollback returns to. */
   readonly from: Intent;
   readonly to: Intent;
-  /** The version whose intent `from` is, if updates that did not go through lie between. */
+  /**
+   * The version that `from` belongs to, if failed or aborted updates lie between that and this one.
+   */
   readonly goodVersion?: number;
-  /** Instances that were down when it took over or turned back. They go first, or an SLA would hold up the rest. */
+  /**
+   * Instances that were down when it superseded another or began to roll back. They go first, or
+   * the SLA would block the rest.
+   */
   readonly broken?: Ranges;
-  /** The version that took over from it, and so aborted it. */
+  /** The version that superseded it, and so aborted it. */
   readonly supersededBy?: number;
 
   readonly direction: Direction;
@@ -100,7 +108,7 @@ export interface Update {
   readonly instanceEvents?: readonly InstanceEvent[];
   /** The instances that it was confined to. */
   readonly only?: Ranges;
-  /** Its starter's own notes. */
+  /** Labels from the client that started it. */
   readonly metadata?: readonly { readonly key?: string; readonly value?: string }[];
   readonly pulsedAtMs?: number;
   /** When an instance last began or passed. */
@@ -121,16 +129,19 @@ export interface Step {
   readonly job: string;
   readonly instance: number;
   /**
-   * `waiting`: untouched. `stopping`: its old task is. `starting`: until the new one has been
-   * healthy for the watch time. `retiring`: after that, in a surge, until the old one has gone.
+   * `waiting`: untouched. `stopping`: its old task is stopping. `starting`: until the new one has
+   * been healthy for the watch time. `retiring`: after that, in a surge, until the old one has
+   * gone.
    */
   readonly phase: 'waiting' | 'stopping' | 'starting' | 'retiring' | 'passed';
   readonly sinceMs: number;
   readonly healthySinceMs?: number;
   readonly failures: number;
-  /** The one that took it past its limit. A paused update acts on it when it resumes. */
+  /** The failure that took it past its limit. A paused update acts on it when it resumes. */
   readonly failure?: Cause;
-  /** The key of the instance's last ended task that has been counted, or that came before. */
+  /**
+   * Ended tasks of the instance with keys up to this have been counted, or are older than the step.
+   */
   readonly countedKey: number;
 }
 

@@ -7,7 +7,7 @@ export function counted(count: number, noun: string): string {
   return `${digits} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** In whole seconds, unless it is less than one. */
+/** Formats a wait in whole seconds, unless it is shorter than one. */
 export function waitText(ms: number): string {
   return formatDuration(ms < SECOND ? ms : Math.round(ms / SECOND) * SECOND);
 }

@@ -3,10 +3,12 @@ import { SortedSet } from '../model/sorted-set.ts';
 import type { WaitKind } from '../protocol/rest.ts';
 import { NEVER, NOW } from './work-loop.ts';
 
-/** When to look at an item again, if nobody marks it first. */
+/** When to look at an item again, unless it is marked first. */
 export interface Rest {
   readonly untilMs?: number;
-  /** It joins this line. Those in a line wait for the same thing, so only the first need ask. */
+  /**
+   * The wait list that it joins. All on a list wait for the same thing, so only the first is woken.
+   */
   readonly line?: string;
 }
 
@@ -16,8 +18,8 @@ interface Alarm {
 }
 
 /**
- * Which rows need a look, so that work follows changes and nothing polls. It is only a memory
- * aid: a look works from the tables, and a new server marks everything.
+ * A work queue of the rows that need a look, so that nothing polls. It holds no state that matters:
+ * a look reads the tables, and a new leader marks every row.
  */
 export class Agenda {
   readonly #marked = new Set<number>();
@@ -29,13 +31,13 @@ export class Agenda {
     this.#marked.add(key);
   }
 
-  /** Marks the first in a line. If that one moves on, the next is marked, and so on. */
+  /** Marks the first item on a wait list. When that one leaves the list, the next is marked. */
   call(line: string): void {
     const [first] = this.#lines.get(line) ?? [];
     if (first !== undefined) this.mark(first);
   }
 
-  /** Takes up to `limit` items whose time has come. Tell `rest` what became of each. */
+  /** Takes up to `limit` items that are due. Call `rest` for each afterwards. */
   take(nowMs: number, limit: number): number[] {
     for (let alarm = this.#alarms.first(); alarm && alarm.atMs <= nowMs; ) {
       this.#alarms.delete(alarm);
@@ -50,7 +52,7 @@ export class Agenda {
     return keys;
   }
 
-  /** With no `rest` the item is forgotten until it is marked. */
+  /** Says when to look at the item again. With undefined, only when it is marked. */
   rest(key: number, rest: Rest | undefined): void {
     const { untilMs, line } = this.#resting.get(key) ?? {};
     if (untilMs !== undefined) this.#alarms.delete({ key, atMs: untilMs });
@@ -71,10 +73,13 @@ export class Agenda {
   }
 }
 
-/** Why an update or a drain cannot go on with an instance yet. People read the very same value. */
+/** Why an update or a drain cannot go on with an instance yet. Users are shown the same value. */
 export interface Wait extends Rest {
   readonly kind: WaitKind;
   readonly detail: string;
-  /** Sets going what is waited for. Only the scheduler calls it, never a reader. */
+  /**
+   * Starts what is waited for, such as a coordinator's answer. Code that only explains must not
+   * call it.
+   */
   readonly ask?: () => void;
 }

@@ -38,6 +38,6 @@ export interface Cluster {
   readonly clock: Clock;
   readonly random: Random;
   readonly observe: Observer;
-  /** When this server took charge. */
+  /** When this server became the leader. */
   readonly startedAtMs: number;
 }

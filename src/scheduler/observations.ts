@@ -34,7 +34,7 @@ export type Observation =
   | { readonly type: 'reconciliation'; readonly kind: 'explicit' | 'implicit' }
   | { readonly type: 'host'; readonly name: string; readonly link: 'up' | 'down' | 'lost' }
   | { readonly type: 'engine'; readonly trouble: string | undefined }
-  /** One group's turn at placement. */
+  /** One request's turn at placement. */
   | {
       readonly type: 'placement';
       readonly tried: number;
@@ -49,7 +49,10 @@ export type Observation =
       readonly codes: ReadonlyMap<VetoCode, number>;
     }
   | { readonly type: 'preemption-search'; readonly tookMs: number }
-  /** One group's part in a search: turns taken, slots found, and hosts that failed the test. */
+  /**
+   * One request's part in a preemption search: turns taken, slots found, and hosts that failed the
+   * test.
+   */
   | {
       readonly type: 'preemption-turns';
       readonly config: Config;
@@ -65,7 +68,7 @@ export type Observation =
       readonly victims?: readonly Config[];
     }
   | { readonly type: 'reservation-expired' }
-  /** An error that was survived. */
+  /** An error that the scheduler recovered from. */
   | {
       readonly type: 'error';
       readonly during: 'preemption' | 'effect' | 'backup';

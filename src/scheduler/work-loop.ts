@@ -21,7 +21,7 @@ export class WorkLoop {
   #state: 'idle' | 'due' | 'running' | 'woken' | 'stopped' = 'idle';
   #timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
 
-  /** Whoever makes `mustPause` false again calls `wake`. */
+  /** Whoever makes `mustPause` false again must call `wake`. */
   constructor(clock: Clock, mustPause: () => boolean, failed: (error: unknown) => void) {
     this.#clock = clock;
     this.#mustPause = mustPause;
@@ -57,7 +57,7 @@ export class WorkLoop {
     let nextMs = NOW;
     while (nextMs === NOW && !this.#mustPause()) {
       nextMs = this.#round();
-      // Asked after the round, so that a slice gets something done however slow the machine.
+      // Checked after the round, so that a slice gets something done however slow the machine.
       if (this.#clock.elapsed() >= endsAt) break;
     }
     if (this.#state === 'stopped') return;

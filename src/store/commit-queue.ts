@@ -13,9 +13,9 @@ const RETRY_DELAYS_MS = [100, 400, 1500];
 
 export interface CommitListener {
   committed(rows: number, tookMs: number): void;
-  /** The backlog has been taken up, so paused work may go on. */
+  /** The backlog is being written, so paused work may resume. */
   drained(): void;
-  /** The effect is skipped and the others still run. */
+  /** An effect threw. The others still run. */
   effectFailed(error: unknown): void;
   /** Nothing more will be written or released. What is in memory must be discarded. */
   failed(error: Error): void;
@@ -57,7 +57,9 @@ export class CommitQueue {
     return (this.#next?.changes.length ?? 0) >= MAX_BACKLOG;
   }
 
-  /** Effects alone cause a commit too: it proves that this server is still in charge. */
+  /**
+   * A transaction with only effects is committed too, which proves that this server still leads.
+   */
   add(changes: readonly Change[], effects: readonly Effect[]): void {
     if (this.#failure) throw this.#failure;
     if (changes.length + effects.length === 0) return;
@@ -67,8 +69,9 @@ export class CommitQueue {
   }
 
   /**
-   * Resolves once everything added so far is on disk. Where another server could have taken over
-   * unnoticed, it takes a commit of its own, so that no reply rests on a state that is out of date.
+   * Resolves once everything added so far is on disk. If another server could have taken over
+   * unnoticed, it forces a commit even with nothing to write, so that no reply is based on stale
+   * state.
    */
   durable(): Promise<void> {
     if (this.#failure) return Promise.reject(this.#failure);

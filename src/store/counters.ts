@@ -1,6 +1,6 @@
 /**
- * No id or version is given out twice, or a request that was meant for one thing could act on
- * another. A row shows the highest so far while it exists. A counter remembers it afterwards.
+ * Keeps ids and versions from being reused, which could make a request act on the wrong thing.
+ * While the row with the highest number exists, it is the record. Once it is deleted, a counter is.
  */
 import type { TableName } from './database.ts';
 import type { Table } from './table.ts';
@@ -24,7 +24,9 @@ export const NUMBERED_TABLES: readonly TableName[] = [
 
 /** Every new version is above this, which is the highest that a restore may have undone. */
 export const RESTORE_FLOOR = 'restored versions';
-/** Every first version is above this, which stands for the names that are no longer remembered. */
+/**
+ * Every first version is above this, the highest of the deleted names whose counters were dropped.
+ */
 const CREATION_FLOOR = 'forgotten versions';
 
 export const MAX_COUNTERS = 10_000;

@@ -45,7 +45,7 @@ export interface TableChanges {
   readonly deleted: readonly number[];
 }
 
-/** One server's time in charge. */
+/** One server's period as leader. */
 export interface Term {
   readonly epoch: number;
   readonly server: string;
@@ -60,7 +60,7 @@ export interface Database {
   readonly cluster: string;
   /** Oldest first. The last is this server's. */
   readonly terms: readonly Term[];
-  /** Present if other servers stand by. `lost` resolves if one of them may have taken over. */
+  /** Present if there are standbys. `lost` resolves if one of them may have taken over. */
   readonly lease?: { readonly lost: Promise<Error> };
   /** The next rows of a table after a key; none once there are no more. */
   read(table: TableName, afterKey: number): Promise<Rows>;
@@ -79,7 +79,7 @@ export interface Leader {
   readonly epoch: number;
 }
 
-/** How a server comes to be in charge. */
+/** How a server becomes the leader. */
 export interface Election {
   /** Begins a term unless another server leads. `url` is where the others reach this one. */
   stand(url: string): Promise<{ readonly won: Database } | { readonly leader: Leader | undefined }>;

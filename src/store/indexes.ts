@@ -59,7 +59,7 @@ export function activeUpdateOf({ updates }: JobEntry): Update | undefined {
   return latest && isActive(latest) ? latest : undefined;
 }
 
-/** It has live tasks, or is about to. */
+/** Whether the job has live tasks, or is about to. */
 export function isBusy(entry: JobEntry): boolean {
   return hasLiveTasks(entry) || (entry.job !== undefined && entry.job.unapplied.length > 0);
 }
@@ -101,9 +101,11 @@ export class Indexes {
   readonly jobs = new Map<string, JobEntry>();
   readonly quotas = new Map<string, Quota>();
   readonly taskCounts = Object.fromEntries(STATUSES.map((s) => [s, 0])) as Record<Status, number>;
-  /** The keys of the PENDING tasks of each configuration: a group, oldest first. */
+  /** The keys of the PENDING tasks of each configuration, oldest first. Each set is one request. */
   readonly pending = new Map<Config, SortedSet<number>>();
-  /** The keys of the PENDING tasks that only one host may take, by host. They are in no group. */
+  /**
+   * The keys of the PENDING tasks that only one host may take, by host. They are not in `pending`.
+   */
   readonly homing = new Map<string, SortedSet<number>>();
   /** Tasks with a deadline, soonest first. */
   readonly due = new SortedSet<Task>(byDue);
@@ -153,7 +155,7 @@ export class Indexes {
     });
   }
 
-  /** Of a configuration, or of any other row that names its job. */
+  /** The entry of the job that a configuration, or any other row, names. */
   entryOf(row: { readonly job: string }): JobEntry {
     return this.jobs.get(row.job)!;
   }

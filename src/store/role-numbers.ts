@@ -1,4 +1,4 @@
-/** Gives each role a number for good, from which its user id follows. */
+/** Gives each role a permanent number, from which its user id follows. */
 import { MAX_ROLES, type NumberedRole } from '../model/role-ids.ts';
 import type { Table } from './table.ts';
 

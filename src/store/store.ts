@@ -44,7 +44,7 @@ export class Store {
         const { keys, data } = rows;
         // The database fetches the next rows while these are decoded.
         const next = this.#database.read(name, keys.at(-1)!);
-        // Its failure must not go unhandled if one of these is damaged.
+        // Avoids an unhandled rejection if decoding throws before `next` is awaited.
         next.catch(() => {});
         keys.forEach((key, i) => this.#loadRow(name, key, data[i]!));
         await loaded?.(name, keys);
@@ -85,7 +85,10 @@ export class Store {
     this.#inTransaction(this.#followUps, followUp);
   }
 
-  /** Resolves once all that can be read now is on disk. A reply waits for this, read or write. */
+  /**
+   * Resolves once everything that can be read now is on disk. Every reply waits for this, even to a
+   * read.
+   */
   durable(): Promise<void> {
     return this.#commits.durable();
   }

@@ -11,7 +11,7 @@ export type Apply<R> = (before: R | undefined, after: R | undefined) => void;
 export interface Change {
   readonly table: TableName;
   readonly key: number;
-  /** It deletes the row with the highest key so far, so no row will show that this key was used. */
+  /** It deletes the row with the highest key so far, so a counter must record that key. */
   readonly deletesLastKey: boolean;
   undo(): void;
   /** Tells the table's watchers. */
@@ -37,7 +37,7 @@ export class Table<R extends Row> {
   readonly #codec: Codec<R>;
   readonly #record: (change: Change) => void;
   readonly #pages: (Page<R> | undefined)[] = [];
-  /** Of the pages that exist, ascending. Keys can lie far apart. */
+  /** The numbers of the pages that exist, ascending. Keys can lie far apart. */
   readonly #pageNumbers: number[] = [];
   readonly #indexes: Apply<R>[] = [];
   readonly #watchers = { applied: [] as Apply<R>[], durable: [] as Apply<R>[] };

@@ -40,9 +40,9 @@ export interface Restore {
 /** A browser that has signed in. */
 export interface Session {
   readonly key: number;
-  /** Of the token that it stands for. */
+  /** The hash of the token that it signed in with. */
   readonly tokenHash: string;
-  /** Of the secrets that the browser holds. */
+  /** The hash of the secrets that the browser holds. */
   readonly passHash: string;
   readonly expiresAtMs: number;
 }
@@ -53,14 +53,14 @@ export interface Receipt {
   /** A hash of the idempotency key, and one of the request. */
   readonly id: string;
   readonly fingerprint: string;
-  /** Whose share of the bound it uses. */
+  /** The tenant whose share of the receipts it counts against. */
   readonly tenant: string;
   readonly atMs: number;
   /** The answer, encrypted. */
   readonly sealed: string;
 }
 
-/** What a driver must find again in the next term. */
+/** A value that a driver stores for the next leader. */
 export interface Note {
   readonly key: number;
   readonly name: string;

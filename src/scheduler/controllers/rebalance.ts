@@ -19,7 +19,10 @@ import { aheadOf, systemJobsDue } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
-/** Room on any host can allow a move, so a look goes over all of them, and at most this often. */
+/**
+ * Free room on any host can allow a move, so each pass covers all hosts. It runs at most this
+ * often.
+ */
 const LOOK_MS = 5 * SECOND;
 const HOSTS_PER_STEP = 25;
 
@@ -79,7 +82,7 @@ function makeRoom(
   const need = due.reduce((sum, config) => combine(sum, ledger.demandOf(config).need, 1), NO_ROOM);
   const moved = chooseVictims(entry.host, usage, need, candidates) ?? [];
 
-  // Moving some of them would disturb a service for nothing.
+  // Move all of them or none: moving only some would disturb a service and still not make room.
   const targets = planMoves(
     cluster,
     moved.map(({ task }) => task),
@@ -111,7 +114,9 @@ function planMoves(cluster: Cluster, tasks: readonly Task[], from: HostEntry): H
   return targets;
 }
 
-/** Only a settled service that loses nothing by it, and does not matter more than the system jobs. */
+/**
+ * Only a stable service's task that loses nothing by moving, and does not outrank the system jobs.
+ */
 function mayMove(cluster: Cluster, task: Task, entry: HostEntry, due: readonly Config[]): boolean {
   const { ledger, indexes, failures, clock } = cluster;
   const { config, instance } = task;

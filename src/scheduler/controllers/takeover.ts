@@ -13,14 +13,17 @@ export function supersede(cluster: Cluster, job: Job, update: Update): Update {
   return endUpdate(cluster, { ...update, supersededBy }, 'ABORTED', message);
 }
 
-/** Instances that the update may have changed, and has not seen to pass. Its successor must watch them. */
+/**
+ * Instances that the update may have changed but that have not passed. The next update must watch
+ * them.
+ */
 export function unprovenIn(update: Update, job: Job): Ranges {
   if (update.kind === 'restart') return [];
   const inherited = subtract(update.waiting, difference(job.intent, targetOf(update)));
   return union(update.inFlight, update.failed, inherited);
 }
 
-/** The job's last change, if that was an update which ended with neither version in force. */
+/** The job's last change, if that was an update which neither completed nor rolled back in full. */
 export function failedUpdateOf({ indexes }: Cluster, job: Job): Update | undefined {
   const update = indexes.entryOf(job.config).updates.at(-1);
   if (update?.kind !== 'update' || (update.status !== 'ABORTED' && update.status !== 'FAILED')) {

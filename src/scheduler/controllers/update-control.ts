@@ -21,7 +21,7 @@ import { converge } from '../jobs/convergence.ts';
 import { definitionAt, nextVersion, rollbackVersionOf, setIntent } from '../jobs/revisions.ts';
 import { changeStatus, dropIfUnused } from '../tasks/lifecycle.ts';
 
-/** Updates that a job keeps, and events that an update does. */
+/** How many updates a job keeps, and how many events an update keeps. */
 const MAX_UPDATES = 10;
 const MAX_EVENTS = 100;
 
@@ -98,7 +98,7 @@ export function enterStatus(
   message?: string,
 ): Update {
   const event = { status, atMs: cluster.clock.now(), message };
-  // The first says when it began.
+  // Always keep the first event, which says when the update began.
   const events = [...old.events.slice(0, 1), ...old.events.slice(1).slice(2 - MAX_EVENTS), event];
   const update = { ...old, status, events };
   cluster.tables.updates.put(update);
@@ -145,7 +145,7 @@ export function pulseUpdate(cluster: Cluster, old: Update): Update {
   return update;
 }
 
-/** Leaves each instance with what it has reached. */
+/** Ends the update, and leaves each instance with the configuration that it has now. */
 export function abortUpdate(cluster: Cluster, update: Update, message?: string): Update {
   if (update.status === 'ABORTED') return update;
   activeMode(update, 'abort');
@@ -175,7 +175,7 @@ export function rollBack(cluster: Cluster, update: Update, message?: string): Up
   dropSteps(cluster, update);
   const old = jobOf(cluster, update);
   const version = rollbackVersionOf(old, update);
-  // An update that made the job leaves it stopped.
+  // Rolling back the update that created the job leaves the job stopped.
   const earlier =
     version === 0
       ? old
@@ -192,7 +192,9 @@ export function rollBack(cluster: Cluster, update: Update, message?: string): Up
   );
 }
 
-/** For a rehearsal, which asks where a change leads and not how it gets there. */
+/**
+ * Applies the whole of an active update at once. For a rehearsal, which needs only the end state.
+ */
 export function skipToEnd(cluster: Cluster, job: Job): Job {
   const update = activeUpdateOf(cluster.indexes.entryOf(job.config));
   if (!update) return job;
@@ -224,7 +226,7 @@ export function dropStep(cluster: Cluster, update: Update, { key, instance, phas
   converge(cluster, restored, one);
 }
 
-/** Stores the update with this name on its latest event. */
+/** Stores the update, and records in its latest event who asked for it. */
 export function signUpdate({ tables }: Cluster, old: Update, by: string, message?: string): Update {
   const event = { message, ...old.events.at(-1)!, by };
   const update = { ...old, events: old.events.with(-1, event) };

@@ -64,7 +64,8 @@ export function updater(cluster: Cluster): Activity {
 function advance(cluster: Cluster, update: Update, nowMs: number): Rest | undefined {
   if (updateModeOf(update) !== 'rolling') return undefined;
   const { settings, direction, waiting, inFlight } = update;
-  // A new server grants one interval, since pulses could not reach it before.
+  // A new leader allows one more pulse interval, since pulses could not arrive while there was
+  // none.
   const untilMs =
     settings.pulse && Math.max(update.pulsedAtMs ?? 0, cluster.startedAtMs) + settings.pulse;
   if (waiting.length + inFlight.length === 0) endUpdate(cluster, update, STATUS_OF[direction].done);

@@ -28,7 +28,9 @@ export function startMove(cluster: Cluster, task: Task, eviction: Eviction): Tas
   return startBeside(cluster, { ...task, eviction }, task.config, message);
 }
 
-/** What must come before the task is evicted. One that serves nobody costs nothing to move. */
+/**
+ * What an eviction of the task must wait for. A task that is not serving can be evicted at once.
+ */
 export function untilReplaced(cluster: Cluster, task: Task, eviction: Eviction): Move | undefined {
   const { config, instance } = task;
   const { job, current, outgoing } = cluster.indexes.entryOf(config);
@@ -48,7 +50,10 @@ export function untilReplaced(cluster: Cluster, task: Task, eviction: Eviction):
   return () => void startMove(cluster, task, eviction);
 }
 
-/** Both copies count against the job's limits, so one per rack, in every rack, leaves no place. */
+/**
+ * Both copies count against the job's limits. With one per rack and every rack used, a second
+ * cannot be placed.
+ */
 function limitsAllowAnother({ ledger }: Cluster, { config }: Task): boolean {
   const demand = ledger.demandOf(config);
   const siblings = ledger.siblingsOf(config.job);
@@ -57,8 +62,8 @@ function limitsAllowAnother({ ledger }: Cluster, { config }: Task): boolean {
 }
 
 /**
- * For an outgoing task on a host that is not draining: ends the time of two copies. A move that makes
- * room waits for its first successor. Otherwise the copy that is serving stays.
+ * For an outgoing task on a host that is not draining: gets its instance back to one task. A move
+ * that makes room waits for its first successor. Otherwise the copy that is serving stays.
  */
 export function endMove(cluster: Cluster, task: Task): Move | undefined {
   const { job, current, steps } = cluster.indexes.entryOf(task.config);

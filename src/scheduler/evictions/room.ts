@@ -31,7 +31,8 @@ export function untilRoom(cluster: Cluster, task: Task, config: Config): Wait | 
     cluster.holds.release(task.key);
     tables.tasks.put({ ...task, status: 'KILLED' });
     if (hasRoom([ledger.host(home ?? task.host!)!])) return true;
-    // Under a limit, what was found with another task gone says nothing about this one.
+    // With a limit, the answer depends on which task is removed, so an earlier failure cannot be
+    // reused.
     const hosts = request.demand.isLiftedByJob ? 'all' : hostsToTry(ledger, request, 'replace');
     return home === undefined && hasRoom(hosts === 'all' ? ledger.hosts() : hosts);
   });

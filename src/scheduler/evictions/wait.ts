@@ -6,13 +6,13 @@ import { pendingReasonOf } from '../queue/nearest-fit.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
 
 const LOOKS_PER_STEP = 100;
-/** Those who wait for room, or for a host, look again at most this often however much changes. */
+/** Items that wait for room or for a host are looked at again at most this often. */
 const HOSTS_LOOK_MS = SECOND;
 
 /** Either what to do now, in a transaction, or why not. */
 export type Move = Wait | (() => void);
 
-/** The same wait, looked at again by `atMs`. A spread would work its detail out. */
+/** The same wait, looked at again by `atMs`. Spreading it would run the costly `detail` getter. */
 export function noLaterThan(wait: Wait, atMs: number): Wait {
   const { kind, line, ask, untilMs = Infinity } = wait;
   return {
@@ -27,7 +27,7 @@ export function noLaterThan(wait: Wait, atMs: number): Wait {
 }
 
 export interface Mover {
-  /** The items that a change to this task may let go on. */
+  /** The items that a change to this task may unblock. */
   concerned(task: Task): readonly number[];
   /** Undefined if there is nothing to do or to wait for. An item that moves is looked at again. */
   next(key: number): Move | undefined;
@@ -81,7 +81,7 @@ export function moving(cluster: Cluster, mover: Mover): { agenda: Agenda; step: 
   return { agenda, step };
 }
 
-/** What keeps a task that is not healthy from being so. */
+/** Why a task is not healthy yet. */
 export function untilHealthy(cluster: Cluster, task: Task): Wait {
   const { status, host, config, condition } = task;
   if (status === 'PENDING') {
@@ -115,7 +115,9 @@ export function untilHealthy(cluster: Cluster, task: Task): Wait {
   return { kind: 'start', detail: `its new task on ${host} is ${status}${check}` };
 }
 
-/** What a host that is not connected last said of a task proves nothing. */
+/**
+ * Waits for the task's host to connect: until then, the task's last known state cannot be trusted.
+ */
 export function untilConnected({ ledger }: Cluster, { host }: Task): Wait | undefined {
   if (host === undefined || ledger.host(host)?.link === 'up') return undefined;
   return { kind: 'host', detail: `its host, ${host}, is not connected` };

@@ -1,4 +1,4 @@
-/** Everything that stands between one request and each host. */
+/** Every reason why each host refuses a request. */
 import { valuesOf } from '../../model/constraints.ts';
 import { ensure } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
@@ -16,7 +16,7 @@ import type { Ledger } from '../state/ledger.ts';
 
 export interface Assessment {
   readonly entry: HostEntry;
-  /** All of them, where placement stops at the first constraint that fails. */
+  /** Every veto, whereas placement stops at the first constraint that fails. */
   readonly vetoes: readonly Veto[];
 }
 
@@ -32,7 +32,7 @@ export function assess(ledger: Ledger, config: Config): Assessment[] {
     .map((entry) => assessHost(ledger, config, entry));
 }
 
-/** A host can look free and yet be short, so a shortage names those for whom room is held there. */
+/** A host can look free and yet be short, so a shortage says for whom room is held there. */
 export function viewsOn(ledger: Ledger, config: Config, { entry, vetoes }: Assessment): VetoView[] {
   const held = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? [] : hold.config));
   const holders = new Set([...held, ...aheadOf(ledger, entry, config)].map(({ job }) => job));
@@ -54,7 +54,7 @@ export function viewsOn(ledger: Ledger, config: Config, { entry, vetoes }: Asses
   });
 }
 
-/** Parts of different devices do not add up, which is not seen from the host's total. */
+/** Fractions of different GPUs do not add up, which the host's total does not show. */
 function devicesNote({ host, usage }: HostEntry): string {
   const free = usage.freeGpus(host);
   if (free.filter((part) => part > 0).length < 2 || free.every((part) => part % WHOLE_GPU === 0))
@@ -64,7 +64,7 @@ function devicesNote({ host, usage }: HostEntry): string {
 }
 
 interface Obstacle {
-  /** Of a shortage, the least. */
+  /** For a shortage, the smallest. */
   best: Veto;
   hosts: number;
   /** Those of them that lack the attribute altogether. */
@@ -114,7 +114,9 @@ function obstacleDetail(config: Config, { best, hosts, lacking }: Obstacle): str
 const stateBehind = (veto: Veto): string =>
   ruleOf(veto).hostIs?.(veto) ?? `ruled out (${reasonOf(veto)})`;
 
-/** Where constraints rule out every host: those that do so alone or else all, which do so together. */
+/**
+ * If constraints rule out every host: those that each do so alone, or else all of them together.
+ */
 function unmetEverywhere({ spec }: Config, hosts: readonly Assessment[]): string[] {
   const named = ({ best }: Obstacle): string => {
     if ('attribute' in best) return constraintText(spec, best.attribute);

@@ -25,7 +25,7 @@ import { diff } from './diff.ts';
 import { assessHost, viewsOn } from './obstacles.ts';
 import { playOut, type Trial } from './rehearsal.ts';
 
-/** A plan cannot be cut into slices, so it tries out only this many instances. */
+/** A plan runs without yielding to other work, so it tries out only this many instances. */
 const MAX_INSTANCES_TRIED = 2000;
 
 type JobPlan = Plan['jobs'][number];

@@ -21,7 +21,10 @@ import {
 } from '../queue/request.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 
-/** Host tests that one rehearsal may spend on preemption, since it cannot be cut into slices. */
+/**
+ * Host tests that one rehearsal may spend on preemption, since it runs without yielding to other
+ * work.
+ */
 const MAX_PREEMPTION_TESTS = 30_000;
 
 export interface Trial {

@@ -28,7 +28,7 @@ type Change = Partial<Pick<JobSpec, 'resources' | 'constraints' | 'tier' | 'prio
 
 interface Idea {
   readonly change: Change;
-  /** The start of the sentence, which the gain finishes. */
+  /** The start of the suggestion. What it gains is appended. */
   readonly text: string;
   /** Hosts that it is known to fit on. */
   readonly hosts?: number;
@@ -39,7 +39,7 @@ interface Gain {
   readonly victims: readonly Task[];
 }
 
-/** It may be paused before each rehearsal. A job that is changed meanwhile gets no suggestions. */
+/** Yields before each rehearsal. A job that is changed meanwhile gets no suggestions. */
 export function* suggestionsFor(
   cluster: Cluster,
   job: Job,
@@ -60,7 +60,7 @@ export function* suggestionsFor(
       yield;
       if (!isCurrent()) break;
       const changed = { ...spec, ...idea.change };
-      // Less disk than its logs may take, say, is no valid job.
+      // A change can make the job invalid, such as less disk than its logs may take.
       const valid = jobSchema.safeEncode(changed).data;
       const gain = valid && rehearse(cluster, changed, instances, tried);
       if (!gain) continue;
@@ -87,7 +87,7 @@ function rehearse(
 ): Gain | undefined {
   return cluster.store.rehearse(() => {
     try {
-      // An update that is stuck is when a suggestion is wanted most.
+      // A stuck update must not refuse the change: that is when a suggestion is needed most.
       const update = activeUpdateOf(cluster.indexes.jobs.get(jobKeyOf(spec))!);
       if (update) abortUpdate(cluster, update);
       const job = skipToEnd(cluster, applyJob(cluster, spec).job);
@@ -97,14 +97,15 @@ function rehearse(
       const placed = (): number => currentTasksOf(entry, instances).filter(isPlaced).length;
       const before = placed();
       const victims = [...playOut(cluster, [{ job, instances }]).values()].flat();
-      // Neither an instance that takes a sibling's place nor a failed one that runs again is a gain.
+      // Count only real gains: not an instance that displaces a sibling, nor a failed one that runs
+      // again.
       const fits = Math.min(
         placed() - before,
         waiting.filter((i) => isPlaced(entry.current[i])).length,
       );
       return fits > 0 ? { fits, victims } : undefined;
     } catch (error) {
-      // Over its quota, say.
+      // The change would be refused, for example because of the quota.
       if (error instanceof Refusal) return undefined;
       throw error;
     }
@@ -167,7 +168,9 @@ function loosenings(spec: JobSpec, hosts: readonly Assessment[]): Idea[] {
   return attributesIn(soleObstacles).map((attribute) => without(spec, [attribute]));
 }
 
-/** When no one change will do: all that the nearest host with room to spare would need. */
+/**
+ * For when no single change is enough: all the changes that the nearest host with free room needs.
+ */
 function allAtOnce(spec: JobSpec, hosts: readonly Assessment[]): Idea[] {
   const isCurable = (veto: Veto): boolean =>
     'attribute' in veto || RESOURCE_NAMES.some((name) => fittingAmount(spec, veto, name) > 0);

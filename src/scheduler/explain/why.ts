@@ -39,12 +39,12 @@ const MAX_WAITS_LISTED = 10;
 
 type Awaiting = WhyGroup['waitingOn'][number];
 
-/** A group whose suggestions, which cost the most, may be yet to be worked out. */
+/** A group of the answer, whose suggestions, the costly part, may not have been worked out yet. */
 type Draft = WhyGroup & { readonly suggesting?: ReturnType<typeof suggestionsFor> };
 
 export const explainJob = (cluster: Cluster, job: Job): Why => runToEnd(explaining(cluster, job));
 
-/** All but the suggestions is of one moment. It may be paused between those. */
+/** Everything but the suggestions is read at one moment. It yields between suggestions. */
 export function* explaining(cluster: Cluster, job: Job): Generator<void, Why> {
   const pending = new Map<Config, Task[]>();
   const throttled: Task[] = [];

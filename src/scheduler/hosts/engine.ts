@@ -1,6 +1,6 @@
 /**
- * Some drivers reach all their hosts through one engine. While that is out of reach a host's
- * silence says nothing about the host, so none is given up on.
+ * Some drivers reach all their hosts through one engine, such as Kubernetes. While that is
+ * unreachable, a host's silence says nothing about the host, so no host is timed out.
  */
 import type { Cluster } from '../cluster.ts';
 import { hostDown } from './membership.ts';

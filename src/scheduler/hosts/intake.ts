@@ -16,7 +16,10 @@ import { adoptEnded, killStray } from './restored.ts';
 /** How long a port that something else was using is left alone. */
 const TAKEN_PORT_MS = MINUTE;
 
-/** So that the few updates of one task on a quiet cluster never wait. */
+/**
+ * Batches that may be applied without a delay, so that one task's updates on a quiet cluster never
+ * wait.
+ */
 const TURNS_SAVED_UP = 4;
 
 interface Queued {
@@ -79,13 +82,13 @@ export class StatusIntake {
   };
 
   /**
-   * A commit costs about the same for one update as for a hundred, so a steady trickle is gathered.
+   * A commit costs about the same for one update as for a hundred, so a steady trickle is batched.
    * Returns when the batch may be applied.
    */
   #takeTurn(batch: readonly Queued[], nowMs: number): number {
     const { statusBatchSize, statusGatherMs } = this.#cluster.settings;
     if (batch.length === statusBatchSize) return nowMs;
-    // Further ahead than one wait, it is the clock that has been set back.
+    // A turn more than one interval ahead means that the clock was set back, and is not waited for.
     if (this.#nextTurnMs > nowMs && this.#nextTurnMs <= nowMs + statusGatherMs)
       return this.#nextTurnMs;
     const earliestMs = nowMs - TURNS_SAVED_UP * statusGatherMs;
@@ -103,7 +106,7 @@ function applyBatch(cluster: Cluster, batch: readonly Queued[], nowMs: number): 
       const result = store.transact(() => apply(cluster, source.host, update));
       applied.push({ update, result });
     } catch (error) {
-      // It is acknowledged like the rest: sent again, it would only fail again.
+      // It is acknowledged anyway: if it were sent again, it would only fail again.
       const cause = messageOf(error);
       store.afterCommit(() => observe({ type: 'status-set-aside', host: source.host, cause }));
     }
@@ -124,7 +127,7 @@ function apply(cluster: Cluster, host: string, update: StatusUpdate): Transition
   if (to === 'unchanged') return 'NOOP';
 
   const ended = isEnded(to);
-  // Old news from a host that has since been given up on must not bring its task back.
+  // A late update from a host that has since been declared lost must not revive its task.
   if (!ended && to !== 'PARTITIONED' && ledger.host(host)?.link === 'lost') return 'NOOP';
   if (ended) store.onSuccess(() => ledger.releaseStray(host, update.taskId));
   const { takenPorts } = update;
@@ -135,7 +138,7 @@ function apply(cluster: Cluster, host: string, update: StatusUpdate): Transition
 
   if (ended) adoptEnded(cluster, host, update.taskId);
   const task = indexes.task(update.taskId);
-  // A host speaks only for its own tasks.
+  // A host may report only on its own tasks.
   if (task?.host !== host) {
     const rule = transition(undefined, to);
     if (rule.kill) killStray(cluster, host, update.taskId);

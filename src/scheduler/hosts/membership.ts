@@ -67,7 +67,9 @@ export function hostUp(cluster: Cluster, report: HostReport, accepted: () => voi
   });
 }
 
-/** The server may have been down since it withdrew the task, and its clients none the wiser. */
+/**
+ * The server may have been down since it withdrew the task, so clients may not have seen that yet.
+ */
 function killAgain(cluster: Cluster, task: Task, nowMs: number): void {
   const pauseMs = withdrawalMs(task.config.spec);
   if (pauseMs > 0) cluster.tables.tasks.put({ ...task, dueAtMs: nowMs + pauseMs });

@@ -24,7 +24,7 @@ export function unmetRules({ ledger }: Cluster, task: Task): string[] {
   const others: Siblings = (attribute, value) => ledger.siblingsOf(job)(attribute, value) - 1;
   const broken = allVetoes(demand.checks, { host, room: demand.need, siblings: others }).flatMap(
     (veto) => {
-      // Maintenance keeps new tasks away, and asks nothing of those that are there.
+      // Maintenance only keeps new tasks away. It does not make a running one misplaced.
       if (veto.code === 'MAINTENANCE') return [];
       if (veto.code !== 'LIMIT_NOT_SATISFIED') return ruleOf(veto).detail(veto, host, spec);
       const place = `${veto.attribute} ${valuesOf(host.attributes, veto.attribute).join(',')}`;

@@ -32,7 +32,9 @@ export function drainHost(
   tables.hosts.put(entry.tasks.size > 0 ? { ...host, mode: 'DRAINING', drain } : drained(host));
 }
 
-/** An engine may ask for more than the operator has, but takes back only what it asked for itself. */
+/**
+ * An engine may raise the mode above the operator's, but may lower only a mode that it set itself.
+ */
 export function followEngine(
   cluster: Cluster,
   name: string,

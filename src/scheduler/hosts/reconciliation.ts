@@ -9,13 +9,13 @@ const HOSTS_PER_STEP = 100;
 
 export type ReconciliationKind = 'explicit' | 'implicit';
 
-/** Yields when it wants to go on. */
+/** Yields the time at which it should be resumed. */
 type Run = Generator<number, void>;
 
 /**
- * The safety net beneath the comparison that every reconnection makes. An explicit run asks about
- * each task that should be on a host; an implicit run asks each host what it has. The answers are
- * ordinary status updates.
+ * A periodic check, in addition to the comparison that every reconnection makes. An explicit run
+ * asks about each task that should be on a host; an implicit run asks each host what it has. The
+ * answers are ordinary status updates.
  */
 export class Reconciliation {
   readonly #cluster: Cluster;

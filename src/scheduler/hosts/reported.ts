@@ -1,4 +1,4 @@
-/** How a host's words become a state and a message. */
+/** Turns a host's status update into a task state and a message. */
 import {
   REASON_DISK,
   REASON_EXECUTOR_UNREGISTERED,

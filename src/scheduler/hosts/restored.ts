@@ -1,6 +1,7 @@
 /**
- * After a restore the hosts know more than the tables do. Tasks that the backup does not know are
- * left alone, and nothing is placed, which could double them, until the operator has decided.
+ * After a restore the hosts know more than the tables do. Until the operator has decided, tasks
+ * that the backup does not know are left running, and nothing is placed, since that could duplicate
+ * them.
  */
 import { HOUR, SECOND } from '../../model/clock.ts';
 import type { HeldTask } from '../../model/host.ts';
@@ -10,9 +11,9 @@ import type { Cluster } from '../cluster.ts';
 import { changeStatus, type TransitionDetails, sendKill } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
-/** For hosts that enrolled after the backup, and so are not waited for. They dial more often. */
+/** Time for hosts that the backup does not know to connect. They retry more often than this. */
 const NEWCOMERS_MS = 5 * SECOND;
-/** For the last host that connects to say which tasks have ended there. */
+/** Time for the last host that connects to report which tasks have ended there. */
 const RECALL_MS = 2 * SECOND;
 /** How far a host's clock may be behind the server's. */
 const CLOCK_SKEW_MS = HOUR;
@@ -42,13 +43,15 @@ export function unlessHeld(cluster: Cluster, activity: Activity): Activity {
 const isUnknown = ({ indexes }: Cluster, host: string, taskId: string): boolean =>
   indexes.task(taskId)?.host !== host;
 
-/** Stops what no live task accounts for, unless a restore may be the reason for that. */
+/** Kills processes that no live task accounts for, unless a restore may be the reason for that. */
 export function killStray(cluster: Cluster, host: string, taskId: string): void {
   const decision = restoreOf(cluster)?.unknownTasks ?? 'stopping';
   if (decision === 'stopping' || !isUnknown(cluster, host, taskId)) sendKill(cluster, host, taskId);
 }
 
-/** A task that was waiting in the backup may have been placed since. It is the very same task. */
+/**
+ * A task that was waiting in the backup may have been placed since. If so, records it on that host.
+ */
 function adopt(cluster: Cluster, taskId: string, placement: TransitionDetails['placement']): void {
   const waiting = cluster.indexes.task(taskId);
   if (waiting?.status === 'THROTTLED') changeStatus(cluster, waiting, 'PENDING');
@@ -65,7 +68,7 @@ export function catchUpWith(cluster: Cluster, host: string, held: readonly HeldT
   cluster.store.afterCommit(() => cluster.driver.recall?.(host, sinceMs));
 }
 
-/** Call it before a host's word that a task has ended is applied, or the task would run again. */
+/** Call it before applying a host's report that a task has ended, or the task would run again. */
 export function adoptEnded(cluster: Cluster, host: string, taskId: string): void {
   if (restoreOf(cluster)) adopt(cluster, taskId, { host, ports: NONE, gpus: NONE });
 }
@@ -84,7 +87,7 @@ export function keepUnknown(cluster: Cluster, restore: Restore): void {
     cluster.tables.restores.put({ ...restore, unknownTasks: 'kept' });
 }
 
-/** A hold that is still on lasts until they have ended. */
+/** Kills the unknown tasks. If placement is still paused, it stays so until they have ended. */
 export function stopUnknown(cluster: Cluster, restore: Restore): void {
   const { restores } = cluster.tables;
   if (isHeld(cluster)) restores.put({ ...restore, unknownTasks: 'stopping' });
@@ -92,7 +95,7 @@ export function stopUnknown(cluster: Cluster, restore: Restore): void {
   for (const { id, host } of unknownTasks(cluster)) sendKill(cluster, host, id);
 }
 
-/** Lifts the hold once every host has reported or timed out, and none has an unknown task. */
+/** Resumes placement once every host has reported or timed out, and none has an unknown task. */
 export function restoreHold(cluster: Cluster): Activity {
   const { ledger, store, tables } = cluster;
   const earliestMs = cluster.startedAtMs + NEWCOMERS_MS;
@@ -106,7 +109,7 @@ export function restoreHold(cluster: Cluster): Activity {
     if (nowMs < lastUpMs + RECALL_MS) return lastUpMs + RECALL_MS;
     const restore = restoreOf(cluster)!;
     store.transact(() => {
-      // Undecided, it goes on sparing what a late host may bring.
+      // With no decision made, unknown tasks on a host that connects later are still spared.
       if (restore.unknownTasks === 'undecided') keepUnknown(cluster, restore);
       else tables.restores.delete(restore.key);
     });

@@ -2,7 +2,10 @@ import type { Cluster } from '../cluster.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
 import { killStray } from './restored.ts';
 
-/** Repeats the kill of each stray until its host confirms the end, and lets taken ports go. */
+/**
+ * Repeats the kill of each stray until its host confirms the end, and frees taken ports when they
+ * expire.
+ */
 export function straySweep(cluster: Cluster): Activity {
   const { ledger, store } = cluster;
   let nextMs: number | undefined;

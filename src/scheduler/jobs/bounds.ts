@@ -1,4 +1,4 @@
-/** What a request may not make of a job, whatever its role's quota. */
+/** Limits on a job's size and complexity, which apply whatever its role's quota. */
 import { Refusal } from '../../model/errors.ts';
 import type { Job } from '../../model/intent.ts';
 import { roleOf } from '../../model/job.ts';
@@ -21,7 +21,9 @@ const tooManyRanges = (name: string): Refusal =>
     `The instances of ${name} would lie in over ${MAX_RANGES} separate ranges; choose longer ones.`,
   );
 
-/** For instances that were chosen in a list, which can hold so many that even trying them takes long. */
+/**
+ * Checks a list of instances up front, since with very many ranges even trying the change is slow.
+ */
 export function checkRanges(name: string, instances: Ranges = []): void {
   if (instances.length > MAX_RANGES) throw tooManyRanges(name);
 }
@@ -38,7 +40,7 @@ export function withinBounds<T>(cluster: Cluster, name: string, change: () => T)
   return cluster.memory.admit(role, name, () => withinComplexity(cluster, name, change));
 }
 
-/** For a change that needs no memory. */
+/** Like `withinBounds`, for a change that needs no more memory. */
 export function withinComplexity<T>({ indexes }: Cluster, name: string, change: () => T): T {
   const before = indexes.job(name);
   const result = change();

@@ -1,6 +1,6 @@
 /**
- * Loads a state that may have more waiting tasks than fit in memory. A task that has done nothing but
- * wait holds nothing that its job does not, so it can become an unapplied instance again.
+ * Loads a state that may have more waiting tasks than fit in memory. A task that has only ever
+ * waited can be made again from its job, so it can be turned back into an unapplied instance.
  */
 import { ensure } from '../../model/maps.ts';
 import { intersect, rangesOf, union } from '../../model/ranges.ts';

@@ -10,7 +10,10 @@ import type { Config } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { RESOURCE_LABELS } from '../rules/resources.ts';
 
-/** A role with no quota has none, unless the whole cluster is unlimited: then undefined. */
+/**
+ * A role's quota. If none is set it is zero, or undefined (no limit) if the cluster does not
+ * enforce quotas.
+ */
 export function limitOf({ indexes, settings }: Cluster, role: string): Resources | undefined {
   return indexes.quotas.get(role)?.limit ?? (settings.unlimitedQuota ? undefined : NO_RESOURCES);
 }

@@ -22,7 +22,7 @@ const MAX_VERSIONS = 20;
 
 export type Written = Omit<Definition, 'since'>;
 
-/** By meaning: the words in which an Aurora client gave a job do not count. */
+/** Compares meaning only: the original Aurora configuration, if any, is ignored. */
 export function isSameDefinition(a: Written, b: Written): boolean {
   const meaning = ({ policy }: Written): unknown => ({ ...policy, aurora: undefined });
   return a.config === b.config && a.instances === b.instances && sameJson(meaning(a), meaning(b));
@@ -52,7 +52,9 @@ export function findDefinition({ indexes }: Cluster, job: Job, version: number):
   throw new Refusal('not-found', `${job.name} has no version ${version}; ${fix}.`);
 }
 
-/** Whether an instance that goes from one to the other is owed no new task for that alone. */
+/**
+ * Whether an instance keeps its result, and needs no new task, when it goes from one to the other.
+ */
 function keepsProgress({ spec: from }: Config, { spec: to }: Config): boolean {
   const change = changeBetween(from, to);
   return change === 'scheduling' || (change === 'setup' && !isLongRunning(to));
@@ -103,8 +105,9 @@ export function nextVersion(cluster: Cluster, old: Job, written: Written = old, 
 }
 
 /**
- * The last good definition is kept however many bad ones follow it. Returns the versions that were
- * dropped from after that one, which must not be taken for it.
+ * Stores the job's present definition, and prunes old ones. The last good one is kept however many
+ * bad ones follow it. Returns the pruned versions after that one, so that they do not resolve to
+ * it.
  */
 function archive(cluster: Cluster, job: Job, next: Written): Ranges {
   const { config, instances, policy, since } = job;

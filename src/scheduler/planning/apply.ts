@@ -42,7 +42,7 @@ export function apply(cluster: Cluster, plan: Plan): void {
 function assign(cluster: Cluster, { task, entry }: Assignment): void {
   const { ledger, holds, random } = cluster;
   const { need } = ledger.demandOf(task.config);
-  // First, so that the task can have the devices that were held for it.
+  // Release first, so that the task can have the GPUs that were held for it.
   const kept = holds.release(task.key);
   const placement = {
     host: entry.host.name,

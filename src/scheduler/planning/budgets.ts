@@ -12,12 +12,15 @@ export class Budgets {
     this.#cluster = cluster;
   }
 
-  /** How many like this task may be stopped. One that adds nothing to its job's SLA is free. */
+  /**
+   * How many tasks like this may be stopped. One that does not count towards its job's SLA always
+   * may.
+   */
   allowance(task: Task): number {
     const { indexes, availability, clock } = this.#cluster;
     const { job } = indexes.entryOf(task.config);
     if (!job?.policy.sla || !availability.matters(task, clock.now())) return Infinity;
-    // Preemption cannot wait for an answer, so it takes it to be no.
+    // Preemption cannot wait for a coordinator's answer, so it assumes a refusal.
     if (job.policy.sla.coordinator) return 0;
     return ensure(this.#left, job, () => {
       const { up, required } = availability.headcountOf(job, clock.now());

@@ -16,7 +16,10 @@ export class Claims {
   /** Who has been stopped for each pending task, by its key. */
   readonly victimsOf = new Map<number, Task[]>();
   readonly #cluster: Cluster;
-  /** The hosts claimed so far, and for each request how many of them are known to have none to spare. */
+  /**
+   * The hosts claimed so far, and for each request how many of them are known to have no spare room
+   * for it.
+   */
   readonly #claimed: HostEntry[] = [];
   readonly #exhausted = new Map<Request, number>();
 
@@ -29,7 +32,7 @@ export class Claims {
     return this.#claimed.length;
   }
 
-  /** Call in a transaction. Returns the slots that no longer hold. */
+  /** Call in a transaction. Returns the slots that are no longer valid. */
   claimAll(slots: readonly Slot[]): Slot[] {
     const cluster = this.#cluster;
     const budgets = new Budgets(cluster);

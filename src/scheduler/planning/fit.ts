@@ -38,7 +38,7 @@ export function place(
   limit: number,
 ): number {
   const { unserved, preempting } = waitingTasks(cluster, request, limit);
-  // A task with room on its way goes last, but is not kept from room that is here already.
+  // A task that is preempting goes last, but may still take room that is free now.
   const plan = planFit(cluster, [...unserved, ...preempting].slice(0, limit), seats);
   apply(cluster, plan);
   return plan.assignments.length;
@@ -63,7 +63,10 @@ function byPreference(
   return classes;
 }
 
-/** Those whose room the driver has in hand. Asking sends it to get the room, so only hosts that fit are asked about. */
+/**
+ * The hosts whose room the driver can use now. Asking makes the driver fetch the room, so only
+ * hosts that fit are asked about.
+ */
 export function secured(
   { driver, ledger, store }: Cluster,
   config: Config,

@@ -1,6 +1,6 @@
 /**
  * Keeps a large task from starving while small ones refill every gap. Once it has waited long
- * enough, one host stops giving away what it frees until the task fits. The other hosts stay in use.
+ * enough, one host holds the room that it frees until the task fits. The other hosts stay in use.
  */
 import { isLongRunning } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
@@ -59,7 +59,7 @@ export function gathering(cluster: Cluster): Activity {
       if (served.size >= Math.max(1, SHARE_OF_HOSTS * ledger.links.up)) return;
       const { config, demand } = request;
       const [task] = waitingTasks(cluster, request, 1).unserved;
-      // A task has one hold, and the room that an instance had is worth more.
+      // A task can have only one hold, and the one that it has is worth more than a new gathering.
       if (!task || tables.holds.get(task.key)) continue;
       const hosts = hostsToTry(ledger, request, 'gather');
       const lacks = (entry: HostEntry): number => sizeOf(combine(demand.need, entry.offer, -1));
@@ -98,7 +98,9 @@ function stuckSinceMs(cluster: Cluster, request: Request): number {
   return Math.max(oldest?.event.atMs ?? Infinity, request.placedAtMs);
 }
 
-/** A host's room once its batch tasks have ended. Services never end, so waiting for them is waste. */
+/**
+ * A host's room once its batch tasks have ended. Services never end, so their room is not counted.
+ */
 function eventualRoom({ ledger }: Cluster, entry: HostEntry): Room {
   const usage = entry.usage.copy();
   for (const { config, status, gpus } of ledger.tasksOn(entry)) {

@@ -13,8 +13,8 @@ import { apply, type Plan } from './apply.ts';
 import { planFit, secured } from './fit.ts';
 
 /**
- * How often each PENDING task has given up on its victims. Each time it waits twice as long for
- * the next, or those that are slow to stop would win their room back and be evicted for ever.
+ * How often each PENDING task has timed out waiting for its victims. The wait doubles each time, or
+ * victims that are slow to stop would get their room back and be evicted again for ever.
  */
 export const timesGivenUp = new WeakMap<Task, number>();
 
@@ -64,7 +64,10 @@ function planForPreemptor({ ledger }: Cluster, task: Task, entry: HostEntry, hol
   return isAllowed ? { assignments: [{ task, entry }] } : { releases: [hold] };
 }
 
-/** It may trade its room for as much on a better host. A task that needs more waits its turn. */
+/**
+ * The task may swap its held room for a better host. One that needs more than it holds is left to
+ * the queue.
+ */
 function planForInstance(
   cluster: Cluster,
   task: Task,
@@ -82,7 +85,10 @@ function planForInstance(
   return { assignments: [{ task, entry: isInHand ? best : entry }] };
 }
 
-/** After an update or a restart the old host has the image and the caches. After an exit it is suspect. */
+/**
+ * After an update or a restart the old host has the image and the caches. After an exit, the host
+ * may be the cause.
+ */
 function prefersItsHost(
   { indexes }: Cluster,
   { config, lineage }: Task,

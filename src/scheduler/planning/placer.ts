@@ -9,7 +9,7 @@ import { place, secured } from './fit.ts';
 import { holdsToTry, useHolds } from './held-room.ts';
 
 const TASKS_PER_STEP = 100;
-/** What testing this many hosts costs, as against placing one task, in bounding a step. */
+/** For bounding a step's work: testing this many hosts costs as much as placing one task. */
 const HOSTS_PER_TASK = { ranked: 500, surveyed: 20 };
 
 export interface Turn {

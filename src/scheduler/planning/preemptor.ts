@@ -17,7 +17,7 @@ const CLAIMS_PER_STEP = 50;
 /** Decides when to search, and for whom, and then claims what the search found. */
 export class Preemptor {
   readonly #cluster: Cluster;
-  /** A search that got nowhere is not repeated at once, however much changes. */
+  /** A search that found nothing is not repeated at once, however much changes. */
   readonly #notBeforeMs = new WeakMap<Request, number>();
   /** Slots that have been found and not yet claimed. */
   #cache: Slot[] = [];
@@ -94,7 +94,10 @@ export class Preemptor {
     return sticky ? delayedUntilMs : Math.max(delayedUntilMs, this.#hostsAwaitedUntilMs());
   }
 
-  /** Hosts return to a new leader one by one, and the next may have room that costs nobody. */
+  /**
+   * Hosts reconnect to a new leader one by one. Preemption waits, since the next may have free
+   * room.
+   */
   #hostsAwaitedUntilMs(): number {
     const { ledger, settings, startedAtMs } = this.#cluster;
     const isAwaited = (ledger.down.first()?.sinceMs ?? NEVER) <= startedAtMs;
@@ -133,10 +136,12 @@ export class Preemptor {
       yield;
     }
 
-    // A host gives one slot in a search, so a search that got anywhere is followed by another.
+    // A search finds one slot on each host at most, so a successful one is followed by another at
+    // once.
     const againAtMs =
       refused < slots.length ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
-    // A host that was taken and then not used was kept from the others, and will not change by itself.
+    // A host whose slot went unused was not offered to the other requests, and no change will wake
+    // them for it.
     const allUsed = claims.takenAsFound === slots.length;
     for (const contender of contenders) {
       const { request } = contender;

@@ -38,7 +38,7 @@ export interface Findings {
   /** At most one for each host. */
   readonly slots: Slot[];
   readonly counts: Map<Contender, TurnCounts>;
-  /** Those for whom an SLA ruled out a victim. */
+  /** The contenders for which an SLA ruled out a victim. */
   readonly heldBack: Set<Contender>;
 }
 

@@ -93,7 +93,10 @@ export function slotOn(
   return { request, entry, victims, leaving, releases, owner, cost: costOf(victims) };
 }
 
-/** Frees in `usage` the instances' room that the request could have: that of one of its own, and of any it outranks. */
+/**
+ * Subtracts from `usage` the instance holds that the request could use: one of its own tasks', and
+ * any that it outranks.
+ */
 function takeHolds(
   { ledger, tables }: Cluster,
   { config, demand, sticky }: Request,
@@ -115,7 +118,9 @@ function takeHolds(
   return { owner, outranked };
 }
 
-/** A task out of reach frees nothing, and a job gains nothing by stopping its own. */
+/**
+ * Stopping an unreachable task frees nothing, and a job gains nothing by stopping its own tasks.
+ */
 function canBeStopped(task: Task, by: Config): boolean {
   return task.status !== 'PARTITIONED' && task.config.job !== by.job;
 }
@@ -131,13 +136,15 @@ function wantsItsRoomBack({ indexes }: Cluster, entry: HostEntry, task: Task): b
   return job !== undefined && wantedConfig(job, task.instance) !== undefined;
 }
 
-/** The task's need with all that the host has been promised to, or undefined if they clash. */
+/**
+ * The task's need plus all that is promised to others on the host, or undefined if both need GPUs.
+ */
 function withPromises({ ledger }: Cluster, entry: HostEntry, config: Config): Room | undefined {
   const preempting = entry.holds.flatMap((hold) => (hold.kind === 'preemption' ? hold.config : []));
   let need = ledger.demandOf(config).need;
   for (const other of [...preempting, ...aheadOf(ledger, entry, config)]) {
     const promised = ledger.demandOf(other).need;
-    // A promise of any GPU holds them all.
+    // Which GPUs will come free is not known, so a promise of one blocks them all.
     if (promised.gpu > 0 && need.gpu > 0) return undefined;
     need = combine(need, promised, 1);
   }

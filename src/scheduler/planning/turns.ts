@@ -1,10 +1,10 @@
-/** How groups take turns at a pool of hosts. It knows nothing of what a group or a host is. */
+/** How requests take turns at a pool of hosts. It is generic in both. */
 import { ensure } from '../../model/maps.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 
 const TESTS_PER_STEP = 200;
 
-/** Going round the groups in order, each takes up to `batchSize` turns in a row. */
+/** Going round the requests in order, each takes up to `batchSize` turns in a row. */
 export function* fairSequence<G>(
   turns: readonly (readonly [request: G, count: number])[],
   batchSize: number,
@@ -41,9 +41,9 @@ interface Option<H, S> {
 }
 
 /**
- * Each turn takes the group's cheapest slot on a host that no earlier turn has taken. A group tests
- * each host once, at its first turn, and again only the one that it is about to take.
- * Yields whenever it has done a step's worth of work.
+ * Each turn takes the request's cheapest slot on a host that no earlier turn has taken. A request
+ * tests each host once, at its first turn, and again only the one that it is about to take. Yields
+ * whenever it has done a step's worth of work.
  */
 export function* takeTurns<G, H, S>(
   sequence: Iterable<G>,
@@ -73,7 +73,8 @@ export function* takeTurns<G, H, S>(
       options.delete(option);
       if (taken.has(option.host)) continue;
       if (++tests % TESTS_PER_STEP === 0) yield;
-      // Slots taken since the survey count against limits and budgets, so it may have become dearer.
+      // Slots taken since the survey count against limits and budgets, so this one may now cost
+      // more.
       const slot = rules.test(request, option.host);
       if (slot === undefined) continue;
       if (rules.compare(slot, option.slot) <= 0) {

@@ -17,12 +17,15 @@ export interface Victim {
 /** What it costs to stop a set of victims. Each part matters more than all that follow. */
 export interface Cost {
   readonly overBudget: number;
-  /** Of the most important of them. */
+  /** The rank of the most important victim. */
   readonly rank: Rank | undefined;
   readonly loss: number;
 }
 
-/** Each victim costs this beyond its size, about a tenth of a core, so one is stopped rather than two halves. */
+/**
+ * A fixed cost for each victim, about a tenth of a core, so that one large task is stopped rather
+ * than two small ones.
+ */
 const LOSS_PER_VICTIM = 0.006;
 
 /** One that would be left waiting costs twice as much as one that can start again at once. */

@@ -4,8 +4,8 @@ import type { Wants } from '../driver.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
 
 /**
- * Tells the driver what room is wanted, whenever that changes. It goes with the commit, so the
- * driver has the last launch before it hears that nothing waits.
+ * Tells the driver what room is wanted, whenever that changes. It is sent after the commit, so the
+ * driver gets the last launch before it hears that nothing waits.
  */
 export function wants({ driver, indexes, store, tables }: Cluster): Activity {
   let told: Wants = { waiting: false, hosts: [] };

@@ -111,13 +111,16 @@ export class NearestFit {
     return miss.vetoes.map(reasonOf).join(',') || 'Waiting for its turn';
   }
 
-  /** Brings the memory up to date from the hosts that changed. False if that takes a survey. */
+  /**
+   * Updates the remembered miss from the hosts that changed. False if all hosts must be tested
+   * again.
+   */
   #refresh(ledger: Ledger, config: Config): boolean {
     const record = this.remembered(config) && this.#memory.get(config);
     const entry = record && ledger.host(record.miss.host);
     if (!record || entry?.link !== 'up') return false;
     const { changes } = ledger;
-    // An eased limit brings hosts nearer that did not change themselves.
+    // When a limit is eased, hosts that did not change can come nearer too.
     const { isLiftedByJob } = ledger.demandOf(config);
     if (isLiftedByJob && changes.hasJobChangedSince(config.job, record.version)) return false;
     let miss = missOn(ledger, entry, config);

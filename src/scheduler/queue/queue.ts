@@ -18,7 +18,7 @@ export class Queue {
   readonly ready: FairQueue;
   /** Rises whenever a task is found to be blocked. */
   blockages = 0;
-  /** Those that other tasks are in the way of. */
+  /** Those that would fit but for other tasks. */
   readonly #blocked = new Set<Request>();
   /** Those that no known host could hold even if it were empty. */
   readonly #impossible = new Set<Request>();
@@ -76,7 +76,7 @@ export class Queue {
     if (changes.version === this.#seenVersion) return;
     const changed = this.#blocked.size > 0 ? changes.hostsSince(this.#seenVersion) : [];
     this.#seenVersion = changes.version;
-    // Most requests need more than the best of these has, which one comparison shows.
+    // Most requests need more than any changed host offers, which one comparison shows.
     const most = changed.reduce((room, { offer }) => mostOfEach(room, offer), NO_ROOM);
     const eligible = new Map<string, HostEntry[]>();
     const mayFit = (request: Request): boolean => {

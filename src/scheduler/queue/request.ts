@@ -12,7 +12,10 @@ export type Way = 'fit' | 'preempt' | 'gather' | 'replace';
 export interface Request {
   readonly config: Config;
   readonly demand: Demand;
-  /** If present, it is this one task, for this one host. Otherwise it is the configuration's others. */
+  /**
+   * If present, the request is this one task, for this one host. Otherwise it is all of the
+   * configuration's PENDING tasks that are not bound to a host.
+   */
   readonly sticky: { readonly task: number; readonly host: string } | undefined;
   /** Its place among equals; lower is sooner. It must not change while it is in a `FairQueue`. */
   order: number;
@@ -52,7 +55,7 @@ export function hostsToTry(
   return home.changedAt > since ? [home] : [];
 }
 
-/** What `hostsToTry` means by all. */
+/** The hosts that 'all' from `hostsToTry` stands for. */
 export function allHostsFor(ledger: Ledger, { sticky }: Request): HostEntry[] {
   return sticky ? [ledger.host(sticky.host)!] : ledger.hosts();
 }

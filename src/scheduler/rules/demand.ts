@@ -31,7 +31,7 @@ export const bareView = (host: Host): HostView => ({ host, room: NO_ROOM, siblin
 export const admits = ({ checks }: HostFilter, host: Host): boolean =>
   passes(checks, bareView(host));
 
-/** Whether a task may stay on the host. Maintenance keeps new tasks away, and asks nothing of the others. */
+/** Whether a running task may stay on the host. Maintenance only keeps new tasks away. */
 export const mayStayOn = ({ filter }: Demand, host: Host): boolean =>
   allVetoes(filter.checks, bareView(host)).every(({ code }) => code === 'MAINTENANCE');
 

@@ -48,7 +48,10 @@ export function needText({ resource, revocable, need }: Shortage): string {
   return `${formatAmount(resource, need)} ${revocable ? 'revocable ' : ''}${resource}`;
 }
 
-/** A size to three digits. Round what is free down and what is short up, so that neither flatters. */
+/**
+ * A size to three digits. Round what is free down and what is short up, so that a host never looks
+ * nearer than it is.
+ */
 export function roughly(
   resource: Shortage['resource'],
   amount: number,

@@ -9,7 +9,10 @@ import type { Demand, HostFilter } from '../rules/demand.ts';
 
 /** Bounds the cost of judging a host. It is also the number of bits in a mask. */
 const MAX_KINDS = 32;
-/** Significant bits. Near sizes make one kind, and most new jobs leave the weights as they were. */
+/**
+ * Significant bits kept. Rounding merges similar sizes, and lets most new jobs leave the weights
+ * unchanged.
+ */
 const SIZE_BITS = 5;
 const WEIGHT_BITS = 3;
 
@@ -17,13 +20,15 @@ export interface Kind {
   readonly cpu: number;
   readonly ram: number;
   readonly gpu: number;
-  /** An index into the digest's `filters`. */
+  /** An index into the summary's `filters`. */
   readonly choice: number;
-  /** Those of a digest add up to 1. */
+  /** The shares of a summary's kinds add up to 1. */
   readonly share: number;
 }
 
-/** The commonest kinds. It is the same object for as long as it says the same. */
+/**
+ * The commonest kinds. The object is replaced only when its content changes, so it can key a cache.
+ */
 export interface Digest {
   readonly kinds: readonly Kind[];
   readonly filters: readonly HostFilter[];
@@ -56,7 +61,7 @@ export class Mix {
     const name = `${cpu} ${ram} ${gpu} ${filter.signature}`;
     const blank = (): Tally => ({ name, cpu, ram, gpu, filter, weight: 0, roughWeight: 0 });
     const tally = ensure(this.#tallies, name, blank);
-    // One vast job says less about what comes next than many small ones.
+    // The square root, because one huge job says less about what comes next than many small ones.
     tally.weight += times * Math.ceil(Math.sqrt(Math.max(1, instances)));
     if (tally.weight === 0) this.#tallies.delete(name);
 

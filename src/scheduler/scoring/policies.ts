@@ -1,4 +1,4 @@
-/** Which of the hosts that fit is best for a task: the one at which its policy puts the least cost. */
+/** Placement policies. Each gives a cost for every host that fits, and the cheapest is taken. */
 import { ensure } from '../../model/maps.ts';
 import type { PlacementPolicy } from '../../model/placement.ts';
 import { dominantShare, WHOLE_GPU } from '../../model/resources.ts';
@@ -10,10 +10,13 @@ import type { Ledger } from '../state/ledger.ts';
 import { type Digest, Mix } from './mix.ts';
 import { extentOf, type Gap, gapAfter, worthOf } from './worth.ts';
 
-/** Of a task on the host in this seat. It is at least 0, and means nothing if the task does not fit. */
+/**
+ * The cost of a task on the host in this seat: at least 0, and meaningless if the task does not
+ * fit.
+ */
 export type Cost = (seat: number) => number;
 
-/** Among hosts that would lose about as much, the fullest is taken. */
+/** A tie-breaker: among hosts that would lose about as much worth, the fullest is taken. */
 const FULLNESS = 1e-4;
 /** Past this many gaps and costs, all are forgotten and worked out again as they are needed. */
 const MAX_REMEMBERED = 200_000;
@@ -90,7 +93,7 @@ export class Scorer {
     let loss = 0;
     return (seat) => {
       const gap = this.#gapAt(seat);
-      // Neighbours are often alike.
+      // Consecutive hosts often have the same gap, which saves the lookup.
       if (gap !== lastGap) loss = losses.get(gap) ?? this.#remember(losses, gap, need);
       lastGap = gap;
       return loss;

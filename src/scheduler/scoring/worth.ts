@@ -16,7 +16,7 @@ export interface Gap {
   readonly gpuParts: readonly number[];
   readonly hasGpus: boolean;
   readonly isEmpty: boolean;
-  /** A bit for each `choice` that the host satisfies. */
+  /** A bit for each of the mix's filters that the host passes. */
   readonly choices: number;
 }
 
@@ -38,7 +38,8 @@ export function extentOf(gap: Gap): number {
 export function worthOf(gap: Gap, kinds: readonly Kind[]): number {
   let worth = 0;
   for (const kind of kinds) worth += kind.share * useTo(kind, gap);
-  // The fewer kinds are known, the likelier that the next is new and wants a device or host whole.
+  // The fewer kinds are known, the likelier that the next task is of a new kind that needs a whole
+  // GPU or host.
   const whole = gap.idleGpu + (gap.isEmpty ? WITHOUT_GPU * bulkOf(gap) : 0);
   return worth + whole / (kinds.length + 1);
 }
@@ -50,8 +51,8 @@ function useTo(kind: Kind, gap: Gap): number {
 
   let reach = gap.idleGpu >= kind.gpu ? gap.idleGpu : 0;
   for (const part of gap.gpuParts) if (part >= kind.gpu) reach += part;
-  // The GPUs that the next such task could land on, and those that CPU and RAM could keep busy.
-  // The second sees a shortage coming while several more tasks would still fit.
+  // The GPUs that the next such task could use, plus those that the free CPU and RAM could keep
+  // busy. The second term shows a coming shortage while several more tasks would still fit.
   return reach + Math.min(reach, copies * Math.max(kind.gpu, WHOLE_GPU));
 }
 

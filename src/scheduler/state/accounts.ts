@@ -20,7 +20,10 @@ import {
 } from './charge.ts';
 import type { Ledger } from './ledger.ts';
 
-/** A request works out its role's stale jobs in one piece, so more than this are done beforehand. */
+/**
+ * Reading a role's total recomputes its stale jobs without yielding, so beyond this many they are
+ * recomputed in the background.
+ */
 const MAX_STALE = 1000;
 const JOBS_PER_STEP = 100;
 
@@ -139,9 +142,9 @@ function instancesOf(job: Job, entry: JobEntry): Alike[] {
     count = i < current.length ? 1 : most;
     while (count < most && i + count < current.length && current[i + count]?.config === now)
       count++;
-    // A batch instance that is over has no task and is owed none.
+    // A batch instance that has ended has no task, and will get none.
     const next = now || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
-    // An update may yet go either way.
+    // An update may still complete or roll back, so both configurations count.
     const back = rangeHolding(from, i)?.config;
     const forward = rangeHolding(to, i)?.config;
     const same = found.find(

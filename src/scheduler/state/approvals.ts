@@ -7,7 +7,7 @@ import type { Wait } from '../agenda.ts';
 import type { Settings } from '../settings.ts';
 
 const MAX_QUESTIONS_AT_ONCE = 20;
-/** A yes that is not used at once was given about a world that has moved on. */
+/** An approval expires quickly, because the job's state may have changed since it was given. */
 const APPROVAL_MS = 5 * SECOND;
 
 export interface Question {

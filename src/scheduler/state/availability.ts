@@ -64,7 +64,7 @@ export class Availability {
     for (const task of outgoing?.values() ?? []) {
       if (isUp(task, job, nowMs) && isUp(current[task.instance], job, nowMs)) up--;
     }
-    // One instance may always go, or nothing could ever be moved.
+    // One instance may always be stopped, or none could ever be moved.
     const required = Math.min(
       tally.active - 1,
       least ?? Math.ceil((tally.active * percentage) / 100),

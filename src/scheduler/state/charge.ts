@@ -58,7 +58,7 @@ export function addCharges(a: Charge, b: Charge, times = 1): Charge {
   return byClass((name) => plus(a[name], b[name], times));
 }
 
-/** All that no quota limits. */
+/** The part of a charge that no quota limits. */
 export function unmeteredOf(charge: Charge): Resources {
   return plus(plus(charge.prodDedicated, charge.nonProdShared), charge.nonProdDedicated);
 }

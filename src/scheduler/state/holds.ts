@@ -26,7 +26,9 @@ interface Parts {
   readonly clock: Clock;
 }
 
-/** For rows that no scheduler runs on yet, from which tasks have been taken out. */
+/**
+ * Deletes the holds of tasks that were removed from the tables before a scheduler started on them.
+ */
 export function releaseOrphans({ holds, tasks }: Tables): void {
   for (const { key } of holds.all()) if (!tasks.get(key)) holds.delete(key);
 }
@@ -94,7 +96,10 @@ export class Holds {
     });
   }
 
-  /** For a task that has just been placed: keeps what the release before it needed beyond that. */
+  /**
+   * For a task that has just been placed: holds whatever more the previous release would need after
+   * a rollback.
+   */
   keepForRollback({ key, config, instance, host }: Task): void {
     const { ledger } = this.#parts;
     const update = this.#updateOf({ config });

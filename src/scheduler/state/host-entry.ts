@@ -11,8 +11,8 @@ export interface Occupant {
 }
 
 /**
- * Something that takes up room but is no task of ours: processes that were given up on and are not
- * yet known to be gone, or, until a time, a port that another program was seen to use.
+ * Something that takes up room but is not a live task: the processes of a lost task that are not
+ * yet known to be gone, or, until `untilMs`, a port that another program was seen to use.
  */
 export interface Stray extends Occupant {
   readonly untilMs?: number;
@@ -30,7 +30,7 @@ export interface HostEntry {
   /** The keys of the tasks that are on it. */
   readonly tasks: SortedSet<number>;
   readonly strays: Map<string, Stray>;
-  /** What its driver says that others have. */
+  /** What its driver says is used outside Boreal. */
   withheld: Withheld | undefined;
   /** In key order. */
   holds: readonly Hold[];

@@ -6,10 +6,10 @@ import type { Config, Task } from '../../model/task.ts';
 import type { Update } from '../../model/update.ts';
 import { activeUpdateOf, type JobEntry } from '../../store/indexes.ts';
 
-/** One that is running, with its events and its place in every index. */
+/** A running task, with its events and its entry in every index. */
 const TASK_BYTES = 800;
 const PORT_BYTES = 48;
-/** With its indexes, and the rows of as many versions as it keeps. */
+/** A job, with its indexes and the rows of as many versions as it keeps. */
 const JOB_BYTES = 6000;
 /** As many runs as a cron job keeps. */
 const RUNS_BYTES = 30_000;
@@ -18,7 +18,7 @@ const INSTANCE_BYTES = 12;
 /** A range of instances, a home, a step, or an event of an instance. */
 const SMALL_ROW_BYTES = 120;
 
-/** Its id holds the job's key, and so does that of the task before it. */
+/** The job's key counts twice: it is in the task's id, and in the id of its ancestor. */
 export function costOfTask({ job, spec }: Config): number {
   return TASK_BYTES + 2 * job.length + PORT_BYTES * spec.ports.length;
 }
@@ -60,7 +60,7 @@ export function tasksPromisedTo(job: Job, entry: JobEntry): number {
   const update = activeUpdateOf(entry);
   const ends: Ranges[] = update ? [update.from, update.to] : [];
   return Math.max(
-    // A batch instance that is over has no task and is owed none.
+    // A batch instance that has ended has no task, and will get none.
     Math.min(countOf(job.intent), live + countOf(job.unapplied)),
     job.nextTickMs === undefined ? 0 : job.instances,
     ...ends.map(countOf),

@@ -65,7 +65,10 @@ export class MemoryBudget {
     });
   }
 
-  /** Ended tasks are not charged to their roles, since they can be pruned. They get a quarter more. */
+  /**
+   * Ended tasks are not charged to their roles, since they can be pruned. They may use a quarter of
+   * the budget, on top of it.
+   */
   get isHistoryTooLarge(): boolean {
     return this.#historyBytes > this.#used.limit / 4;
   }
@@ -90,7 +93,10 @@ export class MemoryBudget {
     );
   }
 
-  /** Why the role may have no more tasks for now, if so. What `admit` accepted never comes to this. */
+  /**
+   * Why the role may have no more tasks for now, or undefined. It never blocks what `admit`
+   * accepted.
+   */
   whyFull(role: string): string | undefined {
     const { used } = this.chargeOf(role);
     const { total, limit } = this.#used;

@@ -29,7 +29,10 @@ export class Shares {
     return dominantShare(this.#roles.get(role)?.used ?? NO_RESOURCES, this.total);
   }
 
-  /** The priorities of the tasks on hosts that compete with these by priority. */
+  /**
+   * The priorities of the placed tasks that only priority ranks against this one: same role,
+   * equally preemptible.
+   */
   rivalPriorities({ role, tier }: Rank): number[] {
     return [...(this.#roles.get(role)?.priorities[tier.preemptible ? 1 : 0].keys() ?? [])];
   }

@@ -72,7 +72,10 @@ function onDue(
   return Math.min(nowMs + delayMs, timeoutAtMs);
 }
 
-/** The deadline that has come is the end of a withdrawal, which a reconnection starts again. */
+/**
+ * Whether this deadline is the end of the task's withdrawal, so that no kill has been sent yet. A
+ * reconnection restarts the withdrawal.
+ */
 function isFirstKill(task: Task, entry: HostEntry): boolean {
   const pauseMs = isStopping(task.status) ? withdrawalMs(task.config.spec) : 0;
   return pauseMs > 0 && task.dueAtMs! <= Math.max(task.event.atMs, entry.sinceMs) + pauseMs;
@@ -81,7 +84,8 @@ function isFirstKill(task: Task, entry: HostEntry): boolean {
 function timeOut(cluster: Cluster, task: Task, entry: HostEntry): void {
   const to = task.config.spec.atMostOne ? 'RESTARTING' : 'LOST';
   changeStatus(cluster, task, to, { message: 'Task timed out' });
-  // The table sends no kill with a LOST that a host would report. This one it did not.
+  // The transition table sends no kill with LOST, as it assumes that the host reported it. Here it
+  // did not.
   if (!transition(task.status, to).kill) sendKill(cluster, entry.host.name, task.id);
   cluster.store.afterCommit(() => cluster.observe({ type: 'task-timed-out' }));
 }

@@ -1,7 +1,8 @@
 /**
- * A version of a job runs one image. Its digest is usually written into the job as that is put
- * (operations/images.ts). Where no host could look the tag up then, or the job is from before
- * there were pins, the job keeps the digest of the first task to start, and replaces no task for it.
+ * A version of a job runs one image. Its digest is usually written into the job when that is
+ * submitted (server/operations/images.ts). If no host could look the tag up then, or the job was
+ * stored without a digest, the job keeps the digest of the first task to start. That replaces no
+ * task.
  */
 import { parseImage, pinnedTo, withoutDigest } from '../../model/containers.ts';
 import type { Job } from '../../model/intent.ts';
@@ -27,7 +28,7 @@ export function noteDigest({ indexes, tables }: Cluster, config: Config, digest:
 /** One for each configuration, as drivers tell by identity which tasks share a specification. */
 const pinnedConfigs = new WeakMap<Config, Config>();
 
-/** The task as its host is to have it. */
+/** The task as it is sent to its host, with the image pinned to the job's digest. */
 export function withDigest({ indexes }: Cluster, task: Task): Task {
   const { config } = task;
   const { image } = config.spec;
@@ -42,7 +43,7 @@ export function withDigest({ indexes }: Cluster, task: Task): Task {
   return { ...task, config: pinned };
 }
 
-/** A job as it is written, taking its tag not to have moved since the stored job was put. */
+/** The job with the stored job's digest, assuming that its tag has not moved since. */
 export function keepingDigest({ indexes }: Pick<Cluster, 'indexes'>, spec: JobSpec): JobSpec {
   const { image } = indexes.job(jobKeyOf(spec))?.config.spec ?? {};
   return image !== undefined && withoutDigest(image) === spec.image ? { ...spec, image } : spec;

@@ -8,8 +8,8 @@ import type { Lineage, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 
 /**
- * A server that never answers looks the same as a mistyped address, so the next one in a row
- * counts as a failure. With the usual back-off, that is after about half an hour.
+ * After this many in a row, the next counts as a failure: a server that never answers looks the
+ * same as a mistyped address. With the usual back-off, that takes about half an hour.
  */
 export const MAX_FALSE_STARTS = 20;
 
@@ -21,7 +21,7 @@ export function isForgiven({ lineage }: Task, { state, reason }: StatusUpdate): 
 export const wasFalseStart = ({ status, outcome }: Task): boolean =>
   status === 'LOST' && outcome?.reason === REASON_FALSE_START;
 
-/** A host that has found its fault takes no tasks, so then the next try need not wait. */
+/** If the host has reported a fault it gets no more tasks, so the next try needs no back-off. */
 export function lineageAfterFalseStart(
   { ledger, settings, random }: Cluster,
   { id, host, lineage }: Task,

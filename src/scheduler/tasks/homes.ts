@@ -17,7 +17,10 @@ export function settleIn({ tables, indexes }: Cluster, { config, instance, host 
   tables.homes.put({ key: home?.key ?? tables.homes.nextKey, job: config.job, instance, host });
 }
 
-/** After a false start. Only an instance's first task has no home to begin with. */
+/**
+ * Forgets the home after a false start of the instance's first task, which left nothing on the
+ * host.
+ */
 export function undoSettling({ tables, indexes }: Cluster, task: Task): void {
   const home = indexes.entryOf(task.config).homes?.get(task.instance);
   if (home && task.lineage.home === undefined && home.host === task.host) {
@@ -25,7 +28,7 @@ export function undoSettling({ tables, indexes }: Cluster, task: Task): void {
   }
 }
 
-/** The host is gone for good, so those who lived there may go anywhere. */
+/** The host is gone for good, so the instances that were bound to it may go anywhere. */
 export function evictHomes({ tables, indexes }: Cluster, host: string): void {
   for (const home of tables.homes.all()) {
     if (home.host !== host) continue;

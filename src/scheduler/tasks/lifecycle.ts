@@ -43,7 +43,10 @@ export interface TransitionDetails {
   readonly placement?: Pick<Task, 'host' | 'ports' | 'gpus'>;
 }
 
-/** Creates the next task of an instance. One with a penalty serves it before it is PENDING. */
+/**
+ * Creates the next task of an instance. One with a penalty waits it out, THROTTLED, before it is
+ * PENDING.
+ */
 export function createTask(
   cluster: Cluster,
   config: Config,
@@ -188,7 +191,8 @@ function advance(
   if (task.config.spec.sticky && wasFalseStart(next)) undoSettling(cluster, next);
   const spare = cluster.holds.release(task.key);
   const successor = task.outgoing ? undefined : startSuccessor(cluster, next, task.status, rule);
-  // An evicted task's room is wanted for something else, and a lost one's is in doubt.
+  // Keep the room for the successor, unless an eviction wants it, or the task was lost and may
+  // still use it.
   if (successor && details.reported && !next.eviction && to !== 'LOST')
     cluster.holds.keepFor(successor, next, spare);
 }
@@ -232,7 +236,7 @@ function withoutLastPartition(latest: TaskEvent): TaskEvent {
   return earlier?.status === latest.status ? earlier : latest;
 }
 
-/** deadlines.ts acts on it. */
+/** The first deadline of a task in its new state. deadlines.ts acts on it. */
 function firstDeadline(
   { settings }: Cluster,
   task: Task,
@@ -255,7 +259,10 @@ function firstDeadline(
   return isGivenUpOn ? nowMs + partition.delay : undefined;
 }
 
-/** For a task that ended before convergence had brought it its instance's new configuration. */
+/**
+ * Whether an instance runs again with a clean record, if its task ended before convergence applied
+ * a new configuration.
+ */
 function startsAfresh({ status, config }: Task, { spec }: Config): boolean {
   return status === 'FINISHED'
     ? changeBetween(config.spec, spec) === 'work'

@@ -29,8 +29,8 @@ function historyByRole({ tables }: Cluster): SharedHistory<Task> {
 }
 
 /**
- * Deletes ended tasks, longest ended first: when too old, or too many in a job. When there are too
- * many in all, the role with the most history gives way.
+ * Deletes ended tasks, oldest first, when they are too old or a job has too many. When there are
+ * too many in all, it takes them from the role with the most.
  */
 export function pruning(cluster: Cluster): Activity {
   const { settings, indexes, memory } = cluster;
