@@ -195,13 +195,13 @@ function plainBest(cluster, config) {
   const count = (where) => siblings.reduce((sum, [entry, n]) => sum + (where(entry) ? n : 0), 0);
   const mix = new Mix();
   for (const job of cluster.state.tables.jobs.all()) mix.add(job, ledger.demandOf(job.config), 1);
-  const { digest } = mix;
-  expect(cluster.state.scorer.mix.digest).toEqual(digest);
+  const { summary } = mix;
+  expect(cluster.state.scorer.mix.summary).toEqual(summary);
   const rack = (entry) => entry.host.attributes.rack[0];
   const rank = (entry) => [
     count((other) => other === entry),
     count((other) => rack(other) === rack(entry)),
-    lossOf(gapOn(entry, digest.filters), ledger.demandOf(config).need, digest),
+    lossOf(gapOn(entry, summary.filters), ledger.demandOf(config).need, summary),
     entry.seat,
   ];
   return ledger

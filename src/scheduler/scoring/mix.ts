@@ -21,7 +21,7 @@ export interface Kind {
   readonly ram: number;
   readonly gpu: number;
   /** An index into the summary's `filters`. */
-  readonly choice: number;
+  readonly filterIndex: number;
   /** The shares of a summary's kinds add up to 1. */
   readonly share: number;
 }
@@ -29,12 +29,12 @@ export interface Kind {
 /**
  * The commonest kinds. The object is replaced only when its content changes, so it can key a cache.
  */
-export interface Digest {
+export interface MixSummary {
   readonly kinds: readonly Kind[];
   readonly filters: readonly HostFilter[];
 }
 
-interface Tally extends Omit<Kind, 'choice' | 'share'> {
+interface Tally extends Omit<Kind, 'filterIndex' | 'share'> {
   readonly name: string;
   readonly filter: HostFilter;
   weight: number;
@@ -52,7 +52,7 @@ const commonerFirst = (a: Tally, b: Tally): number =>
 export class Mix {
   readonly #tallies = new Map<string, Tally>();
   #commonest: Tally[] = [];
-  #digest: Digest = { kinds: [], filters: [] };
+  #summary: MixSummary = { kinds: [], filters: [] };
   #isStale = false;
 
   add({ instances }: Job, { need, filter }: Demand, times: 1 | -1): void {
@@ -72,8 +72,8 @@ export class Mix {
     this.#isStale ||= !last || commonerFirst(tally, last) < 0 || this.#commonest.includes(tally);
   }
 
-  get digest(): Digest {
-    if (!this.#isStale) return this.#digest;
+  get summary(): MixSummary {
+    if (!this.#isStale) return this.#summary;
     this.#isStale = false;
     this.#commonest = [...this.#tallies.values()].sort(commonerFirst).slice(0, MAX_KINDS);
     const total = this.#commonest.reduce((sum, { roughWeight }) => sum + roughWeight, 0);
@@ -83,16 +83,16 @@ export class Mix {
       cpu,
       ram,
       gpu,
-      choice: signatures.indexOf(filter.signature),
+      filterIndex: signatures.indexOf(filter.signature),
       share: roughWeight / total,
     }));
-    const known = this.#digest;
+    const known = this.#summary;
     const knownSignatures = known.filters.map(({ signature }) => signature);
     const filters = sameJson(signatures, knownSignatures)
       ? known.filters
       : signatures.map((signature) => bySignature.get(signature)!);
     if (filters !== known.filters || !sameJson(kinds, known.kinds))
-      this.#digest = { kinds, filters };
-    return this.#digest;
+      this.#summary = { kinds, filters };
+    return this.#summary;
   }
 }

@@ -88,13 +88,13 @@ test('the mix is of the jobs that exist, and is the same after a restart', async
   run(cluster, job('a', 1, 1), job('b', 1, 1), job('c', 0.5, 2), job('gone', 0.25, 1));
   cluster.change('gone', deleteJob);
   cluster.advance(1000);
-  const { digest } = cluster.state.scorer.mix;
-  expect(digest.kinds.map(({ ram, share }) => [ram, share])).toEqual([
+  const { summary } = cluster.state.scorer.mix;
+  expect(summary.kinds.map(({ ram, share }) => [ram, share])).toEqual([
     [GIB, 2 / 3],
     [2 * GIB, 1 / 3],
   ]);
   await cluster.crash();
-  expect(cluster.state.scorer.mix.digest).toEqual(digest);
+  expect(cluster.state.scorer.mix.summary).toEqual(summary);
 });
 
 describe('parts of a GPU', () => {

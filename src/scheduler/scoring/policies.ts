@@ -7,7 +7,7 @@ import type { Tables } from '../../store/tables.ts';
 import { admits, type HostFilter } from '../rules/demand.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
-import { type Digest, Mix } from './mix.ts';
+import { type MixSummary, Mix } from './mix.ts';
 import { extentOf, type Gap, gapAfter, worthOf } from './worth.ts';
 
 /**
@@ -22,9 +22,9 @@ const FULLNESS = 1e-4;
 const MAX_REMEMBERED = 200_000;
 
 export function gapOn({ host, offer, usage }: HostEntry, filters: readonly HostFilter[]): Gap {
-  let choices = 0;
-  for (const [choice, filter] of filters.entries()) {
-    if (admits(filter, host)) choices |= 1 << choice;
+  let filterMask = 0;
+  for (const [filterIndex, filter] of filters.entries()) {
+    if (admits(filter, host)) filterMask |= 1 << filterIndex;
   }
   return {
     cpu: offer.cpu,
@@ -36,12 +36,12 @@ export function gapOn({ host, offer, usage }: HostEntry, filters: readonly HostF
       .sort((a, b) => a - b),
     hasGpus: host.resources.gpu > 0,
     isEmpty: offer.ram === host.resources.ram,
-    choices,
+    filterMask,
   };
 }
 
 /** How much less the gap would be worth to the likely tasks. */
-export function lossOf(gap: Gap, need: Room, { kinds }: Digest): number {
+export function lossOf(gap: Gap, need: Room, { kinds }: MixSummary): number {
   return worthOf(gap, kinds) - worthOf(gapAfter(gap, need), kinds) + FULLNESS * extentOf(gap);
 }
 
@@ -53,13 +53,13 @@ export class Scorer {
   readonly #gaps = new Map<string, Gap>();
   readonly #losses = new Map<string, Map<Gap, number>>();
   #gapAtSeat: (Gap | undefined)[] = [];
-  #digest: Digest;
+  #summary: MixSummary;
   #lossCount = 0;
 
   constructor(policy: PlacementPolicy, ledger: Ledger, { jobs }: Tables) {
     this.#policy = policy;
     this.#ledger = ledger;
-    this.#digest = this.mix.digest;
+    this.#summary = this.mix.summary;
     ledger.onOfferChange((seat) => (this.#gapAtSeat[seat] = undefined));
     jobs.index((before, after) => {
       if (before?.config === after?.config && before?.instances === after?.instances) return;
@@ -101,7 +101,7 @@ export class Scorer {
   }
 
   #remember(losses: Map<Gap, number>, gap: Gap, need: Room): number {
-    const loss = lossOf(gap, need, this.#digest);
+    const loss = lossOf(gap, need, this.#summary);
     losses.set(gap, loss);
     this.#lossCount++;
     return loss;
@@ -109,25 +109,25 @@ export class Scorer {
 
   #gapAt(seat: number): Gap {
     return (this.#gapAtSeat[seat] ??= this.#shared(
-      gapOn(this.#ledger.atSeat(seat), this.#digest.filters),
+      gapOn(this.#ledger.atSeat(seat), this.#summary.filters),
     ));
   }
 
   #shared(gap: Gap): Gap {
-    const { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty, choices } = gap;
-    const name = `${cpu} ${ram} ${idleGpu} ${hasGpus} ${isEmpty} ${choices} ${gpuParts.join()}`;
+    const { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty, filterMask } = gap;
+    const name = `${cpu} ${ram} ${idleGpu} ${hasGpus} ${isEmpty} ${filterMask} ${gpuParts.join()}`;
     return ensure(this.#gaps, name, () => gap);
   }
 
   #forgetStale(): void {
-    const [known, digest] = [this.#digest, this.mix.digest];
+    const [known, summary] = [this.#summary, this.mix.summary];
     const isFull = this.#gaps.size + this.#lossCount > MAX_REMEMBERED;
-    this.#digest = digest;
-    if (isFull || digest !== known) {
+    this.#summary = summary;
+    if (isFull || summary !== known) {
       this.#losses.clear();
       this.#lossCount = 0;
     }
-    if (isFull || digest.filters !== known.filters) {
+    if (isFull || summary.filters !== known.filters) {
       this.#gaps.clear();
       this.#gapAtSeat = this.#gapAtSeat.map(() => undefined);
     }

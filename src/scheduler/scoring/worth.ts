@@ -17,7 +17,7 @@ export interface Gap {
   readonly hasGpus: boolean;
   readonly isEmpty: boolean;
   /** A bit for each of the mix's filters that the host passes. */
-  readonly choices: number;
+  readonly filterMask: number;
 }
 
 /** A large host has about 16 cores and 64 GiB to a GPU. */
@@ -46,7 +46,7 @@ export function worthOf(gap: Gap, kinds: readonly Kind[]): number {
 
 function useTo(kind: Kind, gap: Gap): number {
   const copies = Math.min(gap.cpu / (kind.cpu || 1), gap.ram / (kind.ram || 1));
-  if (copies < 1 || (gap.choices & (1 << kind.choice)) === 0) return 0;
+  if (copies < 1 || (gap.filterMask & (1 << kind.filterIndex)) === 0) return 0;
   if (kind.gpu === 0) return WITHOUT_GPU * copies * bulkOf(kind);
 
   let reach = gap.idleGpu >= kind.gpu ? gap.idleGpu : 0;
@@ -66,6 +66,6 @@ export function gapAfter(gap: Gap, need: Room): Gap {
     gpuParts = [...gpuParts.filter((_, i) => i !== at), (gpuParts[at] ?? WHOLE_GPU) - need.gpu];
   }
   const [cpu, ram] = [gap.cpu - need.cpu, gap.ram - need.ram];
-  const { hasGpus, choices } = gap;
-  return { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty: false, choices };
+  const { hasGpus, filterMask } = gap;
+  return { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty: false, filterMask };
 }
