@@ -115,6 +115,16 @@ test('with less memory a server keeps what runs, puts waiting tasks back, and ta
   expect([liveTasks(cluster, 'next'), liveTasks(cluster, 'new')]).toEqual([20, 1]);
 });
 
+test('a role that asked for many times the server’s memory holds no other role back', async () => {
+  const cluster = await simulate();
+  cluster.deploy(batch('flood', { kind: 'cron', schedule: '@yearly', instances: 100_000 }));
+  cluster.settle();
+  await restartWith(cluster, SMALL.memoryBytes);
+  cluster.deploy(service('other', { role: 'ads' }));
+  cluster.settle();
+  expect(cluster.runningInstances('other')).toEqual([0]);
+});
+
 test('an update that waited for a task which was put back goes on', async () => {
   const cluster = await simulate();
   const web = (cpu: number) => service('web', { resources: { cpu }, update: { surge: true } });

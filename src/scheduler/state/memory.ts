@@ -27,12 +27,30 @@ const NO_CHARGE: Charge = { used: 0, promised: 0 };
 const sizeText = (bytes: number): string => formatSize(Math.ceil(bytes / MIB));
 const MORE_HEAP = "or ask the operator to raise the server's --max-old-space-size";
 
+/** Bytes by role. In the total no role counts for more than half, so one with too much leaves room for others. */
+class RoleBytes {
+  readonly shares: Shares;
+  readonly #bytes = new Map<string, number>();
+
+  constructor(limit: number) {
+    this.shares = new Shares(limit);
+  }
+
+  of(role: string): number {
+    return this.#bytes.get(role) ?? 0;
+  }
+
+  add(role: string, bytes: number): void {
+    const { shares } = this;
+    tally(this.#bytes, role, bytes);
+    shares.add(role, Math.min(this.of(role), Math.ceil(shares.limit / 2)) - shares.heldBy(role));
+  }
+}
+
 export class MemoryBudget {
   readonly #indexes: Indexes;
-  readonly #used: Shares;
-  readonly #promised = new Map<string, number>();
-  /** As `#promised`, but no role counts for more than it can come to use. */
-  readonly #shares: Shares;
+  readonly #used: RoleBytes;
+  readonly #promised: RoleBytes;
   readonly #charges = new Map<string, Charge>();
   /** Jobs whose charge must be worked out again before a total is read. */
   readonly #stale = new Set<string>();
@@ -40,8 +58,8 @@ export class MemoryBudget {
 
   constructor(tables: Tables, indexes: Indexes, limitBytes: number) {
     this.#indexes = indexes;
-    this.#used = new Shares(limitBytes);
-    this.#shares = new Shares(limitBytes);
+    this.#used = new RoleBytes(limitBytes);
+    this.#promised = new RoleBytes(limitBytes);
     // An undo marks the job stale again, so nothing read during a failed transaction is kept.
     const touch = (before?: { job: string }, after?: { job: string }): void =>
       void this.#stale.add((after ?? before)!.job);
@@ -70,12 +88,12 @@ export class MemoryBudget {
    * the budget, on top of it.
    */
   get isHistoryTooLarge(): boolean {
-    return this.#historyBytes > this.#used.limit / 4;
+    return this.#historyBytes > this.#used.shares.limit / 4;
   }
 
   chargeOf(role: string): Charge {
     this.#settle();
-    return { used: this.#used.heldBy(role), promised: this.#promised.get(role) ?? 0 };
+    return { used: this.#used.of(role), promised: this.#promised.of(role) };
   }
 
   /** Makes a change, or throws, which undoes it, if it takes the role past its share. Less is always allowed. */
@@ -83,7 +101,7 @@ export class MemoryBudget {
     const before = this.chargeOf(role).promised;
     const result = change();
     const after = this.chargeOf(role).promised;
-    const share = this.#shares.shareOf(role);
+    const share = this.#promised.shares.shareOf(role);
     if (after <= share || after <= before) return result;
     throw new Refusal(
       'over-quota',
@@ -99,7 +117,7 @@ export class MemoryBudget {
    */
   whyFull(role: string): string | undefined {
     const { used } = this.chargeOf(role);
-    const { total, limit } = this.#used;
+    const { total, limit } = this.#used.shares;
     if (used <= limit / 2 && total <= limit) return undefined;
     const cause =
       used > limit / 2
@@ -134,8 +152,6 @@ export class MemoryBudget {
 
   #add(role: string, used: number, promised: number): void {
     this.#used.add(role, used);
-    tally(this.#promised, role, promised);
-    const counted = Math.min(this.#promised.get(role) ?? 0, Math.ceil(this.#shares.limit / 2));
-    this.#shares.add(role, counted - this.#shares.heldBy(role));
+    this.#promised.add(role, promised);
   }
 }
