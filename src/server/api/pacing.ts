@@ -125,6 +125,10 @@ export function addPacing(app: App, clock: Clock): void {
       });
     };
   });
+  // Answers that waited for one commit would otherwise all be redacted and written in one round.
+  app.addHook('preSerialization', (request, _reply, answer, done) =>
+    stays.has(request) ? request.inTurn(() => done(null, answer)) : done(null, answer),
+  );
   app.addHook('onSend', (request, { raw }, payload, done) => {
     if (stays.has(request)) raw.setTimeout(STALLED_MS, () => raw.destroy());
     done(null, payload);
