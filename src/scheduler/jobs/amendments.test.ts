@@ -249,6 +249,20 @@ test('scaling up does not replace an instance that a canary left beyond the coun
   expect(releases(cluster)).toBe('2 1 1 2');
 });
 
+test('a new timeLimit that its host never heard of is repeated by reconciliation', async () => {
+  const cluster = await running(work({ instances: 1, timeLimit: '1h' }));
+  const host = cluster.host('host-0');
+  const limitMs = () => host.processes.get(cluster.task('work').id)?.timeLimitMs;
+  host.ignores = ({ type }) => type === 'time-limit';
+  run(cluster, work({ instances: 1, timeLimit: '2h' }));
+  expect(limitMs()).toBe(HOUR);
+
+  host.ignores = () => false;
+  cluster.scheduler.reconcile('explicit');
+  cluster.settle();
+  expect(limitMs()).toBe(2 * HOUR);
+});
+
 test('a cron run takes a new priority, but not a new command', async () => {
   const nightly = work({ kind: 'cron', schedule: '@yearly', instances: 1 });
   const cluster = await running(nightly);
