@@ -16,15 +16,15 @@ export function makeDirectory(path: string, mode = 0o700): void {
 }
 
 /**
- * One that was there before may hold other things too, so others can go on reading it. But they
- * must not be able to replace the files in it.
+ * An existing directory may hold other things too, so others may still read it. But they must not
+ * be able to replace the files in it.
  */
 export function makeDataDirectory(path: string, mode?: number): void {
   makeDirectory(path, mode);
   if (!(statSync(path).mode & STICKY)) withdraw(path, OTHERS_WRITE);
 }
 
-/** Leaves a file, if there is one, to its owner alone. */
+/** Makes a file, if it exists, accessible to its owner only. */
 export function makePrivate(path: string): void {
   withdraw(path, GROUP_AND_OTHERS);
 }

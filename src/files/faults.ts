@@ -1,6 +1,6 @@
 import { fieldName, type Mistake, Refusal } from '../model/errors.ts';
 
-/** A mistake, and where it stands. A value that a program computed has no line. */
+/** A mistake, and where it is. A value that a program computed has no line. */
 export interface Fault extends Mistake {
   readonly file: string;
   readonly line?: number;

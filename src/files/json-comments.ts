@@ -5,7 +5,7 @@ const STRING_OR_COMMENT = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\/\/.*|\/\*[^]*?(?:\*\/
 
 const isString = (token: string): boolean => token.startsWith('"');
 
-/** A pipe has no name to tell by. */
+/** Judged by content, since a pipe has no file extension. */
 function isJsonWithoutComments(text: string): boolean {
   try {
     JSON.parse(text.replace(STRING_OR_COMMENT, (token) => (isString(token) ? token : ' ')));

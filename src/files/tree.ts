@@ -51,7 +51,8 @@ function dataOf(tree: Tree, readings: ReadonlyMap<Tree, unknown>): unknown {
 function otherReading(tree: Tree, issue: z.core.$ZodIssue): unknown {
   if (tree.kind !== 'scalar') return undefined;
   const { value, written } = tree;
-  // Not so for an empty `instances:`, which is more likely a gap in a template than a wish for 1.
+  // An empty `instances:` is not taken as left out: it is more likely an unfilled template than a
+  // wish for 1.
   const wantsCollection = issue.code === 'invalid_type' && COLLECTIONS.includes(issue.expected);
   if (value === null && wantsCollection) return ABSENT;
   if (typeof value !== 'string') return written;
@@ -69,7 +70,7 @@ export function check<S extends z.ZodType>(
   tree: Tree,
   schema: S,
 ): { value: z.output<S> } | { faults: Fault[] } {
-  /** Undefined for a scalar whose other reading has been tried in vain. */
+  /** Undefined for a scalar whose other reading has been tried and refused too. */
   const readings = new Map<Tree, unknown>();
   for (;;) {
     const parsed = schema.safeParse(dataOf(tree, readings));
@@ -80,7 +81,7 @@ export function check<S extends z.ZodType>(
       const isWrongType = issue.code === 'invalid_type' || issue.code === 'invalid_union';
       const other = readings.has(part) ? undefined : otherReading(part, issue);
       if (other !== undefined) changes.set(part, other);
-      // Where neither reading fits, the complaint must be about what was written.
+      // If neither reading is valid, the error must be about what was written.
       else if (isWrongType && readings.get(part) !== undefined) changes.set(part, undefined);
     }
     if (changes.size === 0) {

@@ -23,7 +23,9 @@ const FIXES: Partial<Record<YAMLError['code'], string>> = {
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape; double it or use single quotes',
 };
 
-/** What a file picks up when it is pasted from elsewhere. YAML's own words would mislead. */
+/**
+ * Characters that come in with pasted text. The YAML parser's own errors for them would mislead.
+ */
 const PASTED: readonly (readonly [RegExp, string])[] = [
   [/^```/, 'this is a Markdown fence; remove the ``` lines'],
   [/(^|\s)\/[/*]/, SLASH_COMMENT],
@@ -78,7 +80,7 @@ export function parseSyntax(file: string, text: string): Syntax {
   const composer = new Composer({ uniqueKeys: false });
   const documents = [...composer.compose(tokensOf(file, text, lines), true, text.length)];
   const faults = documents.flatMap(({ errors }): Fault[] =>
-    // Further errors of a document are mostly the echo of its first.
+    // Further errors in a document are mostly caused by its first.
     errors.slice(0, 1).map((error) => ({
       file,
       line: lineAt(error.pos[0]),

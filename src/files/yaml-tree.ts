@@ -29,7 +29,10 @@ const MAX_EXPANDED_TEXT = 8 * 2 ** 20;
 
 const STANDARD_TAG = 'tag:yaml.org,2002:';
 
-/** To YAML a no-break space is a letter, so a field that is laid out with one is mere text. */
+/**
+ * To YAML a no-break space is a letter, so a field that is indented or spaced with one is read as
+ * text.
+ */
 const PASTED_FIELD = /^\u00a0|^[\w.-]+:\u00a0/;
 
 type Path = Mistake['path'];
@@ -50,9 +53,11 @@ class TreeBuilder {
   private readonly file: string;
   private readonly lineAt: (offset: number) => number;
   private readonly anchors = new Map<string, ParsedNode>();
-  /** An alias keeps the meaning it had where it stands, though its name be reused later. */
+  /** What each alias pointed to where it was written, even if its anchor's name is reused later. */
   private readonly targets = new Map<ParsedNode, ParsedNode | undefined>();
-  /** An anchor on nothing was meant as text, such as `&secret`, unless an alias names it. */
+  /**
+   * An anchor with no value, such as `&secret`, was meant as text, unless an alias refers to it.
+   */
   private readonly loneAnchors = new Map<ParsedNode, Fault>();
   private values = 0;
   private characters = 0;
@@ -88,7 +93,7 @@ class TreeBuilder {
     return { kind: 'map', line, entries: this.entries(target, path, line) };
   }
 
-  /** Remembers an anchor, or follows an alias. One that leads nowhere is given back. */
+  /** Remembers an anchor, or follows an alias. An alias with no anchor is returned as it is. */
   private resolve(node: ParsedNode, path: Path, line: number): ParsedNode {
     if (isAlias(node)) {
       if (!this.targets.has(node)) this.targets.set(node, this.anchors.get(node.source));
@@ -99,7 +104,7 @@ class TreeBuilder {
       }
       return target ?? node;
     }
-    // An anchor counts where it stands, and not again wherever an alias repeats it.
+    // An anchor is defined where it is written, and not again wherever an alias repeats it.
     if (node.anchor && !this.targets.has(node)) {
       this.targets.set(node, node);
       this.anchors.set(node.anchor, node);
@@ -121,7 +126,7 @@ class TreeBuilder {
       if (!isUtf8(value)) this.note(line, path, 'this !!binary value is not UTF-8; give text');
       return { kind: 'scalar', line, value: String(value) };
     }
-    // Whoever writes null most likely means nothing, not the four letters, so text refuses it.
+    // An explicit `null` most likely means no value, not the word, so a text field refuses it.
     const written = value === null && source !== '' ? undefined : source;
     return { kind: 'scalar', line, value, written };
   }
@@ -130,7 +135,7 @@ class TreeBuilder {
     const pairs = map.items as Entry[];
     const entries = new Map<string, Tree>();
     for (const [i, { key, value }] of pairs.entries()) {
-      // An empty item of an !!omap has no place of its own.
+      // An empty item of an !!omap has no position in the file.
       const line = key.range ? this.lineAt(key.range[0]) : parentLine;
       const name = this.nameOf(key, parent, line);
       if (name === undefined) continue;
@@ -157,7 +162,7 @@ class TreeBuilder {
     const target = this.resolve(key, path, line);
     if (!isScalar(target) || startsWithBang(target)) {
       const message = 'a field name must be plain text; a value that starts with { needs quotes';
-      // What is left of a value such as `{{name}}` would only draw misleading complaints.
+      // Stop here: the rest of a value such as `{{name}}` would only cause misleading errors.
       throw refusalOf([{ file: this.file, line, path, message }]);
     }
     const name = target.source ?? '';
@@ -184,7 +189,7 @@ class TreeBuilder {
   }
 }
 
-/** The documents of a YAML or JSON file that are not empty, and the faults that spoil no syntax. */
+/** The non-empty documents of a YAML or JSON file, and the faults that are not syntax errors. */
 export function readTrees(file: string): { trees: Tree[]; faults: Fault[] } {
   const { documents, lineAt } = parseSyntax(file, readText(file));
   const builder = new TreeBuilder(file, lineAt);

@@ -1,4 +1,4 @@
-/** Addresses, as every side writes and judges them. */
+/** Formatting and classifying network addresses. */
 
 export interface Address {
   readonly host: string;

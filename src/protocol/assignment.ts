@@ -1,4 +1,4 @@
-/** What a task is told of its place, which is the same on every driver. */
+/** What a task is told about where it runs, which is the same on every driver. */
 
 import { type HostSpec, jobKeyOf } from '../model/job.ts';
 import { portVariable } from '../model/job-fields.ts';

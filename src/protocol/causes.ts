@@ -1,4 +1,7 @@
-/** Tells whose fault a failure to start is. Most causes come from other programs, as text. */
+/**
+ * Tells whether a failure to start is the job's fault. Most causes come from other programs, as
+ * text.
+ */
 
 const HOST_TROUBLE = new RegExp(
   [
@@ -32,7 +35,7 @@ export class Retryable extends Error {
   }
 }
 
-/** A registry or an artifact's server is down or busy, which says nothing against the job. */
+/** A registry or an artifact's server is down or busy, which is not the job's fault. */
 export class Outage extends Retryable {}
 
 /** Whether the same job could start on another host, or later. */

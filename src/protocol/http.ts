@@ -1,4 +1,4 @@
-/** Plain HTTP that several edges speak. */
+/** HTTP helpers that several parts of Boreal share. */
 import { type IncomingHttpHeaders, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 

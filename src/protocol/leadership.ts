@@ -14,7 +14,7 @@ export type LeadershipStatus = z.infer<typeof leadershipStatus>;
 /** Marks a 503 for a request that reached no leader. Nothing was done, so it may be sent again. */
 export const NO_LEADER_HEADER = 'boreal-no-leader';
 
-/** As a client finds it. */
+/** One server, as a client's survey finds it. */
 export interface ServerStatus {
   readonly url: string;
   readonly role: LeadershipStatus['role'] | 'unreachable';

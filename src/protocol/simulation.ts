@@ -190,7 +190,7 @@ export interface SimulationProgress {
   readonly total: number;
 }
 
-/** What a simulation says. Anything but progress is its last word. */
+/** A line of a simulation's output. Anything but progress is the last line. */
 export type SimulationLine =
   | { readonly progress: SimulationProgress }
   | { readonly prediction: Prediction }

@@ -5,7 +5,7 @@ import type { StreamRequest } from './agent.ts';
 
 export const MAX_STREAMS_PER_HOST = 1000;
 
-/** Throws if the tenant has had its share. Returns what gives the stream back. */
+/** Throws if the tenant has used up its share. Returns a function that releases the stream. */
 export function takeStream(shares: Shares, request: StreamRequest, place: string): () => void {
   const { tenant = 'this caller' } = request;
   const release = shares.take(tenant);

@@ -35,7 +35,7 @@ export function trustingOwnCa(ca: string): AgentOptions {
 export function trustingFile(setting: string, path: string): AgentOptions {
   try {
     const ca = textOf(readFileSync(path));
-    // The context would take any text, and then trust nothing.
+    // Parse it first: a TLS context would accept any text, and then trust nothing.
     pinOf(new X509Certificate(ca));
     return { secureContext: createSecureContext({ ca }) };
   } catch (error) {

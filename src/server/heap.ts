@@ -4,7 +4,10 @@ import { MIB } from '../model/units.ts';
 
 /** Node's young generation, and the server's own code and tables when it is empty. */
 const BASE_BYTES = 96 * MIB;
-/** Ended tasks take a quarter as much again. The rest is for hosts, logs, requests and garbage. */
+/**
+ * For jobs and live tasks. Ended tasks may take a quarter of that on top. The rest is for hosts,
+ * logs, requests and garbage.
+ */
 const PART_FOR_JOBS = 0.6;
 
 export function memoryForJobs(): number {

@@ -22,7 +22,7 @@ export interface LeadershipParts {
   startTerm(database: Database): Promise<ActiveTerm>;
 }
 
-/** Neither waiting nor another server will mend these: a damaged row, a newer schema. */
+/** Errors that neither waiting nor another server will fix: a damaged row, a newer schema. */
 const isLasting = (error: unknown): boolean =>
   error instanceof Refusal && (error.code === 'invalid' || error.code === 'version-mismatch');
 
@@ -66,7 +66,9 @@ export class Leadership {
     await this.#running;
   }
 
-  /** Ends the term, runs an errand that needs the database to itself, and then stands again. */
+  /**
+   * Ends the term, runs work that needs the database to itself, and then stands for election again.
+   */
   stepAside(betweenTerms: BetweenTerms): Promise<void> {
     return new Promise((resolve, reject) => {
       if (!this.#resign) throw new Refusal('unavailable', 'The server does not lead; try again.');
@@ -130,7 +132,10 @@ export class Leadership {
     this.#followed = { leader, seenAt: performance.now() };
   }
 
-  /** Forwarding to its own URL could reach this very server, so it serves nothing. */
+  /**
+   * The leader has this server's own URL. Forwarding to it could loop back here, so this server
+   * serves nothing.
+   */
   #standAloof({ url, epoch }: Leader): void {
     const cause =
       `the lease is held under this server's own URL, ${url}, so either it is about to run out ` +

@@ -19,7 +19,10 @@ export const databaseUrl = z.string().superRefine((url, context) => {
 
 export const workerFile = (name: string): URL => new URL(`${name}-worker.js`, import.meta.url);
 
-/** One start without `--database` would lead from that stale copy, with its old tokens. */
+/**
+ * Refuses a leftover SQLite file beside PostgreSQL. One start without `--database` would lead from
+ * that stale copy, with its old tokens.
+ */
 function refuseBesideSqlite(dataDir: string): void {
   const path = sqlitePath(dataDir);
   if (!existsSync(path)) return;
@@ -30,7 +33,7 @@ function refuseBesideSqlite(dataDir: string): void {
   );
 }
 
-/** With SQLite, the server that can open the file has won. */
+/** With SQLite, the server that can lock the file is the leader. */
 export async function openElection({ dataDir, url }: Location, leaseMs: number): Promise<Election> {
   if (url) {
     refuseBesideSqlite(dataDir);

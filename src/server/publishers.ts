@@ -1,4 +1,4 @@
-/** Builds what tells the outside of the cluster's state: events, webhooks and discovery. */
+/** Builds the parts that publish the cluster's state: events, webhooks and discovery. */
 
 import type { Log } from '../model/log.ts';
 import type { DiscoveryReader } from '../protocol/discovery.ts';

@@ -25,7 +25,10 @@ export interface StandbyKeysParts {
   readonly log: Log;
 }
 
-/** Introduces this server, and hears the others whenever it leads. Gives a function that ends that. */
+/**
+ * Sends this server's token hashes and key ids to the leader, and takes in the standbys' whenever
+ * it leads. Returns a function that stops this.
+ */
 export async function shareStandbyKeys(parts: StandbyKeysParts): Promise<() => Promise<void>> {
   const { url, keys, log } = parts;
   const { StandbyKeysTable } = await import('./storage/postgres-standby-keys.ts');

@@ -39,11 +39,16 @@ import { serveStream } from './streams.ts';
 export interface Agent {
   /** Resolves at the first welcome. Rejects with a Refusal if the host is not allowed to enrol. */
   readonly welcomed: Promise<void>;
-  /** Leaves the server first, so that it sends no replacements. It hears at the next start. */
+  /**
+   * Disconnects first, so that the server sends no replacements. It is told at the agent's next
+   * start.
+   */
   stopTasks(): Promise<void>;
 }
 
-/** The agent needs no orderly end: what it has done is in its journal, whenever it stops. */
+/**
+ * The agent needs no orderly shutdown: whenever it stops, all that it has done is in its journal.
+ */
 export async function startAgent(dataDir: string, options: AgentOptions, say: Say): Promise<Agent> {
   const dir = layoutOf(dataDir);
   const { identity, journal } = usingDataDir(dir, () => {
@@ -65,7 +70,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   const outbox = new Outbox();
   const { runtime, notes, features, cache, images } = await detectRuntime(options, dir);
   const orphans = await findOrphans(dir, journal);
-  // Before dialling, since the server replaces them as soon as the host's old self is removed.
+  // Stop them before connecting: the server starts replacements as soon as the old host is removed.
   await stopOrphans(orphans.filter(ranHere), runtime, say);
   let link: Link | undefined;
   const disk =
@@ -94,7 +99,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
   void collectForEver(tasks, cache, dir.root, retention);
   if (images) void identifyAdopted(images, tasks);
   void watchFreeSpace(dir.root, () => void measureDisksNow());
-  // Held back until the first welcome, so that an agent that is refused says only why.
+  // Notes are held back until the first welcome, so that an agent that is refused prints only why.
   const unsaid = [...notes];
 
   const welcomed = new Promise<void>((resolve, reject) => {
@@ -124,7 +129,8 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
         if (membership.epoch !== host.membership?.epoch) {
           saveIdentity(dir, { ...identity, name, membership });
         }
-        // The welcome shows that the name is this agent's, and with it all that ran under the name.
+        // The welcome proves that the name is this agent's, so orphans that ran under that name are
+        // its to stop.
         const inherited = orphans
           .splice(0)
           .filter(({ origin }) => origin?.cluster === membership.cluster && origin.host === name);
@@ -162,7 +168,10 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
 
 const ranHere = ({ origin }: Orphan): boolean => origin === undefined;
 
-/** The server knows the tasks by their host's name, so it holds even if the machine is renamed. */
+/**
+ * The server knows the tasks by their host's name, so the name stays even if the machine is
+ * renamed.
+ */
 function nameOf(identity: Identity, options: AgentOptions, dir: DataDir): string {
   const name = options.name ?? identity.name ?? defaultName();
   if (identity.name === undefined || identity.name === name) return name;
@@ -185,7 +194,7 @@ function listed(resources: Resources, tasks: number): string {
   return [...amounts, `tasks ${tasks}`].join(', ');
 }
 
-/** Takes up the tasks of an agent that is not running. */
+/** Adopts the tasks of an agent that is not running. */
 function withoutServer(dir: DataDir, journal: Journal, say: Say): HostTasks {
   return new HostTasks({
     hostName: defaultName(),

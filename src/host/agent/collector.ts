@@ -6,7 +6,10 @@ import { DIRE_SHARE, diskAt, shortageOf } from './disk.ts';
 
 const EVERY_MS = SECOND;
 
-/** Someone may be about to read why a task ended, so its files go only if the need is dire. */
+/**
+ * Someone may be about to read why a task ended, so files this recent are removed only when the
+ * disk is almost full.
+ */
 const RECENT_MS = 10 * MINUTE;
 
 export interface Retention {
@@ -46,7 +49,7 @@ export async function collectForEver(
       if (!isDue) break;
       await tasks.removeFiles(taskId);
     }
-    // Last, as it is what lets tasks start while a registry is down.
+    // The cache goes last, as it is what lets tasks start while a registry is down.
     if (needsRoom && (await isShort(DIRE_SHARE))) await cache.trim(0).catch(() => {});
     await sleep(EVERY_MS, undefined, { ref: false });
   }

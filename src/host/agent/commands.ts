@@ -38,7 +38,7 @@ export function carryOut(commands: Commands, tasks: Tasks, outbox: Outbox): void
     const { taskId } = launch;
     const known = tasks.statusOf(taskId);
     if (known) {
-      // The server has forgotten its end, as after a restore.
+      // A repeated launch of an ended task: the server has forgotten its end, as after a restore.
       if (!tasks.live.has(taskId)) outbox.sendOnce(known);
       continue;
     }

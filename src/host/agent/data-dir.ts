@@ -52,8 +52,9 @@ export function usingDataDir<T>({ root }: DataDir, use: () => T): T {
 }
 
 /**
- * Holds the directory until this process ends, however it ends. Each comer first leaves a claim
- * that names its process and then looks for others, so of two at once at least one sees the other.
+ * Locks the directory until this process ends, however it ends. Each agent first writes a claim
+ * that names its process and then looks for others, so of two that start at once at least one sees
+ * the other.
  */
 export function lock({ root }: DataDir): void {
   const claims = join(root, 'agent.lock');

@@ -39,7 +39,7 @@ export async function diskAt(dir: string): Promise<Disk> {
 export const usualMinFreeMib = ({ sizeMib }: Pick<Disk, 'sizeMib'>): number =>
   Math.min(MAX_DEFAULT_FREE_MIB, sizeMib * FREE_SHARE);
 
-/** What it has less of than this share of the minimum. */
+/** What the disk has less of than this share of the minimum: space, inodes or neither. */
 export function shortageOf(
   disk: Disk,
   share: number,
@@ -50,7 +50,10 @@ export function shortageOf(
   return disk.freeInodes < minInodes * share ? 'inodes' : undefined;
 }
 
-/** Why no task could start on it. A disk that was full needs some more room to count as well. */
+/**
+ * Why no task could start on this disk, if so. Once full, it must free somewhat more to count as
+ * healthy, so that it does not flap.
+ */
 export async function diskFault(
   dir: string,
   minFreeMib: number | undefined,

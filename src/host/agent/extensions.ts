@@ -64,7 +64,10 @@ function lackForContainers(dir: DataDir, hasCgroups: boolean): string | undefine
   return missing.length > 0 ? `installing ${missing.join(', ')}` : undefined;
 }
 
-/** A full disk is no lack: it keeps all tasks away, and only for as long as it lasts. */
+/**
+ * What the container runtime lacks. A full disk does not count: that is a passing fault of the
+ * whole host.
+ */
 async function lackInRuntime(dir: DataDir): Promise<string | undefined> {
   const cause = await tryContainers(dir.root);
   return cause && !liesOutsideJob(cause) ? `a runtime that works (${cause})` : undefined;

@@ -1,6 +1,6 @@
 /**
- * Whether this host can start tasks. The disk is checked all the time. The dearer checks are made
- * when a task fails as if it had never started, and from then on until they pass.
+ * Whether this host can start tasks. The disk is checked all the time. The costlier checks run when
+ * a task fails as if it had never started, and from then on until they pass.
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE, SECOND } from '../../model/clock.ts';
@@ -80,7 +80,10 @@ export class Health {
     return undefined;
   }
 
-  /** One that is under way may have begun before the trouble, so all who ask share the next. */
+  /**
+   * A run that is under way may have begun before the failure, so callers wait for the next run,
+   * and share it.
+   */
   #make(check: Check): Promise<string | undefined> {
     const next =
       this.#queued.get(check) ??
@@ -99,7 +102,8 @@ export class Health {
     await within(made, Date.now() + TIMEOUT_MS);
     const before = this.fault;
     if (!fault) this.#faults.delete(check);
-    // The first words stay, or a path that differs each time would be news to the server each time.
+    // Keep the first message. One that holds a different path each time would be sent to the server
+    // each time.
     else if (!this.#faults.has(check)) this.#faults.set(check, fault.slice(0, MAX_STATUS_TEXT / 2));
     if (this.fault !== before) this.#changed(this.fault);
     return this.#faults.get(check);

@@ -35,7 +35,7 @@ export interface HostTasksParts {
   readonly journal: Journal;
   readonly outbox: Outbox;
   readonly warnings: Warnings;
-  /** Has the last word on how a task that this agent started has ended. */
+  /** May change the final status of a task that this agent started. */
   readonly review?: (report: Report, spec: TaskSpec) => Promise<Report>;
   readonly maxEnded?: number;
 }
@@ -171,7 +171,7 @@ export class HostTasks implements Tasks, Collectable {
   *ended(): Iterable<{ taskId: string; atMs: number }> {
     for (const taskId of this.#forgettable) {
       const { statuses, collected } = this.#recordOf(taskId);
-      // One that was barred has no time, and no files.
+      // A task that was barred from starting has no end time and no files.
       const atMs = statuses.at(-1)?.atMs;
       if (!collected && atMs !== undefined) yield { taskId, atMs };
     }
@@ -246,7 +246,7 @@ export class HostTasks implements Tasks, Collectable {
 
   #retire(taskId: string): void {
     const { journal, maxEnded = MAX_ENDED } = this.#parts;
-    // In batches of a hundredth, since it looks at them all.
+    // Trim only when 1% over the limit, since trimming looks at every ended task.
     if (this.#forgettable.add(taskId).size <= maxEnded * 1.01) return;
     const roleOf = (id: string): string => this.#recordOf(id).role ?? '';
     for (const oldest of trimFairly([...this.#forgettable], maxEnded, roleOf).dropped) {

@@ -38,7 +38,7 @@ function countGpus(say: Say): number {
   const query = ['--query-gpu=index', '--format=csv,noheader'];
   const smi = spawnSync('nvidia-smi', query, { encoding: 'utf8', timeout: GPU_QUERY_MS });
   if (smi.status === 0) return Math.min(MAX_GPUS, smi.stdout.match(/^\d+\s*$/gm)?.length ?? 0);
-  // With no pid it was not found, as on most hosts.
+  // No pid means that nvidia-smi is not installed, as on most hosts.
   if (smi.pid) {
     const [cause] = (smi.error?.message ?? `${smi.stdout}${smi.stderr}`).trim().split('\n');
     say(`nvidia-smi failed (${cause}), so no GPU is offered; declare any with --gpu.`);

@@ -26,8 +26,9 @@ export async function lookUpImage(
 }
 
 /**
- * An adopted task that was launched by its tag alone may be of a job that has no digest yet. If the
- * tag has not moved since, that gives the job one before a later push can.
+ * Reports the digest of each adopted task that was launched by its tag alone, since its job may
+ * have none yet. If the tag has not moved, that pins the job before a later push can change its
+ * image.
  */
 export async function identifyAdopted(images: Images, tasks: HostTasks): Promise<void> {
   const digests = new Map<string, Promise<string | undefined>>();

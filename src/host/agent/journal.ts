@@ -13,12 +13,15 @@ import { parseJson, replaceFile } from './json-files.ts';
 const VERSION = 1;
 /** The file is written afresh once it has this many lines more than twice what it needs. */
 const SPARE_LINES = 10_000;
-/** The write after a failed one is of the whole file, too dear to try for every change. */
+/**
+ * The write after a failed one rewrites the whole file, which is too costly to try for every
+ * change.
+ */
 const REST_AFTER_FAILURE_MS = SECOND;
 
 export interface TaskRecord {
   readonly taskId: string;
-  /** Whose share of the ended tasks it counts against. Absent if it was never started. */
+  /** The role whose share of the ended tasks it counts against. Absent if it was never started. */
   readonly role?: string;
   /** Present until every process has ended. */
   readonly live?: { readonly footprint: Footprint; readonly checkpoint: Checkpoint };
@@ -36,14 +39,17 @@ export class Journal {
   /** In the order of their last change. */
   readonly records = new Map<string, TaskRecord>();
   readonly #path: string;
-  /** Infinite when the file lacks something, which makes the next write a whole one. */
+  /**
+   * Lines in the file. Infinity if the file is missing a change, so that the next write rewrites
+   * it.
+   */
   #lines = Infinity;
   #failure: { readonly error: unknown; readonly untilMs: number } | undefined;
 
   constructor(path: string) {
     this.#path = path;
     for (const text of existsSync(path) ? readFileSync(path, 'utf8').split('\n') : []) {
-      // A crash can leave part of a line. Nothing was done on the strength of it.
+      // A crash can leave part of a line. Nothing was done that relied on it, so it is skipped.
       const line = parseJson(text);
       if (typeof line === 'object' && line !== null) this.#apply(line as Line);
     }

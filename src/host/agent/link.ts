@@ -21,7 +21,7 @@ import type { Outbox } from './outbox.ts';
 
 const RETRY: Backoff = { initialMs: 50, maxMs: 2 * SECOND };
 const GREETING_TIMEOUT_MS = 15 * SECOND;
-/** How long an answer is awaited before the other servers are asked whether it can still come. */
+/** How long to wait for an answer before asking the other servers whether there is a new leader. */
 const DOUBT_MS = 2 * SECOND;
 
 const welcomeSchema = z.object({
@@ -37,7 +37,7 @@ export interface Membership {
 }
 
 export interface LinkProblem {
-  /** `refused` will not pass until a person acts. */
+  /** `refused` will last until a person acts. */
   readonly kind: 'unreachable' | 'refused';
   readonly message: string;
 }
@@ -64,8 +64,9 @@ export interface LinkedHost {
 export type Admit = (attempt: () => Promise<void>) => Promise<void>;
 
 /**
- * A host beats at one of this many points of the period, by the wall clock. Hosts that connect
- * together are spread out, yet share the server's wake-ups, which cost more than a heartbeat does.
+ * A host sends its heartbeat at one of this many points of the period, by the wall clock. That
+ * spreads out hosts that connect together, yet lets many share one wake-up of the server, which
+ * costs more than a heartbeat does.
  */
 const BEAT_PHASES = 30;
 
@@ -103,7 +104,10 @@ export class Link {
     this.#hangUp();
   }
 
-  /** At once, so that the server hears of a fault before it hears of the tasks that met it. */
+  /**
+   * Sends a heartbeat at once, so that the server hears of a fault before it hears of the tasks
+   * that it failed.
+   */
   faultChanged(): void {
     if (this.#socket && !this.#endAttempt) this.#sendHeartbeat();
     else this.#isHelloStale = true;
@@ -213,9 +217,11 @@ export class Link {
   }
 
   #beat(socket: WebSocket): void {
-    // Counted in beats and not by the clock, so that a stall on this side blames nobody.
+    // Counted in heartbeats and not by the clock, so that a stall on this side is not taken for the
+    // server's silence.
     if (this.#silentBeats++ >= MISSED_HEARTBEATS) return this.#lose(socket, 'it fell silent');
-    // Not at the welcome: a server that welcomes and then hangs up must not be dialled in a spin.
+    // Reset here and not at the welcome: a server that welcomes and then hangs up must not be
+    // redialled in a tight loop.
     this.#retryMs = 0;
     this.#sendHeartbeat();
     this.#awaitAnswer(socket);
@@ -230,15 +236,19 @@ export class Link {
     this.#doubt ??= setTimeout(() => void this.#lookElsewhere(socket), DOUBT_MS);
   }
 
-  /** Slowness alone is no reason to leave: on a busy leader, everybody's leaving would add to it. */
+  /**
+   * Switches servers only if there is a newer leader. If all hosts left a leader that is merely
+   * slow, their reconnections would slow it further.
+   */
   async #lookElsewhere(socket: WebSocket): Promise<void> {
     const doubt = this.#doubt;
     const current = this.#server;
-    // Before the upgrade, a server has done nothing that trying another would waste.
+    // Until the WebSocket is open the server has done no work for us, so trying another costs
+    // nothing.
     if (socket.readyState === socket.CONNECTING && this.#servers.length > 1) {
       return this.#lose(socket, 'it did not answer');
     }
-    // After a whole beat this address is asked too, as it may be a load balancer's.
+    // After a missed heartbeat the current address is asked too, as it may be a load balancer's.
     const asked = this.#servers.filter((server) => server !== current || this.#silentBeats > 1);
     const better = this.#endAttempt
       ? undefined

@@ -1,10 +1,13 @@
-/** A leader that is paused or cut off does not hang up. The other servers know its successor. */
+/**
+ * Finds a newer leader. One that is paused or cut off does not hang up, but the other servers know
+ * its successor.
+ */
 import { z } from 'zod';
 import { ensure } from '../../model/maps.ts';
 import { LEADER_HEALTH_PATH, leadershipStatus } from '../../protocol/leadership.ts';
 import { type Caller, fetchJson } from './dial.ts';
 
-/** Simulated hosts, of which a process has thousands, share each question. */
+/** Requests in flight. The thousands of simulated hosts in one process share them. */
 const asking = new Map<string, Promise<unknown>>();
 
 function ask(server: URL, caller: Caller): Promise<unknown> {

@@ -16,7 +16,7 @@ const FIRST_MEASURE_MS = 5 * SECOND;
 /** A smaller change in the disk to offer is not worth telling the server. */
 const NOTABLE_CHANGE = 0.05;
 
-/** Holds back the system's part, and that of the log keepers of as many tasks as it has places for. */
+/** Reserves memory for the system, and for the log writers of as many tasks as the host may run. */
 export function memoryOffer(totalMib: number): { ram: number; places: number } {
   const system = Math.min(totalMib / 4, GIB / 2 + totalMib / 64);
   const keepers = Math.min(totalMib / 16, GIB + totalMib / 128);
@@ -58,14 +58,15 @@ export async function followDiskOffer(
     const ownMib = (await diskBytes(dir)) / MIB;
     return diskOffer(await diskAt(dir), ownMib, settings);
   };
-  // Tasks wait to be adopted, so with very many files all that is in use counts as ours at first.
+  // Adopting tasks waits for this. If measuring is slow, assume at first that all the used space is
+  // ours.
   const disk = await diskAt(dir);
   let measuring = measure();
   const rough = sleep(FIRST_MEASURE_MS, diskOffer(disk, disk.usedMib, settings), { ref: false });
   let offered = await Promise.race([measuring, rough]);
   const differs = (mib: number): boolean => Math.abs(mib - offered) > offered * NOTABLE_CHANGE;
 
-  /** That more is free than is on offer shows without measuring. */
+  /** Whether the offer could grow. The free space alone shows that, without measuring our files. */
   const hasGrown = async (): Promise<boolean> => {
     const least = diskOffer(await diskAt(dir), 0, settings);
     return least > offered && differs(least);

@@ -24,7 +24,7 @@ import type { DataDir } from './data-dir.ts';
 import type { Journal } from './journal.ts';
 import { parseJson } from './json-files.ts';
 
-/** A job's own grace was lost with its files. */
+/** The job's own grace period was lost with the task's files. */
 const GRACE_MS = 10 * SECOND;
 const ORIGIN = new RegExp(`(?:^|\0)${ORIGIN_VARIABLE}=([^\0]*)`);
 
@@ -33,7 +33,9 @@ export interface Orphan {
   readonly root: string;
   /** Absent if it ran in this agent's data directory. Otherwise it may be another host's. */
   readonly origin: Origin | undefined;
-  /** The shells that watch its commands, their helpers, and whatever else gave it away. */
+  /**
+   * The shells that watch its commands, their helpers, and any other process that was traced to it.
+   */
   readonly processes: MarkedProcess[];
 }
 
@@ -50,7 +52,8 @@ export async function findOrphans(dir: DataDir, journal: Journal): Promise<Orpha
     if (root === undefined) continue;
     if (!isWatcher(found) && !cgroupsOf(found).includes(cgroupNameOf(root))) continue;
     const ours = identityOf(filesIn(join(dir.tasks, basename(root))).context);
-    // As it sees the path, since another agent may have the same one in a container.
+    // Read through the process's own root, since another agent may use the same path in a
+    // container.
     const its = identityOf(filesIn(`/proc/${found.pid}/root${root}`).context);
     const isAdoptable = ours !== undefined && known.has(basename(root));
     if (isAdoptable || (its !== undefined && its !== ours)) continue;
@@ -59,7 +62,7 @@ export async function findOrphans(dir: DataDir, journal: Journal): Promise<Orpha
   return [...orphans.values()];
 }
 
-/** Also of one that is gone. */
+/** The real path, even of a file that has been deleted. */
 function realPathOf(path: string): string {
   return ifAble(() => realpathSync(path)) ?? join(realPathOf(dirname(path)), basename(path));
 }
@@ -70,7 +73,10 @@ function taskNameIn(tasksDir: string, { pid }: MarkedProcess): string | undefine
   return cwd?.startsWith(`${tasksDir}/`) ? cwd.slice(tasksDir.length + 1).split('/')[0] : undefined;
 }
 
-/** A task can give itself any variable, so only those of the agent's own user are believed. */
+/**
+ * Whether it is one of the agent's wrapper shells. A task can set any variable, so the mark counts
+ * only on a process of the agent's own user.
+ */
 function isWatcher({ pid, mark }: MarkedProcess): boolean {
   return Boolean(mark) && readProc(pid, 'status').includes(`\nUid:\t${process.getuid?.()}\t`);
 }
@@ -107,7 +113,8 @@ export async function stopOrphans(
   say(`Stopping ${count} that this host had started before it lost its data.`);
   await Promise.all(orphans.map(stopCommands));
 
-  // A container's first process belongs to no command, and the cgroup may not be beneath today's.
+  // Kill what is left by cgroup name: a container's first process belongs to no command, and the
+  // cgroup may be under another parent than the present one.
   const names = new Set(orphans.map(({ root }) => cgroupNameOf(root)));
   await pollUntil(async () => {
     const all = await untilItWorks(listProcesses);

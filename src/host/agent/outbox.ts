@@ -41,7 +41,9 @@ export class Outbox {
     return delivery;
   }
 
-  /** For an answer: the server asks again if it is lost. */
+  /**
+   * For the answer to a question. It is not repeated, since the server asks again if it is lost.
+   */
   sendOnce(update: StatusUpdate): void {
     if (this.#send && this.#due.push(update) === 1) setImmediate(() => this.#flush());
   }

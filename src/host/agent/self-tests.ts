@@ -1,4 +1,4 @@
-/** Tries what starting a task takes, with nothing of any job's in the way. */
+/** Tests whether this host can start a task at all, using nothing of any job's. */
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../model/errors.ts';

@@ -12,7 +12,7 @@ import { Outbox } from './outbox.ts';
 import { SimulatedTasks } from './simulated-tasks.ts';
 import { refuseStream } from './streams.ts';
 
-/** Below the length of a listen queue, whose overflow costs a second each time. */
+/** Below the length of a listen queue. Each connection that overflows it is delayed by a second. */
 const CONNECTING_AT_ONCE = 100;
 
 /** Runs until the process is ended, or throws a Refusal if a host is not let in. */

@@ -57,7 +57,7 @@ export class SimulatedTasks implements Tasks {
     return this.live.has(taskId) ? { taskId, state: 'TASK_RUNNING' } : this.#ended.get(taskId);
   }
 
-  /** They have no times, and are few. */
+  /** Returns them all: they record no end time, and are few. */
   endedSince(): StatusUpdate[] {
     return [...this.#ended.values()].filter(({ exitCode }) => exitCode !== undefined);
   }

@@ -3,7 +3,7 @@ export type Say = (line: string) => void;
 
 const MAX_REMEMBERED = 20;
 
-/** Says each thing once for as long as the trouble lasts, however often it comes up. */
+/** Prints each warning once until `reset`, however often it comes up. */
 export class Warnings {
   readonly #say: Say;
   readonly #said = new Set<string>();

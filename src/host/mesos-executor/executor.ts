@@ -12,7 +12,10 @@ import { readEnvironment } from './environment.ts';
 import { Link } from './link.ts';
 import { runTask } from './task.ts';
 
-/** An agent that is shutting a framework down acknowledges nothing more. */
+/**
+ * How long to wait for the last acknowledgement. An agent that is shutting a framework down sends
+ * none.
+ */
 const LAST_WORD_MS = 3 * SECOND;
 
 export async function runExecutor(flags: object, say: (line: string) => void): Promise<void> {

@@ -27,7 +27,7 @@ interface Status extends MesosReport {
   readonly uuid: string;
 }
 
-/** One subscription. Whatever goes wrong aborts it, and the next carries all that is in doubt. */
+/** One subscription. Any error aborts it, and the next resends all that is unacknowledged. */
 interface Subscription {
   readonly over: AbortController;
   /** Settles once the updates so far have been posted. */

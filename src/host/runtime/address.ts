@@ -13,8 +13,9 @@ export interface HostAddress {
 const found = new WeakMap<HostAddress, Promise<string>>();
 
 /**
- * The listed address, if this machine has it. Otherwise a router translates it, and need not do so
- * for traffic from inside. A name is looked up once, so that trouble with DNS fails no check.
+ * The listed address, if this machine has it. Otherwise a router translates it, perhaps only for
+ * outside traffic, so the connected address is used. A name is looked up once, so that a DNS outage
+ * fails no check.
  */
 export function arrivalAddress(address: HostAddress): Promise<string> {
   const arrival = found.get(address) ?? find(address).catch(() => address.connected);

@@ -96,7 +96,7 @@ export function pidsIn(dir: string): number[] {
 export function killAllIn(dir: string): number {
   const pids = pidsIn(dir);
   if (pids.length === 0 || writeIfAble(dir, 'cgroup.kill', 1)) return pids.length;
-  // Or they could fork as fast as they are killed.
+  // Stop new forks first, or processes could fork as fast as they are killed.
   writeIfAble(dir, 'pids.max', 0);
   for (const pid of pids) signal(pid, 'SIGKILL');
   return pids.length;
@@ -174,7 +174,10 @@ function read(dir: string, file: string): string {
   return unlessGone(() => readFileSync(join(dir, file), 'utf8')) ?? '';
 }
 
-/** Other errors must not pass for an empty cgroup. */
+/**
+ * Undefined if the cgroup is gone. Other errors are thrown, so that they are not taken for an empty
+ * cgroup.
+ */
 function unlessGone<T>(look: () => T): T | undefined {
   try {
     return look();

@@ -10,7 +10,7 @@ export interface Ending {
   readonly report?: Report;
   /** The process whose stderr explains it. */
   readonly culprit?: number;
-  /** It passed a limit, so it gets no time to stop in. */
+  /** It exceeded a limit, so it gets no grace period. */
   readonly abrupt?: boolean;
 }
 
@@ -56,7 +56,7 @@ export class Checkpointer {
     try {
       this.save(change);
     } catch {
-      // A full disk is no reason to keep a task, or to stop watching it.
+      // A full disk must not keep a task from being stopped or watched.
     }
   }
 

@@ -21,7 +21,9 @@ export interface TaskContext {
   readonly hasUserFiles?: boolean;
   readonly hidesProcesses?: boolean;
   readonly path: string;
-  /** Absent if an agent that checked on loopback launched it. The task may count on that. */
+  /**
+   * Absent if it was launched by an agent that ran checks on loopback. The task may rely on that.
+   */
   readonly address?: HostAddress;
   readonly cgroup?: Cgroup;
   readonly capsCpu?: boolean;
@@ -153,8 +155,8 @@ export function invocationOf(
 }
 
 /**
- * The task's variables travel under harmless names, and not as arguments, which anyone can read.
- * A shell that is already the task's user gives them their own names.
+ * The task's variables are passed under harmless names, and not as arguments, which anyone can
+ * read. A shell that already runs as the task's user restores their real names.
  */
 export function onHost(context: TaskContext, argv: readonly string[]): Invocation {
   const pairs = Object.entries(environmentOf(context));

@@ -42,7 +42,8 @@ export async function watchHealth(
     if (halt.aborted) return undefined;
     passes = fault ? 0 : passes + 1;
     healthy ||= passes >= check.successes;
-    // Until it is healthy a pass forgives nothing, or a task could flap in STARTING for ever.
+    // Until the task is healthy a pass does not reset the count, or it could flap in STARTING for
+    // ever.
     if (!fault && healthy) failures = 0;
     if (fault && counts && ++failures >= check.failures) return fault;
     target.changed({ healthy, snoozedUntilMs });
@@ -64,7 +65,7 @@ export async function watchReadiness(
     [passes, failures] = fault ? [0, failures + 1] : [passes + 1, 0];
     if (passes >= check.successes) ready = everReady = true;
     if (failures >= check.failures) ready = false;
-    // The reason is given once, as its words may differ at every check.
+    // The reason is reported once, as its text may differ at every check.
     if (ready || failures === check.failures) {
       target.changed({ ready, whyUnready: ready ? undefined : fault });
     }

@@ -14,7 +14,7 @@ import type { Process } from './processes.ts';
 
 /** Under its quota, a task of a hundredth of a core would take 400 ms just to start its shell. */
 const UNCAPPED_MS = SECOND;
-/** A round is followed by a rest this many times as long, which bounds its share of a core. */
+/** After each round, pause this many times as long as it took. That bounds its share of a core. */
 const REST_FACTOR = 20;
 /** More than one, so that the others need not queue behind a sandbox of a million files. */
 const WALKS_AT_ONCE = 4;
@@ -24,7 +24,7 @@ export interface Usage extends ProcessUsage {
   readonly diskBytes: number;
 }
 
-/** Looks at every task of the host in one go, and less often the longer that takes. */
+/** Measures every task of the host in one round, and less often the longer a round takes. */
 class Rounds {
   readonly #looks = new Set<() => Promise<void>>();
   readonly #maxRestMs: number;
@@ -43,7 +43,7 @@ class Rounds {
     if (!this.#going) void this.#go();
   }
 
-  /** Cuts the rest short. Resolves once a round that began after this call is over. */
+  /** Cuts the pause short. Resolves once a round that began after this call is over. */
   hurry(): Promise<void> {
     if (this.#looks.size === 0) return Promise.resolve();
     this.#hurried.abort();

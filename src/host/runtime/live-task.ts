@@ -130,13 +130,16 @@ export class LiveTask {
     keepUserFilesMounted(inUse, this.#over.signal);
   }
 
-  /** A job sets its own grace and time for finalizers, so the limits must hold through both. */
+  /**
+   * Limits are also enforced during the grace period and the finalizers, whose length the job
+   * chooses.
+   */
   async #passedLimit(report: Report): Promise<void> {
     const { ending } = this.#checkpoint;
     if (!ending) return this.#end({ report, abrupt: true });
-    // The sandbox that ended the task is still full, and its finalizers are promised their turn.
+    // The sandbox is still as full as when that ended the task. Let the finalizers run.
     if (ending.report?.reason === REASON_DISK && report.reason === REASON_DISK) return;
-    // The kernel's count of kills is history, and it goes on enforcing the limit itself.
+    // The kernel's count of OOM kills never resets, and it goes on enforcing the limit itself.
     if (this.context.cgroup && report.reason === REASON_MEMORY) return;
     await this.#processes.kill();
   }
@@ -203,7 +206,7 @@ export class LiveTask {
   async #stopProcesses(): Promise<void> {
     const { ending, killAtMs: resumed } = this.#checkpoint;
     if (!ending || !this.#processes.isRunning) return;
-    // A task that only polling holds to its memory must not go on growing for its whole grace.
+    // No grace for a task that exceeded a limit: without a cgroup, its memory could go on growing.
     const graceMs = ending.abrupt ? 0 : this.context.task.spec.stop.grace;
     if (resumed === undefined && !ending.abrupt) await this.#askToStop(ending);
     const killAtMs = resumed ?? Date.now() + graceMs;

@@ -1,4 +1,7 @@
-/** A task's logs are part of its disk. They give way to its sandbox, so that they never end it. */
+/**
+ * A task's logs count towards its disk. They shrink as its sandbox grows, so that they never cause
+ * it to be killed.
+ */
 import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { processesOf } from '../../model/processes.ts';
@@ -6,7 +9,7 @@ import type { TaskContext } from './context.ts';
 import { processDir } from './files.ts';
 import { OUTPUTS, segmentName, segmentsIn } from './log-writer.ts';
 
-/** Of each output, whatever the room: the one being written may be empty. */
+/** Segments of each output that are always kept. The one being written may be empty. */
 const SEGMENTS_KEPT = 2;
 
 /** Removes the oldest segments until the logs take no more than this. */

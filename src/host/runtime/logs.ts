@@ -83,7 +83,8 @@ export async function* readPieces(
           yield* show(lines?.add(i, chunk) ?? chunk);
         }
         if (lines && !more) yield* show(lines.end(i));
-        // A line without an end must not leave its process out, or hide the last words of a run.
+        // Show a partial line if it is all that the process has written so far, or the last output
+        // of a run.
         else if (lines?.heldBytes(i) && ((isFirst && !hasShown) || cursor.hasRunEnded()))
           yield* show(lines.flush(i));
       }
@@ -114,7 +115,7 @@ export async function lastErrors(dir: string, lines: number, maxBytes: number): 
 class Cursor {
   readonly #dir: string;
   readonly #output: Output;
-  /** Names the holds of a follower. */
+  /** This follower's name in the files that keep a segment from being deleted. */
   readonly #reader: string | undefined;
   #segment = 0;
   #position = 0;

@@ -31,7 +31,8 @@ export function afterRun(
   if (last.kind === 'stopped') return { last, result: 'finished' };
   const steady = nowMs - (state.running?.sinceMs ?? nowMs) >= STEADY_MS;
   const succeeded = last.kind === 'exited' && last.exitCode === 0;
-  // Only a daemon is forgiven: work that always fails late would otherwise be tried for ever.
+  // Only a daemon's failures are reset. Other work that always fails late would be retried for
+  // ever.
   const failures = (steady && daemon ? 0 : (state.failures ?? 0)) + (succeeded ? 0 : 1);
   if (succeeded && !daemon) return { failures, last, result: 'finished' };
   if (maxFailures !== -1 && failures >= maxFailures) {
@@ -46,7 +47,10 @@ export type Phase = 'ordinary' | 'final';
 
 export type Verdict =
   | { readonly kind: 'finished' }
-  /** `culprit` is a process that failed for good, and `blocked` one that waited for it in vain. */
+  /**
+   * `culprit` is a process that failed for good, and `blocked` one that depended on it and never
+   * ran.
+   */
   | { readonly kind: 'failed'; readonly culprit: number; readonly blocked?: number };
 
 export type Step =

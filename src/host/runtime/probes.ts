@@ -67,7 +67,10 @@ export async function probe(
 const isRefused = (error: unknown): boolean =>
   (error as NodeJS.ErrnoException).code === 'ECONNREFUSED';
 
-/** For what concerns only the host, so that a task may keep it from the network. */
+/**
+ * Tries the task's address, then loopback. For requests that come only from the host, which a task
+ * may serve on loopback alone.
+ */
 export function hereOrOnLoopback<T>(
   address: string,
   use: (host: string) => Promise<T>,
@@ -89,7 +92,7 @@ async function whyRefused(
       () => false,
     );
   for (const other of LOOPBACK.filter((each) => each !== host)) {
-    // It may have begun to listen everywhere since it was asked.
+    // The task may have begun to listen on all addresses since the check.
     if (!(await listensAt(other)) || (await listensAt(host))) continue;
     return `It listens on ${which} on loopback (${other}) alone, but its traffic comes to ${host}; listen on 0.0.0.0 or on that address.`;
   }

@@ -22,7 +22,7 @@ export interface MarkedProcess extends Process {
   readonly mark?: string;
 }
 
-/** Inherited by all that a command starts, so it gives away a daemon that left its session. */
+/** Inherited by all that a command starts, so it identifies even a daemon that left its session. */
 export const MARK_VARIABLE = 'BOREAL_RUN_ID';
 
 export const HAS_PROC = process.platform === 'linux';
@@ -93,7 +93,7 @@ function markOf({ pid, started }: Process): string | undefined {
   return environment === '' ? undefined : (MARK.exec(environment)?.[1] ?? '');
 }
 
-/** Empty if the process is gone or is not ours to read. Other errors must not pass for that. */
+/** Empty if the process is gone or is not ours to read. Other errors are thrown. */
 export function readProc(pid: number, file: string): string {
   try {
     return readFileSync(`/proc/${pid}/${file}`, 'utf8');

@@ -22,7 +22,7 @@ interface Opened {
 
 async function openAt(path: string): Promise<Opened> {
   const handle = await open(path, FLAGS);
-  // Elsewhere tasks run as the agent's user, so a link that wins a race gains them nothing.
+  // On other systems tasks run as the agent's user, so winning a symlink race gains them nothing.
   const address = process.platform === 'linux' ? `/proc/self/fd/${handle.fd}` : path;
   return { handle, stats: await handle.stat(), address };
 }

@@ -60,8 +60,8 @@ let nextCensus: Promise<Census> | undefined;
 let rested: Promise<unknown> = Promise.resolve();
 
 /**
- * A census that begins after this call. All who wait share it, and each is followed by a rest as
- * long as itself, so a thousand tasks stop at the cost of a few censuses.
+ * A list of all processes, taken after this call. Concurrent callers share one, and each is
+ * followed by a pause as long as it took, so stopping a thousand tasks costs only a few.
  */
 function takeCensus(): Promise<Census> {
   if (nextCensus) return nextCensus;

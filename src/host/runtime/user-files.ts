@@ -21,7 +21,7 @@ const REMOUNTS_AT_ONCE = 4;
 const MOUNT_COPIES = USER_FILES.map((file) => `mount -n --bind "$1/${file}" /etc/${file}`).join(
   ' && ',
 );
-/** The C library takes the word of the host's cache, if there is one, and never opens the files. */
+/** The C library asks the host's nscd, if there is one, and then never opens the files. */
 const HIDE_NSCD =
   '{ [ ! -S /var/run/nscd/socket ] || mount -n -t tmpfs -o ro none /var/run/nscd; }';
 export const MOUNT_USER_FILES = `${MOUNT_COPIES} && ${HIDE_NSCD}`;
@@ -40,7 +40,7 @@ export function writeUserFile(
   const line = isListed ? '' : `${name}:x:${id}:${rest}\n`;
   const content = Buffer.concat([Buffer.from(line), original]);
   const path = join(dir, file);
-  // In place, as it may be mounted, and only if need be, as it may be being read.
+  // Written in place, as it may be bind-mounted, and only if it differs, as it may be being read.
   if (fs.existsSync(path) && fs.readFileSync(path).equals(content)) return;
   fs.writeFileSync(path, content);
   fs.chmodSync(path, 0o644);
@@ -63,7 +63,10 @@ const inUse = new Set<UserFilesInUse>();
 const remounts = pLimit(REMOUNTS_AT_ONCE);
 let isWatching = false;
 
-/** `useradd` and its kin replace the host's files, which unmounts the copies in every namespace. */
+/**
+ * `useradd` and similar tools replace the host's files, which unmounts the copies in every
+ * namespace.
+ */
 export function keepUserFilesMounted(files: UserFilesInUse, until: AbortSignal): void {
   inUse.add(files);
   until.addEventListener('abort', () => inUse.delete(files));

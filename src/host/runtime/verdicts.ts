@@ -62,7 +62,7 @@ export async function reportOf(context: TaskContext, checkpoint: Checkpoint): Pr
   if (report.state !== 'TASK_FAILED' || !mayQuoteOutput(context.task.spec))
     return { ...report, message };
 
-  // With no culprit, the first process that was still at work is the likeliest to say why.
+  // With no failed process, the output of the first that was still running best explains the end.
   const cutShort = ordinary.find((each) => each.last?.kind === 'stopped' || each.failures);
   const dir = processDir(context.files, ending?.culprit ?? cutShort?.index ?? 0);
   const stderr = await lastErrors(dir, STDERR_LINES, STDERR_BYTES).catch(() => '');

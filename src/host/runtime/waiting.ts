@@ -28,7 +28,10 @@ export async function within(event: Promise<unknown>, deadlineMs: number): Promi
   over.abort();
 }
 
-/** Looking at processes fails only for want of memory or descriptors, which passes. */
+/**
+ * Retries until it succeeds. Listing processes fails only for lack of memory or descriptors, which
+ * is temporary.
+ */
 export async function untilItWorks<T>(attempt: () => Promise<T>): Promise<T> {
   for (;;) {
     try {
@@ -39,12 +42,16 @@ export async function untilItWorks<T>(attempt: () => Promise<T>): Promise<T> {
   }
 }
 
-/** A queue whose members go one to a turn of the event loop, so that a burst blocks nothing. */
+/**
+ * A queue that releases one waiter in each turn of the event loop, so that a burst blocks nothing.
+ */
 function takingTurns(): () => Promise<unknown> {
   let last: Promise<unknown> = Promise.resolve();
   return () => (last = last.then(() => setImmediate()));
 }
 
 export const turnToLaunch = takingTurns();
-/** Apart from launches, as many tasks may finish one shared wait at the same moment. */
+/**
+ * Separate from the queue of launches, as many tasks may finish one shared wait at the same moment.
+ */
 export const turnToSpawn = takingTurns();

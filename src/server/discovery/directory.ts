@@ -77,8 +77,9 @@ export class Directory {
   }
 
   /**
-   * What it reads may not be on disk yet. Each such change is still to be announced, and leaves its
-   * task as the disk has it, so the service is true once they all have been.
+   * It reads the tables, which may be ahead of the disk. Each unwritten change will still be
+   * announced, which sets its task as it is on disk, so the service is correct once the store is
+   * durable.
    */
   async #load(job: string, service: Service): Promise<void> {
     const { indexes, tables, store } = this.#cluster;

@@ -28,7 +28,7 @@ export async function replyTo(
   transport: Transport,
   zone: Zone | undefined,
 ): Promise<Buffer | undefined> {
-  // To answer an answer could set two servers talking for ever.
+  // Never reply to a response, or two servers could answer each other for ever.
   if (message.length < HEADER_BYTES || message.readUInt16BE(2) & RESPONSE) return undefined;
   const query = decode(message);
   const edns = query?.additionals?.find((record) => record.type === 'OPT');
@@ -61,7 +61,7 @@ export async function replyTo(
   );
   return dns.encode({
     ...packet,
-    // Over TCP there is nothing larger to try.
+    // The truncated flag tells a client to retry over TCP, so it is set only over UDP.
     flags: packet.flags! | (isCut && transport === 'udp' ? dns.TRUNCATED_RESPONSE : 0),
     answers,
     authorities: answers.length === 0 && !isCut ? [zone.authority] : [],

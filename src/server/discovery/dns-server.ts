@@ -59,7 +59,7 @@ async function bind(host: string, port: number, reply: Reply, log: Log): Promise
   tcp.maxConnections = MAX_CONNECTIONS;
   await once(tcp.listen(port, host), 'listening');
   const bound = tcp.address() as AddressInfo;
-  // A connection that cannot be taken is asked for again.
+  // If a connection cannot be accepted, the client tries again.
   tcp.on('error', () => {});
 
   let closeUdp: (() => void) | undefined;

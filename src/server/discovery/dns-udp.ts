@@ -41,7 +41,7 @@ export async function serveUdp(
   async function bind(address: string): Promise<void> {
     const socket = createSocket(isIPv6(address) ? 'udp6' : 'udp4');
     sockets.set(address, socket);
-    // A reply that cannot be sent is asked for again.
+    // If a reply cannot be sent, the client asks again.
     socket.on('error', () => {});
     socket.on('message', (message, sender) => {
       if (waiting >= MAX_WAITING || sender.port === 0) return;

@@ -20,7 +20,7 @@ import type { Service } from './service.ts';
 
 const TASKS_PER_TURN = 500;
 
-/** How far a watcher has been told. */
+/** The last state of a service that a watcher has been sent. */
 interface Told {
   readonly service: Service;
   readonly generation: number;

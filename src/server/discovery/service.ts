@@ -42,7 +42,7 @@ export class Service {
     this.changeSignal.notify();
   }
 
-  /** Has its watchers read the whole list again. */
+  /** Makes its watchers read the whole list again. */
   renew(): void {
     this.generation++;
     this.changeSignal.notify();

@@ -29,7 +29,10 @@ export class Zone {
   /** By name, without the domain. */
   readonly #jobs = new Map<string, string>();
   readonly #hosts = new Map<string, Host>();
-  /** Roles and environments hold no records, but to deny them would deny all that is below. */
+  /**
+   * Names of roles and environments. They have no records, but NXDOMAIN for one would deny every
+   * name below it.
+   */
   readonly #branches = new Map<string, number>();
 
   /** Make it together with the directory. */
@@ -48,7 +51,7 @@ export class Zone {
     });
   }
 
-  /** Goes with every empty answer, and keeps resolvers from remembering that for longer. */
+  /** The SOA record for empty answers. It limits how long resolvers cache them. */
   get authority(): Answer {
     const names = { mname: this.domain, rname: `hostmaster.${this.domain}` };
     const data = { ...names, serial: 1, refresh: 3600, retry: 600, expire: 86_400 };

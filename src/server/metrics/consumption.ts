@@ -76,7 +76,7 @@ function statisticsOf(
 ): Statistic[] {
   const totalOf = (use: Use): Resources =>
     Object.values(use).reduce((sum, part) => plus(sum, part), NO_RESOURCES);
-  // In /metrics a total beside its parts would be counted twice by sum().
+  // Shown in /vars only. In /metrics, sum() would count a total beside its parts twice.
   const flatOnly = (each: Statistic): Statistic => ({ ...each, family: undefined });
   return [
     ...perResource('consumed', 'requested by active tasks', {

@@ -5,7 +5,7 @@ import type { Samples } from '../../protocol/metrics.ts';
 import type { Var } from './statistic.ts';
 
 export const SAMPLE_INTERVAL_MS = 5 * SECOND;
-/** Of one statistic, so that a crowd of racks or roles leaves room for the rest. */
+/** Vars tracked for one statistic, so that very many racks or roles do not crowd out the rest. */
 export const MAX_TRACKED = 250;
 const LENGTH = HOUR / SAMPLE_INTERVAL_MS;
 

@@ -17,7 +17,7 @@ export class Named<Counts> {
     this.#make = make;
   }
 
-  /** Beyond the bound, counts that are not kept. */
+  /** The counts for a name. Beyond the bound it returns throwaway counts. */
   at(name: string): Counts {
     const known = this.#counts.get(name);
     this.#missing.delete(name);
@@ -32,7 +32,9 @@ export class Named<Counts> {
     return [...this.#counts];
   }
 
-  /** Drops what is missing for the second time running, so that its last counts can be scraped. */
+  /**
+   * Drops a name once it has been missing twice in a row, so that its last counts can be scraped.
+   */
   retire(exists: (name: string) => boolean): void {
     const missing = new Set<string>();
     for (const name of this.#counts.keys()) {

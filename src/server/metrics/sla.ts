@@ -126,7 +126,7 @@ function addWaits(event: TaskEvent, window: Window, scopes: Scope[]): number | u
   const pendingAtMs = previous && addWaits(previous, window, scopes);
   if (status !== 'ASSIGNED' && status !== 'STARTING' && status !== 'RUNNING') return pendingAtMs;
   if (pendingAtMs === undefined || atMs <= window.fromMs || atMs > window.toMs) return pendingAtMs;
-  // A return from a partition is no start.
+  // Returning to a state after a partition does not count as reaching it.
   for (let earlier = previous; earlier; earlier = earlier.previous) {
     if (earlier.status === status) return pendingAtMs;
   }

@@ -87,7 +87,8 @@ function lossesByHost(
     attribute,
     values: new Named(bound, () => ({ lost: 0 })),
   }));
-  // Kept in step with commits: the tables have already forgotten a host whose removal loses tasks.
+  // A copy that follows commits: when a removed host's tasks are lost, the host is already gone
+  // from the tables.
   const hosts = new Map<string, Attributes>();
   const add = ({ name, attributes }: Host): void => {
     hosts.set(name, attributes);

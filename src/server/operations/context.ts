@@ -17,13 +17,13 @@ export interface Guards {
   readonly vault: Vault;
 }
 
-/** The parts of the server in charge. */
+/** The parts of the leading server. */
 export interface Services extends Scheduler, Guards {
   readonly clusterId: string;
   readonly access: TaskAccess;
 }
 
-/** What every use case works on. Only a caller who may read has one. */
+/** What every operation works on. Only a caller who may read gets one. */
 export interface Context extends Services {
   readonly caller: Caller;
 }
@@ -33,7 +33,7 @@ export function contextFor(services: Services, caller: Caller): Context {
   return { ...services, caller };
 }
 
-/** Gives the answer, or the refusal, only once the state that it rests on is durable. */
+/** Returns the answer, or the refusal, only once the state that it is based on is durable. */
 export async function read<T>({ store }: ClusterView, look: () => T | Promise<T>): Promise<T> {
   try {
     return await look();
@@ -78,7 +78,7 @@ export function once<T>({ cluster, caller, receipts }: Context, change: () => T)
   });
 }
 
-/** One act, answered once it is durable. */
+/** One audited change, answered once it is durable. */
 export function write<T>(
   context: Context,
   audited: AuditedAction,
@@ -89,8 +89,8 @@ export function write<T>(
 }
 
 /**
- * For a deed that changes no row. Wait for it, so that nothing is done before it is on record. Its
- * outcome comes too late for a receipt, so a repeat is refused.
+ * Authorizes and audits an action that changes no row. Await it, so that nothing is done before it
+ * is on record. Its outcome comes too late to store in a receipt, so a repeat is refused.
  */
 export async function permit(context: Context, audited: AuditedAction): Promise<void> {
   let isRepeat = true;

@@ -108,7 +108,8 @@ async function askHosts(
     }
     if (deadline.aborted) break;
   }
-  // A new job loses nothing by having no host to ask, so that is not worth a warning.
+  // For a new job, having no host to ask is not worth a warning: its first task will pin the
+  // digest.
   failure ??= storedDigest(cluster, spec) && silence;
   return failure === undefined ? undefined : { failure };
 }

@@ -1,4 +1,7 @@
-/** Changes that are not paced, and are answered only once every task shows them. */
+/**
+ * Changes that apply to all instances at once, without an update, and are answered only once every
+ * task shows them.
+ */
 import { Refusal } from '../../model/errors.ts';
 import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import {
@@ -89,7 +92,7 @@ export function startJob(context: Context, spec: JobSpec): Promise<void> {
   const start = (pin: Pin): void => {
     checkJob(context, spec);
     refuseIfBusy(cluster, name);
-    // Or the finished instances of a batch job would count as done.
+    // Reset the job first, or the finished instances of a batch job would count as done.
     const old = cluster.indexes.job(name);
     if (old) resetJob(cluster, old);
     const pinned = pin(spec);

@@ -32,7 +32,7 @@ export async function answerIn<S extends z.ZodType>(
   try {
     for await (const answer of jsonLines(stream, schema)) return answer;
   } catch {
-    // Cut short or garbled, it is no answer either.
+    // A truncated or garbled answer counts as none.
   }
   throw new Refusal('unavailable', "The task's host did not answer; try again.");
 }

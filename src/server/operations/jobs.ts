@@ -45,8 +45,8 @@ import { signed } from './updates.ts';
 import { outputFor, viewOfJob, viewOfQuota, viewOfTask } from './views.ts';
 
 /**
- * What a write expects and chooses. Version 0 expects that there is no such job.
- * With `expectedVersion` or `asUpdate` it does not take over from an update that is under way.
+ * A write's preconditions and options. `expectedVersion` 0 means that the job must not exist. With
+ * `expectedVersion` or `asUpdate`, it does not supersede an update that is under way.
  */
 export interface WriteOptions {
   readonly expectedVersion?: number;

@@ -1,4 +1,4 @@
-/** What keeps those who follow the cluster, however many or slow, out of the scheduler's way. */
+/** Keeps readers of streams, however many or slow, from delaying the scheduler. */
 import type { Clock } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { Shares } from '../../model/shares.ts';
@@ -71,7 +71,7 @@ export class Readers {
     return this.#clock.elapsed() >= dueAt;
   }
 
-  /** Waits until the bell rings, a heartbeat is due, or the reader is gone. */
+  /** Waits until a change is signalled, a heartbeat is due, or the reader is gone. */
   wait(changeSignal: ChangeSignal, dueAt: number, gone: AbortSignal): Promise<void> {
     if (gone.aborted) return Promise.resolve();
     return new Promise((resolve) => {

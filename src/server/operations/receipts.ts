@@ -13,7 +13,7 @@ import type { Receipt } from '../../store/tables.ts';
 import { type SealingKey, seal, sealingKey, unseal } from './secrets/sealing.ts';
 
 export const RECEIPT_MS = DAY;
-/** A receipt counts once for each KiB that it has begun. */
+/** A receipt counts once for each KiB of its size, rounded up. */
 export const MAX_RECEIPTS = 50_000;
 const EXPIRED_PER_WRITE = 100;
 
@@ -82,7 +82,10 @@ export class Receipts {
     return JSON.parse(must(text, 'the answer in a receipt').toString()) as { answer: T };
   }
 
-  /** Inside the request's transaction. Room is made by the tenant that holds the most. */
+  /**
+   * Call inside the request's transaction. At the limit, the tenant that holds the most loses its
+   * oldest.
+   */
   keep(request: KeyedRequest, tenant: string, answer: unknown): void {
     const { receipts } = this.#cluster.tables;
     const { id, fingerprint } = request;

@@ -51,7 +51,7 @@ export class Recovery {
     throw new Refusal('conflict', 'No backup loaded; stage one first.');
   }
 
-  /** The instance of a task that had not ended is stopped, or it would get another. */
+  /** Also stops the instance of a task that had not ended, or it would get another. */
   drop(context: Context, tasks: readonly Task[]): void {
     const { tables, indexes } = this.staged(context);
     const stopped = new Map<JobEntry, number[]>();

@@ -47,7 +47,7 @@ export type Origin =
   | {
       readonly source: 'live';
       readonly atMs: number;
-      /** When the server took charge. */
+      /** When the server became the leader. */
       readonly startedAtMs: number;
       /** Those that are connected and have nothing to add are left out. */
       readonly hosts: Map<string, HostState>;

@@ -48,7 +48,7 @@ export function specToFit(cluster: Cluster, { job, spec }: NonNullable<Question[
 export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
   const { store, tables, indexes, ledger } = cluster;
   return store.rehearse(() => {
-    // A group of its own, but of the same job, whose limits count the tasks that it has.
+    // A new configuration of the same job, so that the job's limits count the tasks that it has.
     const config = {
       key: tables.configs.nextKey,
       job: jobKeyOf(spec),
@@ -93,7 +93,10 @@ export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
   });
 }
 
-/** Hosts with the same room take as many as each other, unless a limit ties them. One does for all. */
+/**
+ * Hosts with the same room take the same number of tasks, unless a limit links them, so only one of
+ * them is tried.
+ */
 function standInsFor({ ledger }: Cluster, config: Config): Map<HostEntry, HostEntry> {
   const demand = ledger.demandOf(config);
   const byRoom = new Map<string, HostEntry>();

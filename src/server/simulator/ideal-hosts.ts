@@ -32,7 +32,8 @@ export class IdealHosts implements Driver {
     for (const task of tasks.toReversed()) {
       if (task.status !== 'RUNNING' || this.#startMs.has(task.config.job)) continue;
       const tookMs = enteredAtMs(task, 'RUNNING')! - enteredAtMs(task, 'ASSIGNED')!;
-      // Silence of its host, or of the server, says nothing of the job, and would time out every task.
+      // A start that took longer was delayed by a silent host or server, not by the job. Using it
+      // would time out every task.
       const longestMs = settings.startTimeoutMs + startBudgetMs(task.config.spec);
       const isTypical = task.timesPartitioned === 0 && tookMs >= 0 && tookMs < longestMs;
       if (isTypical) this.#startMs.set(task.config.job, tookMs);
@@ -50,7 +51,8 @@ export class IdealHosts implements Driver {
       const status = this.#scheduler?.cluster.indexes.task(id)?.status;
       if (status === 'ASSIGNED' || status === 'STARTING') this.#report(host, id, state);
     };
-    // Saying so matters only to the deadlines of a slow start, and would double the work.
+    // TASK_STARTING matters only to the deadlines of a slow start, and sending it always would
+    // double the work.
     if (startMs > UNKNOWN_START_MS) this.#time.send(0, whileStarting('TASK_STARTING'));
     this.#time.timer(startMs, whileStarting('TASK_RUNNING'));
   }

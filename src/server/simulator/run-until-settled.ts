@@ -1,6 +1,6 @@
 /**
- * The scheduler never runs out of timers, so a simulation ends once nothing has changed for longer
- * than anything that could still bring a change is able to wait.
+ * The scheduler always has a timer pending, so a simulation ends once nothing has changed for
+ * longer than any timeout that could still cause a change.
  */
 import { DAY, SECOND } from '../../model/clock.ts';
 import { stopBudgetMs } from '../../model/job.ts';
@@ -32,7 +32,8 @@ export function runToRest(world: World, afterStep: () => void = () => {}): numbe
     const untilMs = lastMs + quietMs(world);
     if (time.nowMs >= untilMs) return changedAtMs;
     if (time.nowMs >= fromMs + HORIZON_MS) return undefined;
-    // It looks again ever more rarely: a drain's distant deadline is no reason to go on once it has ended.
+    // Recompute the end at doubling intervals, so that a drain that has finished is not simulated
+    // up to its distant deadline.
     const lookAtMs = time.nowMs + Math.max(time.nowMs - fromMs, quietMs(world));
     const stopMs = Math.min(untilMs, lookAtMs, fromMs + HORIZON_MS);
     while (time.step(stopMs)) {
@@ -56,7 +57,7 @@ function maturingMs({ cluster: { tables, availability }, time }: World): number 
   let longestMs = 0;
   for (const job of tables.jobs.all()) {
     const forMs = job.policy.sla?.for ?? 0;
-    // One job with an SLA of weeks must not keep every simulation from coming to rest.
+    // One job with an SLA of weeks must not keep every simulation from settling.
     if (forMs <= longestMs || forMs > DAY) continue;
     if (availability.headcountOf(job, time.nowMs).nextUpMs !== undefined) longestMs = forMs;
   }

@@ -15,7 +15,7 @@ interface Shortage {
 
 export class SlaWatch {
   readonly #world: World;
-  /** A job that was short already is held only to what it had. */
+  /** A job that was already below its SLA is compared with what it had up at the start. */
   readonly #upBefore = new Map<string, number>();
   /** By job: the keys of tasks on dead hosts, which count as up until the host timeout. */
   readonly #dead = new Map<string, number[]>();
@@ -93,7 +93,7 @@ export class SlaWatch {
     }
   }
 
-  /** A task comes to count by age alone, which changes no row. */
+  /** A task comes to count as up by age alone, which changes no row, so this sets a timer. */
   #lookAgain(name: string, atMs: number): void {
     const { time } = this.#world;
     if (this.#alarmsMs.get(name) === atMs) return;

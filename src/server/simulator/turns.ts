@@ -15,7 +15,7 @@ interface Waiter {
 
 /**
  * Lets a few simulations run while a few more wait, with a share of both for each tenant. One that
- * is called off leaves the line at once.
+ * is cancelled leaves the queue at once.
  */
 export class Turns {
   readonly #running: Shares;
@@ -27,7 +27,7 @@ export class Turns {
     this.#running = new Shares(maxRunning);
   }
 
-  /** Gives what ends the turn. */
+  /** Resolves with a function that ends the turn. */
   async take(tenant: string, signal: AbortSignal, onWait: () => void): Promise<Release> {
     if (signal.aborted) throw calledOff();
     if (this.#running.hasRoom(tenant)) return this.#begin(tenant);

@@ -1,4 +1,4 @@
-/** A prediction in a sentence, and what it takes for granted. */
+/** A prediction's summary sentence, and its assumptions. */
 import { isLongRunning } from '../../model/job.ts';
 import { formatDuration } from '../../model/units.ts';
 import { isActive } from '../../model/update.ts';

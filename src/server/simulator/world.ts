@@ -38,7 +38,8 @@ export async function openWorld(
 ): Promise<World> {
   const { origin, settings, overhead } = setup;
   const atMs = origin.source === 'files' ? START_MS : origin.atMs;
-  // A server that has just taken charge is more patient, so this one must not seem to have.
+  // A new leader allows extra time before it gives up on hosts and tasks, so this one must not seem
+  // new.
   const time = new VirtualTime(origin.source === 'live' ? origin.startedAtMs : atMs - DAY);
   const hosts = new IdealHosts(time, overhead);
   const scheduler = await startScheduler({
@@ -83,7 +84,10 @@ function connectHosts({ ledger }: Cluster, origin: Origin): void {
   }
 }
 
-/** Their next tick never comes. Without one, they would no longer count against quota. */
+/**
+ * Puts each schedule's next tick beyond the simulation. Removing it would stop the job from
+ * counting against quota.
+ */
 export function stopSchedules({ store, tables }: Cluster): void {
   store.transact(() => {
     for (const job of tables.jobs.all()) {

@@ -1,4 +1,7 @@
-/** One server's dealings with PostgreSQL: taking the lease, keeping it, and committing under it. */
+/**
+ * One server's side of the election in PostgreSQL: taking the lease, keeping it, and committing
+ * under it.
+ */
 import { hostname } from 'node:os';
 import { messageOf } from '../../model/errors.ts';
 import {
@@ -70,7 +73,7 @@ export class PostgresCandidate {
     try {
       const seen = await this.#session.use(clusterRow);
       if (seen) upgradeFrom(seen.version, this.#migrations);
-      // An own lease is left over from a term that has ended.
+      // A lease with our own epoch is left over from our last term, and may be taken again.
       if (seen?.isLed && seen.epoch !== this.#term.epoch)
         return { url: seen.url, epoch: seen.epoch };
       const win = await this.#session.transaction((query) => this.#takeOver(query, url));
@@ -84,7 +87,7 @@ export class PostgresCandidate {
     }
   }
 
-  /** Throws once the term is over, or may be for all that this server can tell. */
+  /** Throws once the term is over, or once this server cannot be sure that it is not. */
   async renew(): Promise<void> {
     const sql = `UPDATE boreal.cluster SET ${RENEWED} WHERE ${IS_OURS} RETURNING epoch`;
     try {
@@ -101,7 +104,7 @@ export class PostgresCandidate {
   read(table: TableName, afterKey: number): Promise<Rows> {
     const reading = this.#session.use(async (query) => {
       const rows = await readRows(query, table, afterKey);
-      // Or they could be another leader's, and not fit those that were read before.
+      // Confirm the term, or these rows could be another leader's and not match those read before.
       await this.#confirm(query);
       return rows;
     });
@@ -124,7 +127,7 @@ export class PostgresCandidate {
     });
   }
 
-  /** Lets another server lead at once. If that cannot be said, the lease runs out. */
+  /** Lets another server lead at once. If PostgreSQL cannot be reached, the lease just runs out. */
   async resign(): Promise<void> {
     const wasLost = this.#loss !== undefined;
     this.#loss ??= 'the term is over';

@@ -41,7 +41,7 @@ const TLS_TRIES = {
 const SILENT = 'it does not answer';
 const HAS_NO_TLS = 'The server does not support SSL connections';
 
-/** A failure of PostgreSQL, with its mend. */
+/** The cause of a failure of PostgreSQL, and how to fix it. */
 export function causeOf(error: unknown): string {
   if (error instanceof Refusal) return error.message;
   const { code = '' } = error as { code?: string };
@@ -98,7 +98,7 @@ async function connectTo(
       await within(timeoutMs, link.socket, signIn(link, url));
       return link;
     } catch (error) {
-      // Only a server that has turned one way down may take the other.
+      // Try the other way, with or without TLS, only if the server itself refused this one.
       const isFinal =
         error instanceof Refusal || messageOf(error) === SILENT || link.socket.bytesRead === 0;
       link.socket.destroy();

@@ -50,7 +50,7 @@ export function tlsFor(url: PostgresUrl, { host }: Server): ConnectionOptions {
       `sslmode=${url.sslmode} needs a CA; add sslrootcert=FILE, or sslrootcert=system for a public one`,
     );
   }
-  // Node would take an empty one for the wish to trust the public CAs.
+  // Node would treat an empty CA as none given, and trust the public CAs.
   if (ca !== undefined && !ca.includes('CERTIFICATE-----')) {
     throw new Refusal('unavailable', "sslrootcert holds no certificate; give a CA's, in PEM");
   }

@@ -14,7 +14,7 @@ export function nameOf(url: string): string {
   return `PostgreSQL at ${servers.map(nameOfServer).join()}/${dbname}`;
 }
 
-/** A failure of PostgreSQL, with its mend. */
+/** A failure of PostgreSQL as a refusal that says how to fix it. */
 export function postgresTrouble(url: string, error: unknown): Refusal {
   return new Refusal(
     error instanceof Refusal ? error.code : 'unavailable',

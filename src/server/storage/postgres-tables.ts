@@ -55,7 +55,7 @@ async function createTables(query: Query, version: number): Promise<void> {
   if (found!.encoding !== 'UTF8') {
     throw new Refusal('invalid', `its encoding is ${found!.encoding}; create a database in UTF8`);
   }
-  // Room beside each row lets an update stay in its page, and leave the index alone.
+  // The free space in each page lets an update stay in its page, and leave the index alone.
   const rowTable = (name: string): string =>
     `CREATE TABLE IF NOT EXISTS boreal.${name} (key bigint PRIMARY KEY, data text NOT NULL)
        WITH (fillfactor = 50);`;
@@ -79,8 +79,8 @@ async function createTables(query: Query, version: number): Promise<void> {
 }
 
 /**
- * Makes what is missing, and then holds off every commit and every other comer until the
- * transaction ends. Roll it back if the cluster turns out to be led.
+ * Creates what is missing, and then blocks every commit and every other candidate until the
+ * transaction ends. Roll it back if the cluster turns out to have a leader.
  */
 export async function lockCluster(query: Query, version: number): Promise<ClusterRow> {
   await query('SELECT pg_advisory_xact_lock($1)', [ADVISORY_LOCK]);

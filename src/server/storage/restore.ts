@@ -134,7 +134,8 @@ async function asRestored(
 ): Promise<Snapshot> {
   const nowMs = Date.now();
   const { pieces } = await carryOver(backup, latest, nowMs);
-  // The database that knew the last epoch may be gone. But no term is as short as a millisecond.
+  // The database that knew the last epoch may be gone, but epochs never outrun the time in
+  // milliseconds.
   const known = [backup, latest].map((snapshot) => snapshot?.terms.at(-1)?.epoch ?? 0);
   const epoch = Math.max(nowMs, ...known) + 1;
   const note: Omit<Restore, 'key'> = {

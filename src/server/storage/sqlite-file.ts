@@ -51,12 +51,14 @@ export function lock(dataDir: string): Connection | undefined {
 
 const isEmpty = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.size === 0;
 
-/** SQLite would take it for a new database, and the server for a new cluster. */
+/**
+ * Refuses an empty file. SQLite would take it for a new database, and the server for a new cluster.
+ */
 export function refuseIfEmpty(path: string): void {
   if (isEmpty(path)) throw new Error('the file is empty');
 }
 
-/** Looks the file over, so that nothing is ever written to a damaged one. */
+/** Checks the file's integrity first, so that nothing is ever written to a damaged one. */
 export function connectForWriting(path: string): Connection {
   refuseIfEmpty(path);
   const connection = connect(path);
@@ -69,13 +71,14 @@ export function connectForWriting(path: string): Connection {
     return connection;
   } catch (error) {
     connection.close();
-    // It was not there before. On a full disk it would stay, and be taken for one that was cut short.
+    // We have just created this file. Left behind on a full disk, it would later be taken for a
+    // truncated database.
     if (isEmpty(path)) rmSync(path);
     throw error;
   }
 }
 
-/** A failure of SQLite, with its mend. */
+/** A failure of SQLite as a refusal that says how to fix it. */
 export function sqliteTrouble(action: string, path: string, error: unknown): Refusal {
   const cause = messageOf(error);
   let fix = '; check the file, or choose another --data-dir';

@@ -12,7 +12,10 @@ const MAX_RETRY_AFTER_MS = HOUR;
 
 const isEvent = ({ type }: Notice): boolean => type !== 'gap';
 
-/** Takes one webhook's events to it, one at a time and in order. Whatever it drops leaves a gap. */
+/**
+ * Delivers one webhook's events, one at a time and in order. Dropped events are replaced by a gap
+ * event.
+ */
 export class WebhookSender {
   readonly #hook: WebhookSettings;
   readonly #cluster: string;
@@ -48,7 +51,9 @@ export class WebhookSender {
     return [...this.#queue];
   }
 
-  /** Half at once, so that the receiver is not told of a gap after every event. */
+  /**
+   * Drops half of the queue at once, so that the receiver is not told of a gap after every event.
+   */
   #makeRoom(): void {
     const waiting = this.#queue.splice(1);
     const half = Math.floor((waiting.length - 1) / 2);
@@ -63,7 +68,7 @@ export class WebhookSender {
 
   async #sendAll(): Promise<void> {
     this.#isSending = true;
-    // Launches and replies wait behind the commit that is being announced.
+    // Yield first, so that the launches and replies of the commit being announced are not delayed.
     await setImmediate();
     for (let notice = this.#queue[0]; notice; notice = this.#queue[0]) {
       const result = await this.#deliver(notice);

@@ -40,7 +40,7 @@ const recordIn = (dir: string): string => join(dir, 'container.json');
 const bundlesIn = (dir: string): string => join(dir, 'bundles');
 const runcFor = (dir: string): string[] => ['runc', '--root', join(dir, 'runc')];
 
-/** A host that cannot start containers still sees to those that an earlier agent started. */
+/** A host that cannot start containers still cleans up those that an earlier agent started. */
 export function runningContainers(host: ContainerHost | undefined): Extension {
   return { prepare: (context, signal) => prepare(host, context, signal), invoke, release };
 }
@@ -55,7 +55,7 @@ async function prepare(
   for (const volume of spec.volumes ?? []) checkVolume(volume, host.volumes);
   const dir = containerDir(files);
   mkdirSync(dir, { recursive: true, mode: 0o700 });
-  // A bundle lists the variables, so it stays with the secrets.
+  // A bundle holds the task's variables, which may be secret, so it is kept with the secrets.
   mkdirSync(bundlesIn(secretsDir ?? dir), { mode: 0o700 });
   if (secretsDir) symlinkSync(bundlesIn(secretsDir), bundlesIn(dir));
   const { digest, rootfs, settings } = await host.images
@@ -66,7 +66,7 @@ async function prepare(
   if (settings.argv.length === 0 && spec.command === undefined && !spec.processes) {
     throw new Error(`${spec.image} has no entrypoint; give the job a command`);
   }
-  // A role that may be root is whoever the image asks for.
+  // A role that may be root runs as the user that the image names.
   const { uid, gid } = settings.user;
   const owned = [files.sandbox, ...(secretsDir ? [secretFilesIn(secretsDir)] : [])];
   if (!user && uid !== 0) await runTool(['chown', '-hR', `+${uid}:+${gid}`, ...owned]);
@@ -97,7 +97,7 @@ async function copyImageUserFiles(rootfs: string, dir: string, user: Account): P
   }
 }
 
-/** Placement has seen to this, unless the agent has since restarted with other flags. */
+/** Placement has checked this already, unless the agent has since restarted with other flags. */
 function checkVolume(volume: VolumeAccess, allowed: readonly VolumeAccess[]): void {
   const { hostPath, mode } = volume;
   if (!volumeFeatures(allowed).includes(volumeFeature(volume))) {

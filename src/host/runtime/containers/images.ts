@@ -132,7 +132,7 @@ export class Images {
     };
     writeFileSync(join(dir, 'settings.json'), JSON.stringify(settings));
     await removeTree(scratch);
-    // Or a power cut could leave an entry that looks whole.
+    // Sync first, or a power cut could leave a partial entry that looks complete.
     await runTool(['sync', '--file-system', dir], { signal });
   }
 

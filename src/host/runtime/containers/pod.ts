@@ -60,7 +60,7 @@ export async function startPod(dir: string, image: string, cgroup: Cgroup): Prom
     stdio: ['ignore', 'pipe', 'ignore'],
   });
   await once(child, 'spawn');
-  // Its first words are its pid, or a complaint.
+  // Its first output is its pid, or an error message.
   let said = '';
   for await (const chunk of child.stdout) {
     said = String(chunk).trim();

@@ -9,7 +9,9 @@ export interface ToolOptions {
   readonly env?: NodeJS.ProcessEnv;
 }
 
-/** Gives what it printed. Rejects with its own last words, and only once it has ended. */
+/**
+ * Resolves with the tool's output. Rejects with its last error message, and only once it has ended.
+ */
 export function runTool(
   [program = '', ...args]: readonly string[],
   { signal, env }: ToolOptions = {},

@@ -35,7 +35,7 @@ export function fetchingArtifacts(cache: Cache): Extension {
       // With the URL, so that knowing a checksum is not enough to get another tenant's file.
       const version = artifact.checksum === 'none' ? context.task.taskId : artifact.checksum;
       const key = `${version} ${artifact.url}`;
-      // Around the cache, so that a wait for a busy server keeps no other fetch from its turn.
+      // Retries wrap the cache, so that waiting for a busy server does not hold up other fetches.
       const hold = (): Promise<string> => cache.hold({ key, holder, maxBytes, fetch }, signal);
       const dir = await withRetries(hold, signal).catch(failed('fetch', artifact));
       await stage(artifact, join(dir, FILE), staging).catch(failed('unpack', artifact));

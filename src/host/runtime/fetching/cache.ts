@@ -18,7 +18,7 @@ export interface Wanted {
   readonly key: string;
   /** The entry is not removed for as long as this path exists. */
   readonly holder: string;
-  /** Only those who would take the same amount share a fetch. */
+  /** A fetch is shared only by callers with the same limit. */
   readonly maxBytes: number;
   /** Puts the content into an empty directory. */
   readonly fetch: (dir: string, signal: AbortSignal) => Promise<void>;
@@ -32,7 +32,7 @@ export class Cache {
   readonly #swept: Promise<void>;
   readonly #fetches = new SharedWork<void>();
   readonly #inTurn = pLimit(FETCHES_AT_ONCE);
-  /** How many tasks wait for each entry, and so are yet to hold it. */
+  /** How many tasks are waiting for each entry, and so do not hold it yet. */
   readonly #awaited = new Map<string, number>();
 
   constructor(dir: string, maxBytes: number) {
@@ -90,7 +90,7 @@ export class Cache {
     for (const { path, bytes, held } of entries.sort((a, b) => a.usedMs - b.usedMs)) {
       if (total <= maxBytes) break;
       if (held || this.#awaited.has(path)) continue;
-      // A new name and no new directory, for which a full disk would have no room.
+      // Rename only: on a full disk, a new directory could not be made.
       const draft = join(this.#drafts, randomUUID());
       fs.mkdirSync(this.#drafts, { recursive: true, mode: 0o700 });
       fs.renameSync(path, draft);

@@ -8,7 +8,7 @@ import { BlockList, isIP, isIPv6, type LookupFunction } from 'node:net';
 const LINK_LOCAL = new BlockList();
 LINK_LOCAL.addSubnet('169.254.0.0', 16);
 LINK_LOCAL.addSubnet('fe80::', 10, 'ipv6');
-// Where AWS has it in IPv6.
+// The IPv6 address of AWS's metadata service.
 LINK_LOCAL.addSubnet('fd00:ec2::', 32, 'ipv6');
 
 function refusalOf(addresses: readonly string[]): Error | undefined {

@@ -11,7 +11,7 @@ const MAX_TEXT = 800;
 /** More than one, so that a log shrinks after its bound has been lowered. */
 const DROPS_PER_ENTRY = 100;
 
-/** What a caller does. */
+/** An action that is authorized, and then recorded in the audit log. */
 export interface AuditedAction {
   readonly action: string;
   readonly target: string;
@@ -31,7 +31,7 @@ const bounded = (text: string): string =>
 export class AuditLog {
   readonly #cluster: Pick<ClusterView, 'tables' | 'clock'>;
   readonly #keep: number;
-  /** The keys of the entries, by role. Those that concern the cluster are one more tenant. */
+  /** The keys of the entries, by role. Entries about the whole cluster count as one more tenant. */
   readonly #history = new SharedHistory(ascending);
 
   constructor(cluster: Pick<ClusterView, 'tables' | 'clock'>, keep: number) {

@@ -26,7 +26,10 @@ export function tenantOf({ name, roles }: Caller): string {
   return roles.length > 0 ? `the role ${roles.toSorted().join(', ')}` : name;
 }
 
-/** `some-role` is as much as can be asked before the role is known. */
+/**
+ * `some-role` requires a token that may act for any role at all: for checks made before the role is
+ * known.
+ */
 export type Need = 'read' | 'some-role' | { readonly role: string } | 'admin';
 
 export function may({ scope, roles }: Caller, need: Need): boolean {

@@ -16,14 +16,17 @@ export class Guesses {
     this.#clock = clock;
   }
 
-  /** Beyond the limit it throws whether or not the guess is right, or guessing could go on. */
+  /**
+   * Beyond the limit it throws even for a right guess, or the answers would still reveal the
+   * password.
+   */
   note(login: string, address: string | undefined, isRight: boolean): void {
     const nowMs = this.#clock.now();
     if (Math.abs(nowMs - this.#sinceMs) >= MINUTE || this.#wrong.size >= MAX_COUNTED) {
       this.#wrong.clear();
       this.#sinceMs = nowMs;
     }
-    // In `CLIENT via STANDBY`, anyone can claim the first.
+    // In `CLIENT via STANDBY` the first address can be forged, so the last is used.
     const key = `${login} ${address?.split(' ').at(-1)}`;
     if ((this.#wrong.get(key) ?? 0) >= MAX_WRONG_PER_MINUTE) {
       throw new Refusal(

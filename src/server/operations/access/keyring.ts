@@ -37,7 +37,7 @@ export class Keyring {
     return this.#byName.get(name);
   }
 
-  /** The time that a look-up takes tells of the hash alone, which leads back to no token. */
+  /** The look-up need not take constant time: its timing reveals only the hash, not the token. */
   hashed(hash: string): Token | undefined {
     return this.#byHash.get(hash);
   }
@@ -55,11 +55,15 @@ export class Keyring {
     return this.authenticateHash(hash, address);
   }
 
-  /** `USER:PASSWORD` is the text of an imported token. Any other is the password, with any user. */
+  /**
+   * For basic authentication. An imported token's text is the whole `USER:PASSWORD`. Any other
+   * token is given as the password, with any user.
+   */
   authenticateLogin(login: string, address?: string): Caller {
     const password = login.slice(login.indexOf(':') + 1);
     const token = this.hashed(hashSecret(password));
-    // An imported token under another user's name would be a way to guess it uncounted.
+    // An imported token is not accepted as a password, or it could be guessed under changing user
+    // names without being counted.
     const isToken = token !== undefined && !password.startsWith(`${token.name}:`);
     return this.authenticate(isToken ? password : login, address);
   }

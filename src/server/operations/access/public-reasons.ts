@@ -1,6 +1,7 @@
 /**
  * What other roles may read of a message. A message can quote a check's output, an image, a URL or
- * a person's note, so only the phrases listed here pass, and the first other word ends it.
+ * a person's note, so only the phrases listed here are shown, and it is cut at the first other
+ * word.
  */
 
 export const HIDDEN = '(hidden)';

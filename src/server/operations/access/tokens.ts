@@ -17,7 +17,7 @@ import { dropGrantsOf } from './grants.ts';
 import { hashSecret } from './hashing.ts';
 
 const MAX_TOKENS = 10_000;
-/** By which a scanner can tell a leaked token. */
+/** Lets secret scanners recognize a leaked token. */
 const PREFIX = 'boreal_';
 
 export function identityOf({ grants }: Guards, caller: Caller): Identity {

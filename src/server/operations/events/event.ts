@@ -2,7 +2,7 @@ import { timeOf } from '../../../model/clock.ts';
 import type { ClusterEvent, EventType, Gap } from '../../../protocol/events.ts';
 import { redact, type ShowsContent } from '../access/redaction.ts';
 
-/** An event or a gap, ready to leave. */
+/** An event or a gap, ready to be sent. */
 export interface Notice {
   readonly id: string;
   readonly type: EventType | 'gap';
@@ -22,7 +22,7 @@ export interface Filter extends Subject {
   readonly types?: readonly EventType[];
 }
 
-/** Puts events about one kind of row into words. */
+/** Formats the events about one kind of row. */
 export interface EventFormat<R, Event extends ClusterEvent = ClusterEvent> {
   subjectOf(row: R): Subject;
   /** `row` is the row after the change, or the one that was deleted. */
@@ -46,7 +46,9 @@ export function placeOf(id: string): { epoch: number; sequence: number } {
   return { epoch, sequence };
 }
 
-/** Rows are immutable, so an event only points at them, and is put into words if someone reads it. */
+/**
+ * Rows are immutable, so an event only points at them, and is formatted only if someone reads it.
+ */
 export class LoggedEvent<R = unknown> implements Notice {
   readonly epoch: number;
   readonly sequence: number;

@@ -72,7 +72,10 @@ export class Events {
     return this.#gaps;
   }
 
-  /** Whether a host is connected is in no row. It waits for the rows that changed with it. */
+  /**
+   * Host connections are not stored, so their events come from here, after the commit of the rows
+   * that changed with them.
+   */
   readonly observe: Observer = (seen) => {
     if (seen.type !== 'host') return;
     const { ledger, store } = this.#cluster;
@@ -140,7 +143,8 @@ export class Events {
     if (epoch < log.epoch) return this.#gap(idOf(log.epoch, 0), 'restart');
     if (epoch > log.epoch || sequence > log.sequence)
       return this.#gap(log.latest, 'unknown-cursor');
-    // Going on from the oldest that is kept would only lead to the next gap.
+    // A reader that has fallen behind skips to the newest event: from the oldest that is kept it
+    // would only fall behind again.
     if (!log.reachesBackTo(sequence, filter)) return this.#gap(log.latest, 'behind');
     const { events, stoppedAt } = select(
       log.walk(sequence, 'newer', filter),
@@ -148,7 +152,7 @@ export class Events {
       GIVEN_PER_TURN,
     );
     return {
-      // They are put into words here, so that it counts against the turn.
+      // They are formatted here, so that the time counts against this reader's turn.
       notices: events.map((event) => ({
         id: event.id,
         type: event.type,

@@ -16,7 +16,7 @@ interface TypeLog {
 
 /**
  * The newest events of this server's term, in memory. Each type is kept apart, so that a burst of
- * placements washes away no failure or update, and costs nothing to those who read only these.
+ * placements pushes out no failure or update, and costs nothing to those who read only these.
  * Within a type, the role with the most events loses its oldest.
  */
 export class EventLog {
@@ -61,7 +61,7 @@ export class EventLog {
     this.changeSignal.notify();
   }
 
-  /** `listener` runs in the scheduler's time, so it may do no more than queue the event. */
+  /** `listener` runs inside the scheduler's work, so it may do no more than queue the event. */
   listen(filter: Filter, listener: (event: LoggedEvent) => void): void {
     for (const { listeners } of this.#typeLogsOf(filter)) {
       listeners.push((event) => event.isAbout(filter) && listener(event));

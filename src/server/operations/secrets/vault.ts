@@ -9,7 +9,10 @@ import { pathOf, type SealingKey, seal, unseal } from './sealing.ts';
 export class Vault {
   readonly #keys: readonly [SealingKey, ...SealingKey[]];
   readonly #byRole = new Map<string, Map<string, Secret>>();
-  /** What may leave: a value that a crash could take back must reach no task. */
+  /**
+   * The secrets that are on disk. Only these go to tasks, since a crash could still undo the
+   * others.
+   */
   readonly #durable: Map<string, Secret>;
 
   /** The first key encrypts, and any decrypts. */
