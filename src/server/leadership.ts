@@ -124,7 +124,7 @@ export class Leadership {
 
   #follow(leader: Leader | undefined): void {
     if (!leader) return this.#become({ name: 'none', cause: 'one is taking over' });
-    if (leader.url === this.#parts.url) return this.#standAloof(leader);
+    if (leader.url === this.#parts.url) return this.#standByWithoutForwarding(leader);
     if (leader.epoch !== this.#followed?.leader.epoch) {
       this.#become({ name: 'standby', leader });
       this.#parts.log.info({ leader: leader.url, epoch: leader.epoch }, 'Standing by');
@@ -136,7 +136,7 @@ export class Leadership {
    * The leader has this server's own URL. Forwarding to it could loop back here, so this server
    * serves nothing.
    */
-  #standAloof({ url, epoch }: Leader): void {
+  #standByWithoutForwarding({ url, epoch }: Leader): void {
     const cause =
       `the lease is held under this server's own URL, ${url}, so either it is about to run out ` +
       'after a restart, or two servers have one URL and each needs its own --advertise';

@@ -40,7 +40,7 @@ export async function shareStandbyKeys(parts: StandbyKeysParts): Promise<() => P
   } satisfies StandbyKeys);
   let state: 'new' | 'left' | 'heard' = 'new';
 
-  async function hearAll(services: Services): Promise<void> {
+  async function admitAll(services: Services): Promise<void> {
     for (const text of await table.waiting()) {
       if (parts.services() !== services) return;
       const { server, tokens, keyIds } = JSON.parse(text) as StandbyKeys;
@@ -60,7 +60,7 @@ export async function shareStandbyKeys(parts: StandbyKeysParts): Promise<() => P
     const services = parts.services();
     if (services) {
       state = 'heard';
-      await hearAll(services);
+      await admitAll(services);
     } else if (state === 'new') {
       await table.leave(own);
       state = 'left';

@@ -142,7 +142,7 @@ export async function startAgent(dataDir: string, options: AgentOptions, say: Sa
         );
         resolve();
       },
-      troubled({ kind, message }): void {
+      failed({ kind, message }): void {
         if (kind === 'unreachable' || host.membership) {
           return warnings.once(`${message} Still trying; tasks are left running.`);
         }

@@ -251,7 +251,7 @@ export class HostTasks implements Tasks, Collectable {
     const roleOf = (id: string): string => this.#recordOf(id).role ?? '';
     for (const oldest of trimFairly([...this.#forgettable], maxEnded, roleOf).dropped) {
       this.#forgettable.delete(oldest);
-      this.#despiteTheDisk(() => journal.forget(oldest));
+      this.#ignoringWriteErrors(() => journal.forget(oldest));
       void this.removeFiles(oldest);
     }
   }
@@ -261,11 +261,11 @@ export class HostTasks implements Tasks, Collectable {
   }
 
   #note(record: TaskRecord): void {
-    this.#despiteTheDisk(() => this.#parts.journal.put(record));
+    this.#ignoringWriteErrors(() => this.#parts.journal.put(record));
   }
 
   /** Running tasks are still watched and reported on when the disk is full. */
-  #despiteTheDisk(write: () => void): void {
+  #ignoringWriteErrors(write: () => void): void {
     try {
       write();
     } catch (error) {

@@ -16,13 +16,13 @@ import {
   type StreamRequest,
 } from '../../protocol/agent.ts';
 import { type Caller, dial } from './dial.ts';
-import { serverBeyond } from './newer-leader.ts';
+import { findNewerLeader } from './newer-leader.ts';
 import type { Outbox } from './outbox.ts';
 
 const RETRY: Backoff = { initialMs: 50, maxMs: 2 * SECOND };
 const GREETING_TIMEOUT_MS = 15 * SECOND;
 /** How long to wait for an answer before asking the other servers whether there is a new leader. */
-const DOUBT_MS = 2 * SECOND;
+const ANSWER_WAIT_MS = 2 * SECOND;
 
 const welcomeSchema = z.object({
   cluster: z.string().min(1).max(64),
@@ -55,7 +55,7 @@ export interface LinkedHost {
   /** Called before any command is obeyed. If it throws, none is. */
   welcomed(membership: Membership, server: URL): void;
   /** Called after every failed try. The link tries again unless it is closed. */
-  troubled(trouble: LinkProblem): void;
+  failed(problem: LinkProblem): void;
   obey(commands: Commands): void;
   stream(server: URL, id: string, request: StreamRequest): void;
 }
@@ -81,7 +81,7 @@ export class Link {
   /** The next retry, the greeting's deadline or the next heartbeat: only one applies at a time. */
   #timer: NodeJS.Timeout | undefined;
   /** Present while an answer is awaited. */
-  #doubt: NodeJS.Timeout | undefined;
+  #answerTimer: NodeJS.Timeout | undefined;
   #retryMs = 0;
   #silentBeats = 0;
   #closed = false;
@@ -233,7 +233,7 @@ export class Link {
   }
 
   #awaitAnswer(socket: WebSocket): void {
-    this.#doubt ??= setTimeout(() => void this.#lookElsewhere(socket), DOUBT_MS);
+    this.#answerTimer ??= setTimeout(() => void this.#lookElsewhere(socket), ANSWER_WAIT_MS);
   }
 
   /**
@@ -241,7 +241,7 @@ export class Link {
    * slow, their reconnections would slow it further.
    */
   async #lookElsewhere(socket: WebSocket): Promise<void> {
-    const doubt = this.#doubt;
+    const answerTimer = this.#answerTimer;
     const current = this.#server;
     // Until the WebSocket is open the server has done no work for us, so trying another costs
     // nothing.
@@ -252,16 +252,16 @@ export class Link {
     const asked = this.#servers.filter((server) => server !== current || this.#silentBeats > 1);
     const better = this.#endAttempt
       ? undefined
-      : await serverBeyond(this.#host.membership!.epoch, asked, this.#host.caller);
-    if (this.#doubt !== doubt) return;
-    if (!better) return void doubt?.refresh();
+      : await findNewerLeader(this.#host.membership!.epoch, asked, this.#host.caller);
+    if (this.#answerTimer !== answerTimer) return;
+    if (!better) return void answerTimer?.refresh();
     const message = `The server at ${current.origin} has been replaced as the leader.`;
     this.#retry({ kind: 'unreachable', message }, this.#servers.indexOf(better));
   }
 
   #endDoubt(): void {
-    clearTimeout(this.#doubt);
-    this.#doubt = undefined;
+    clearTimeout(this.#answerTimer);
+    this.#answerTimer = undefined;
   }
 
   #send<Message extends Pick<AgentMessage, 'type'>>(message: Message): void {
@@ -278,9 +278,9 @@ export class Link {
     this.#retry({ kind: 'refused', message });
   }
 
-  #retry(trouble: LinkProblem, nextIndex = (this.#serverIndex + 1) % this.#servers.length): void {
+  #retry(problem: LinkProblem, nextIndex = (this.#serverIndex + 1) % this.#servers.length): void {
     this.#hangUp();
-    this.#host.troubled(trouble);
+    this.#host.failed(problem);
     if (this.#closed) return;
     this.#serverIndex = nextIndex;
     this.#retryMs = nextDelayMs(RETRY, this.#retryMs, Math.random);

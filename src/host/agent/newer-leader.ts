@@ -18,7 +18,7 @@ function ask(server: URL, caller: Caller): Promise<unknown> {
 }
 
 /** The first of the servers to say that an epoch after this one has begun. */
-export function serverBeyond(
+export function findNewerLeader(
   epoch: number,
   servers: readonly URL[],
   caller: Caller,

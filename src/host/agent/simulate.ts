@@ -57,7 +57,7 @@ export function simulate(
           warnings.reset();
           say(`All ${hosts.length} simulated hosts are connected to ${server.origin}.`);
         },
-        troubled({ kind, message }): void {
+        failed({ kind, message }): void {
           connected.delete(name);
           if (kind === 'unreachable' || host.membership) {
             return warnings.once(`${message} Still trying.`);

@@ -16,7 +16,7 @@ import { runTask } from './task.ts';
  * How long to wait for the last acknowledgement. An agent that is shutting a framework down sends
  * none.
  */
-const LAST_WORD_MS = 3 * SECOND;
+const LAST_ACK_WAIT_MS = 3 * SECOND;
 
 export async function runExecutor(flags: object, say: (line: string) => void): Promise<void> {
   const environment = readEnvironment(process.env);
@@ -61,7 +61,7 @@ export async function runExecutor(flags: object, say: (line: string) => void): P
   }
 
   function finish(): void {
-    const lastMs = Date.now() + LAST_WORD_MS;
+    const lastMs = Date.now() + LAST_ACK_WAIT_MS;
     const mayLeave = (): boolean =>
       link.isSettled || done.signal.aborted || (isShuttingDown && Date.now() > lastMs);
     void pollUntil(mayLeave).then(() => done.abort());

@@ -89,7 +89,7 @@ function snoozeEnd(sandbox: string, snoozeMs: number): number | undefined {
 }
 
 /** What people should know about a running task. */
-export function remarksOn({ whyUnready, snoozedUntilMs }: Condition): string | undefined {
+export function messageFor({ whyUnready, snoozedUntilMs }: Condition): string | undefined {
   const remarks = [
     snoozedUntilMs && `Health checks are snoozed until ${new Date(snoozedUntilMs).toISOString()}.`,
     whyUnready,

@@ -13,7 +13,7 @@ import { type Runtime, type TaskContext } from './context.ts';
 import {
   type Condition,
   type HealthTarget,
-  remarksOn,
+  messageFor,
   watchHealth,
   watchReadiness,
 } from './health.ts';
@@ -200,7 +200,7 @@ export class LiveTask {
       this.#checkpointer.note({ condition });
     if (healthCheck && !condition.healthy) return;
     const ready = readinessCheck && (condition.ready ?? false);
-    this.#checkpointer.progress({ state: 'TASK_RUNNING', ready, message: remarksOn(condition) });
+    this.#checkpointer.progress({ state: 'TASK_RUNNING', ready, message: messageFor(condition) });
   }
 
   async #stopProcesses(): Promise<void> {

@@ -122,9 +122,9 @@ async function seeThrough(
   await within(gone, Date.now() + DRAIN_MS);
   if (isAlive(wrapper.id)) signal(-wrapper.id.pid, 'SIGKILL');
   const killedBy = await gone;
-  const { started, exitCode, complaint } = readRecord(wrapper.dir);
+  const { started, exitCode, errorText } = readRecord(wrapper.dir);
   if (killAtMs !== undefined) return { kind: 'stopped', exitCode, forced };
   if (exitCode !== undefined) return { kind: 'exited', exitCode };
   if (killedBy) return { kind: 'signalled', signal: killedBy };
-  return started === false ? { kind: 'never-started', cause: complaint } : { kind: 'vanished' };
+  return started === false ? { kind: 'never-started', cause: errorText } : { kind: 'vanished' };
 }

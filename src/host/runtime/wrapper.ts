@@ -163,7 +163,7 @@ export interface WrapperRecord {
   readonly writers: readonly number[];
   readonly exitCode?: number;
   /** Why the command did not start, in the shell's words. */
-  readonly complaint?: string;
+  readonly errorText?: string;
 }
 
 export function readRecord(dir: string): WrapperRecord {
@@ -171,7 +171,7 @@ export function readRecord(dir: string): WrapperRecord {
     const text = readFileSync(recordIn(dir), 'utf8');
     const [, ...writers] = /^started (\d+) (\d+)\n/m.exec(text) ?? [];
     if (writers.length === 0) {
-      return { started: false, writers: [], complaint: /^(?!exited).+/m.exec(text)?.[0] };
+      return { started: false, writers: [], errorText: /^(?!exited).+/m.exec(text)?.[0] };
     }
     const code = /^exited (\d+)\n/m.exec(text)?.[1];
     return {

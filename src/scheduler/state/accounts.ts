@@ -12,7 +12,7 @@ import {
   addCharges,
   type Charge,
   chargeOf,
-  type Lot,
+  type InstanceSizes,
   largerCharge,
   NO_CHARGE,
   quotaClass,
@@ -110,7 +110,7 @@ export class Accounts {
   }
 
   #chargeOf(job: Job, entry: JobEntry): Charge {
-    const sized = ({ count, configs }: Alike): Lot => ({
+    const sized = ({ count, configs }: Alike): InstanceSizes => ({
       count,
       sizes: configs.filter((config) => config !== undefined).map((config) => this.sizeOf(config)),
     });

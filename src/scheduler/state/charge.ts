@@ -34,15 +34,15 @@ export interface Size {
 }
 
 /** Instances that each may be any one of these sizes: what they run now, and what they will. */
-export interface Lot {
+export interface InstanceSizes {
   readonly count: number;
   readonly sizes: readonly Size[];
 }
 
 /** Each instance counts at its largest, so no half-done change can pass the quota. */
-export function chargeOf(lots: readonly Lot[]): Charge {
+export function chargeOf(groups: readonly InstanceSizes[]): Charge {
   return byClass((name) =>
-    lots.reduce((sum, { count, sizes }) => {
+    groups.reduce((sum, { count, sizes }) => {
       const inClass = sizes.filter((size) => size.class === name).map((size) => size.resources);
       return plus(sum, inClass.reduce(largerOfEach, NO_RESOURCES), count);
     }, NO_RESOURCES),

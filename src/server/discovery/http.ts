@@ -21,7 +21,7 @@ import type { Service } from './service.ts';
 const TASKS_PER_TURN = 500;
 
 /** The last state of a service that a watcher has been sent. */
-interface Told {
+interface WatchPosition {
   readonly service: Service;
   readonly generation: number;
   readonly changes: number;
@@ -82,13 +82,13 @@ export class HttpDiscovery implements DiscoveryReader {
 
   async *#news(job: string, gone: AbortSignal): AsyncIterable<JsonText | undefined> {
     const readers = this.#readers;
-    let told: Told | undefined;
+    let position: WatchPosition | undefined;
     let dueAt = 0;
     while (!gone.aborted) {
       const service = await this.#directory.lookUp(job);
       const news = await readers.inTurn(() => {
-        const since = told;
-        told = { service, generation: service.generation, changes: service.changes.end };
+        const since = position;
+        position = { service, generation: service.generation, changes: service.changes.end };
         return this.#newsSince(since, job, service);
       });
       if (news ?? readers.isDue(dueAt)) {
@@ -98,16 +98,16 @@ export class HttpDiscovery implements DiscoveryReader {
     }
   }
 
-  #newsSince(told: Told | undefined, job: string, service: Service): JsonText | undefined {
+  #newsSince(position: WatchPosition | undefined, job: string, service: Service): JsonText | undefined {
     const { generation, changes } = service;
     if (
-      told?.service !== service ||
-      told.generation !== generation ||
-      told.changes < changes.start
+      position?.service !== service ||
+      position.generation !== generation ||
+      position.changes < changes.start
     ) {
       return this.#whole({ type: 'all' }, job, service);
     }
-    return told.changes < changes.end ? this.#changes(service, told.changes) : undefined;
+    return position.changes < changes.end ? this.#changes(service, position.changes) : undefined;
   }
 
   #whole(head: object, job: string, { tasks }: Service): JsonText {

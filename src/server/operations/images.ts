@@ -58,9 +58,9 @@ export function withPins<T>(
   const shared = new Map<string, Promise<ImageLookup | undefined>>();
   const lookUp = async (spec: Tagged): Promise<void> => {
     await setImmediate();
-    const recorder = witnessOf(context.cluster, spec);
-    const key = JSON.stringify([spec.image, spec.constraints, spec.volumes, recorder?.id]);
-    found.set(spec, await ensure(shared, key, () => askHosts(context, spec, recorder, deadline)));
+    const unpinned = unpinnedTaskOf(context.cluster, spec);
+    const key = JSON.stringify([spec.image, spec.constraints, spec.volumes, unpinned?.id]);
+    found.set(spec, await ensure(shared, key, () => askHosts(context, spec, unpinned, deadline)));
   };
   const inTurn = pLimit(LOOKUPS_AT_ONCE);
   return Promise.all(wanted.map((spec) => inTurn(lookUp, spec))).then(() => use(pin));
@@ -80,7 +80,7 @@ function isWorthAsking({ cluster, caller, access }: Context, spec: Tagged): bool
 }
 
 /** A task that runs the tag at a digest that only its host knows. */
-function witnessOf(cluster: ClusterView, spec: Tagged): Task | undefined {
+function unpinnedTaskOf(cluster: ClusterView, spec: Tagged): Task | undefined {
   if (storedDigest(cluster, spec)) return undefined;
   return cluster.indexes.jobs
     .get(jobKeyOf(spec))
@@ -90,14 +90,14 @@ function witnessOf(cluster: ClusterView, spec: Tagged): Task | undefined {
 async function askHosts(
   { cluster, access, caller }: Context,
   spec: Tagged,
-  recorder: Task | undefined,
+  unpinned: Task | undefined,
   deadline: AbortSignal,
 ): Promise<ImageLookup | undefined> {
-  const request = { kind: 'image', image: spec.image, taskId: recorder?.id } as const;
+  const request = { kind: 'image', image: spec.image, taskId: unpinned?.id } as const;
   const tenant = `${caller.name}, for images,`;
   let failure: string | undefined;
   let silence = 'no connected host can do that';
-  for (const host of hostsFor(cluster, spec, recorder)) {
+  for (const host of hostsFor(cluster, spec, unpinned)) {
     try {
       const stream = await access.open(host, { ...request, tenant }, deadline);
       const answer = await answerIn(stream, imageLookup, deadline);
@@ -115,13 +115,13 @@ async function askHosts(
 }
 
 /** Those that run the job come first: they are known to reach its registry. */
-function hostsFor(cluster: ClusterView, spec: Tagged, recorder: Task | undefined): string[] {
+function hostsFor(cluster: ClusterView, spec: Tagged, unpinned: Task | undefined): string[] {
   const { ledger, settings, driver, random } = cluster;
   const names = new Set<string>();
   const consider = ({ host, link }: HostEntry): void => {
     if (link === 'up' && host.features?.includes(IMAGE_LOOKUP)) names.add(host.name);
   };
-  if (recorder) consider(ledger.host(recorder.host!)!);
+  if (unpinned) consider(ledger.host(unpinned.host!)!);
   for (const entry of ledger.presenceOf(jobKeyOf(spec))?.onHost.keys() ?? []) {
     if (names.size === HOSTS_ASKED - 1) break;
     consider(entry);

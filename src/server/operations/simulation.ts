@@ -114,7 +114,7 @@ export function snapshotOf(cluster: ClusterView): Subject {
     hosts.set(host.name, { link, sinceMs, strays: new Map(strays), withheld });
   }
   const frozen = SIMULATED_TABLES.map((name) => {
-    if (name === 'tasks') return piecesOf(tables.tasks, mattering(cluster));
+    if (name === 'tasks') return piecesOf(tables.tasks, relevantTasks(cluster));
     if (name === 'hosts') return piecesOf(tables.hosts, withoutCredentials);
     return piecesOf<Row>(tables[name], (rows) => rows);
   });
@@ -126,7 +126,7 @@ const withoutCredentials = (hosts: Host[]): Host[] =>
   hosts.map((host) => ({ ...host, credentialHash: '' }));
 
 /** Only an update reads history. The newest task stays too, so that no key is used again. */
-function mattering({ tables }: ClusterView): (tasks: Task[]) => Task[] {
+function relevantTasks({ tables }: ClusterView): (tasks: Task[]) => Task[] {
   const updates = tables.updates.all().filter(isActive);
   const updating = new Set(updates.map(({ job }) => job));
   const newest = tables.tasks.nextKey - 1;

@@ -98,7 +98,7 @@ async function* linesIn(path: string): AsyncIterable<string[]> {
   if (rest) throw new Error('it is cut short');
 }
 
-function troubleWith(path: string, error: unknown): BackupFileError {
+function fileErrorOf(path: string, error: unknown): BackupFileError {
   const { code, syscall } = error as NodeJS.ErrnoException;
   let cause = `it is damaged or no backup (${messageOf(error)}); use another`;
   if (error instanceof Refusal) cause = error.message;
@@ -143,7 +143,7 @@ async function* piecesIn(path: string, head: string, version: number): AsyncIter
     if (!stated) throw new Error('it is cut short');
     if (stated !== hash.digest('hex')) throw new Error('its checksum is wrong');
   } catch (error) {
-    throw troubleWith(path, error);
+    throw fileErrorOf(path, error);
   }
   if (piece) yield upgraded(piece);
 }
@@ -159,6 +159,6 @@ export async function readBackup(path: string): Promise<Backup> {
     }
     throw new Error('it does not begin like one');
   } catch (error) {
-    throw troubleWith(path, error);
+    throw fileErrorOf(path, error);
   }
 }

@@ -22,7 +22,7 @@ import {
   upgradeFrom,
   versionAfter,
 } from './migrations.ts';
-import { PostgresSession, postgresTrouble, type Query } from './postgres-session.ts';
+import { PostgresSession, postgresRefusal, type Query } from './postgres-session.ts';
 import {
   absorb,
   addTerm,
@@ -83,7 +83,7 @@ export class PostgresCandidate {
       return win;
     } catch (error) {
       if (error instanceof AlreadyLed) return undefined;
-      throw postgresTrouble(this.#settings.url, error);
+      throw postgresRefusal(this.#settings.url, error);
     }
   }
 
@@ -109,7 +109,7 @@ export class PostgresCandidate {
       return rows;
     });
     return reading.catch((error: unknown) => {
-      throw postgresTrouble(this.#settings.url, error);
+      throw postgresRefusal(this.#settings.url, error);
     });
   }
 

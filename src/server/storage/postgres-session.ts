@@ -15,7 +15,7 @@ export function nameOf(url: string): string {
 }
 
 /** A failure of PostgreSQL as a refusal that says how to fix it. */
-export function postgresTrouble(url: string, error: unknown): Refusal {
+export function postgresRefusal(url: string, error: unknown): Refusal {
   return new Refusal(
     error instanceof Refusal ? error.code : 'unavailable',
     `Cannot use ${nameOf(url)}: ${causeOf(error)}.`,

@@ -3,7 +3,7 @@ import { Refusal } from '../../model/errors.ts';
 import { TABLE_NAMES } from '../../store/database.ts';
 import { BackupFileError } from './backup-file.ts';
 import { MIGRATIONS, versionAfter } from './migrations.ts';
-import { nameOf, PostgresSession, postgresTrouble, type Query } from './postgres-session.ts';
+import { nameOf, PostgresSession, postgresRefusal, type Query } from './postgres-session.ts';
 import {
   addTerm,
   clusterRow,
@@ -51,7 +51,7 @@ export function postgresStorage(url: string): Storage {
     try {
       return await session.transaction(work, mode);
     } catch (error) {
-      throw error instanceof BackupFileError ? error : postgresTrouble(url, error);
+      throw error instanceof BackupFileError ? error : postgresRefusal(url, error);
     } finally {
       await session.close();
     }

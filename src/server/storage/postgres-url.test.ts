@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { directoryWith } from '../../../test/support/files.ts';
 import { freePort, POSTGRES_BIN, Postgres } from '../../../test/support/postgres.ts';
-import { PostgresSession, postgresTrouble } from './postgres-session.ts';
+import { PostgresSession, postgresRefusal } from './postgres-session.ts';
 import { parsePostgresUrl } from './postgres-url.ts';
 
 const PSQL = process.env.BOREAL_TEST_PSQL ?? join(POSTGRES_BIN ?? '', 'psql');
@@ -90,7 +90,7 @@ describe.skipIf(!isEquipped && !process.env.CI)(
         .use((query) => query(HOW))
         .then(
           ([{ how }]) => how,
-          (error) => postgresTrouble(url, error).message,
+          (error) => postgresRefusal(url, error).message,
         );
       await session.close();
       return { boreal, psql: stdout.trim() || 'refused' };

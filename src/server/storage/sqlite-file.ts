@@ -79,7 +79,7 @@ export function connectForWriting(path: string): Connection {
 }
 
 /** A failure of SQLite as a refusal that says how to fix it. */
-export function sqliteTrouble(action: string, path: string, error: unknown): Refusal {
+export function sqliteRefusal(action: string, path: string, error: unknown): Refusal {
   const cause = messageOf(error);
   let fix = '; check the file, or choose another --data-dir';
   if (error instanceof Refusal) fix = '';
@@ -147,7 +147,7 @@ export function openSqliteFile(dataDir: string, migrations = MIGRATIONS): Sqlite
     }
   } catch (error) {
     close();
-    throw sqliteTrouble('open', path, error);
+    throw sqliteRefusal('open', path, error);
   }
   throw new Refusal(
     'conflict',

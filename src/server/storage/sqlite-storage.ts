@@ -11,7 +11,7 @@ import {
   lock,
   refuseIfEmpty,
   sqlitePath,
-  sqliteTrouble,
+  sqliteRefusal,
 } from './sqlite-file.ts';
 import { SqliteTables } from './sqlite-tables.ts';
 
@@ -45,7 +45,7 @@ export function sqliteStorage(dataDir: string): Storage {
     try {
       return await work((connection = open()));
     } catch (error) {
-      throw error instanceof BackupFileError ? error : sqliteTrouble(action, path, error);
+      throw error instanceof BackupFileError ? error : sqliteRefusal(action, path, error);
     } finally {
       // A connection that is closed keeps its locks until its statements have been collected.
       if (connection) rollBack(connection);

@@ -26,7 +26,7 @@ export function runTool(
       (error, stdout, stderr) => {
         signal?.removeEventListener('abort', kill);
         if (signal?.aborted) reject(signal.reason);
-        else if (error) reject(new Error(lastWords(stderr.toString()) || `${program} failed`));
+        else if (error) reject(new Error(lastError(stderr.toString()) || `${program} failed`));
         else resolve(stdout);
       },
     );
@@ -36,7 +36,7 @@ export function runTool(
 }
 
 /** These tools log as `time=... level=fatal msg="..."`, with the cause at the end. */
-function lastWords(stderr: string): string {
+function lastError(stderr: string): string {
   const line = stderr.trim().split('\n').at(-1) ?? '';
   const message = / msg="(.*)"$/.exec(line)?.[1]?.replaceAll('\\"', '"');
   return (message ?? line).trim().slice(-MAX_ERROR_LENGTH);
