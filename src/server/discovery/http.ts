@@ -98,7 +98,11 @@ export class HttpDiscovery implements DiscoveryReader {
     }
   }
 
-  #newsSince(position: WatchPosition | undefined, job: string, service: Service): JsonText | undefined {
+  #newsSince(
+    position: WatchPosition | undefined,
+    job: string,
+    service: Service,
+  ): JsonText | undefined {
     const { generation, changes } = service;
     if (
       position?.service !== service ||
