@@ -54,7 +54,7 @@ export function jobFromAurora(config: JobConfiguration, settings?: JobUpdateSett
     update,
     aurora,
   };
-  // Through JSON, to be rid of the fields that are undefined.
+  // A round trip through JSON drops the fields that are undefined.
   return { job: JSON.parse(JSON.stringify(job)) as JobInput, losses };
 }
 
@@ -143,8 +143,8 @@ function withSurroundings(task: TaskConfig, workload: Fields, lose: Lose): Field
 }
 
 /**
- * A native job that a client has read and sent back. Only what the client changed is translated,
- * so the job keeps the fields for which Aurora has no words.
+ * For a native job that a client has read and sent back. Only what the client changed is
+ * translated, so the job keeps the fields that Aurora cannot express.
  */
 function editedFields(payload: Payload, task: TaskConfig, lose: Lose): Fields {
   const isCron = payload.boreal?.kind === 'cron';

@@ -7,7 +7,7 @@ import { inOrder, refuse, withoutEndSlashes } from './translation.ts';
 import type { TaskConfig } from './types.ts';
 
 const MAX_NAMES = 1000;
-/** More than a job may have, so that a few too many get the job's own message. */
+/** Above a job's own limit, so that a few too many get the job schema's clearer message. */
 const MAX_PORTS = 100;
 const MAX_ALIAS_CHAIN = 16;
 const REFERENCE = /\{\{&?([^{}]+)\}\}/g;

@@ -1,4 +1,7 @@
-/** Any job as Aurora's clients see it: in the words they gave it in, or else described anew. */
+/**
+ * Any job as Aurora's clients see it: the configuration that they submitted, or else one derived
+ * from the job.
+ */
 import { withoutDigest } from '../model/containers.ts';
 import { sameJson } from '../model/equal.ts';
 import { Refusal } from '../model/errors.ts';
@@ -19,7 +22,7 @@ const LINKED_PORTS = ['http', 'health'];
 
 type Wording = Pick<JobConfiguration, 'owner'> & { readonly taskConfig: TaskConfig };
 
-/** Listings ask again and again. A wording is twice the size of its job, so it may be collected. */
+/** Cached, since listings ask repeatedly. Held weakly, since each is twice the size of its job. */
 const wordings = new WeakMap<TaskSpec, { aurora: string | undefined; wording: WeakRef<Wording> }>();
 
 function wordingOf(spec: TaskSpec, { aurora }: Policy): Wording {
@@ -31,7 +34,10 @@ function wordingOf(spec: TaskSpec, { aurora }: Policy): Wording {
   return wording;
 }
 
-/** Anyone can edit a job and leave `aurora` behind, so it counts only while it means this task. */
+/**
+ * A job can be edited without updating its `aurora` field, so that is used only while it still
+ * translates to this task.
+ */
 function originalOf(spec: TaskSpec, aurora: string | undefined): Wording | undefined {
   if (aurora === undefined || whyTooComplex(aurora)) return undefined;
   try {

@@ -9,7 +9,7 @@ export type Fields = Partial<JobInput>;
 /** Notes something that the native job will not do, and what it does instead. */
 export type Lose = (what: string) => void;
 
-/** For what cannot be left out without running something other than what was asked for. */
+/** Refuses the job. For a feature that cannot be dropped without changing what runs. */
 export function refuse(message: string): never {
   throw new Refusal('invalid', message);
 }

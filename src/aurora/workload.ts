@@ -109,7 +109,7 @@ function healthCheckOf(
     timeout: period(config.timeout_secs),
     successes: Math.max(config.min_consecutive_successes, 1),
     failures: config.max_consecutive_failures + 1,
-    // Thermos forgave a whole number of checks.
+    // Thermos rounded the grace period up to a whole number of checks.
     grace: seconds(Math.ceil(config.initial_interval_secs / interval) * interval),
   };
   if (checker.shell) return { command: bind(checker.shell.shell_command), ...pace };
@@ -130,7 +130,7 @@ function healthCheckOf(
     };
   }
   if (port !== undefined) lose(`the health check on the fixed port ${port}: use a command check`);
-  // Every job comes with the default check, so only another shows that one was meant.
+  // Every job has the default check, so only a different one shows that the user wanted a check.
   else if (endpoint !== '/health' || body !== 'ok' || code) {
     lose(`the health check of ${endpoint}: no port or alias is named health`);
   }

@@ -13,8 +13,8 @@ const MAX_HELD_BYTES = 4 * MIB;
 const START_OF_CHARACTER = /([\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/;
 
 /**
- * The very bytes while one instance is `shown`. Once there are more, whole lines, each after its
- * instance's number, so that their logs can mingle.
+ * Prints the bytes unchanged while one instance is `shown`. Once there are more, prints whole
+ * lines, each after its instance's number, so that their logs can be interleaved.
  */
 export function printBytes(shown: ReadonlySet<number>): PrintLog {
   const relay = relayTo(process.stdout);

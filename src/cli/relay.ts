@@ -13,7 +13,9 @@ export async function write(to: NodeJS.WriteStream, chunk: string | Uint8Array):
   await drained;
 }
 
-/** A pipe or a file gets the very bytes. A terminal gets text that cannot command it. */
+/**
+ * A pipe or a file gets the bytes unchanged. A terminal gets text with control characters escaped.
+ */
 export function relayTo(to: NodeJS.WriteStream): (bytes: Uint8Array) => Promise<void> {
   const decoder = new TextDecoder();
   return (bytes) =>

@@ -17,7 +17,8 @@ export class Calls {
 
   async json<T>(call: Call): Promise<T> {
     const endpoint = this.#endpoint;
-    // The server keeps no answer that takes long to come, so a repeat could not get it.
+    // These get no idempotency key: a read needs none, and the server stores no answer to a
+    // long-running call.
     if (call.method === 'GET' || call.endless) {
       return (await jsonOf(endpoint, await send(endpoint, call))) as T;
     }

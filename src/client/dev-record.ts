@@ -30,7 +30,9 @@ export function writeDevRecord(url: string, token: string): void {
   renameSync(draft, path);
 }
 
-/** Nothing if its writer is gone, for anyone may have taken over the port. */
+/**
+ * Undefined if the process that wrote it is gone, since anything may be listening on its port now.
+ */
 export function readDevRecord(): DevRecord | undefined {
   try {
     const path = devRecordPath();

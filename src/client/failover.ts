@@ -6,11 +6,11 @@ import type { LeadershipStatus } from '../protocol/leadership.ts';
 import type { Endpoint } from './endpoint.ts';
 import { isRefusal } from './refusals.ts';
 
-/** Longer than a lease and a load. */
+/** Longer than a leader's lease plus the time that its successor takes to load. */
 export const RETRY_FOR_MS = 20 * SECOND;
 const PAUSE_MS = 100;
 const SURVEY_TIMEOUT_MS = 2 * SECOND;
-/** How long a reply is awaited before the servers are asked whether it can still come. */
+/** How long to wait for a reply before asking the servers whether there is a new leader. */
 const DOUBT_MS = 2 * SECOND;
 
 /** The request reached no leader, so nothing was done. */

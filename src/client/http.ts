@@ -29,7 +29,7 @@ export interface Call {
   /** The answer may rightly fall silent for any length of time. */
   readonly endless?: boolean;
   readonly signal?: AbortSignal;
-  /** The answer may turn out not to be needed, so the process does not stay for it. */
+  /** The answer may turn out not to be needed, so the request does not keep the process alive. */
   readonly isSurvey?: boolean;
 }
 

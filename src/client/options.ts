@@ -1,4 +1,4 @@
-/** What the client's methods take beside their subject. */
+/** The options of the client's methods. */
 import type { Status } from '../model/status.ts';
 
 export interface Paging {

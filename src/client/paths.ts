@@ -1,4 +1,4 @@
-/** Where each thing that has a name is in the API. */
+/** The API paths of jobs, hosts and other named things. */
 import { Refusal } from '../model/errors.ts';
 import type { GrantKey } from '../protocol/grants.ts';
 

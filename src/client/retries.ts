@@ -45,7 +45,7 @@ export async function untilAnswered<T>(
       if (!doubt) throw error;
     }
     giveUpAt ??= performance.now() + RETRY_FOR_MS;
-    // Not a later failure, which would say that nothing was done.
+    // Throw the first failure. A later one would wrongly say that nothing was done.
     if (lost === MAX_TRIES || signal?.aborted || performance.now() > giveUpAt) throw doubt;
     await sleep(pauseMs);
   }

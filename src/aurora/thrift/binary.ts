@@ -124,7 +124,9 @@ class Reader {
     else this.#advance(FIXED_SIZES[tag] ?? malformed(`Thrift has no type ${tag}`));
   }
 
-  /** Nothing is shorter than a byte. */
+  /**
+   * Reads a length. It cannot exceed the bytes that are left, since every item takes at least one.
+   */
   #size(): number {
     const size = this.i32();
     if (size < 0 || size > this.left) malformed(`it claims a size of ${size}, but is cut short`);

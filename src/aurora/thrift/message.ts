@@ -44,7 +44,10 @@ export function checkValueCount(count: number): void {
   if (count > MAX_VALUES) malformed(TOO_MANY_VALUES);
 }
 
-/** Thrift would drop the value. But to Aurora an absent filter means "all", so that could kill a job. */
+/**
+ * Thrift would silently drop a value of the wrong type. But to Aurora an absent filter means "all",
+ * so that could kill a whole job.
+ */
 export function wrongType(field: string): never {
   return malformed(`${field} has the wrong type`);
 }

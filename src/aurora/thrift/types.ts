@@ -1,4 +1,4 @@
-/** The schema twice over: as TypeScript's types, and as a tree for the protocols to walk. */
+/** The Thrift schema in two forms: as TypeScript types, and as a tree for the protocols to walk. */
 import { ensure } from '../../model/maps.ts';
 import { ENUMS, SERVICES, STRUCTS, UNIONS } from './schema.ts';
 

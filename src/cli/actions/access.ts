@@ -59,7 +59,7 @@ export async function createToken(name: string, flags: TokenFlags): Promise<void
   show(flags, created, ({ token }) => [token]);
   if (flags.json) return;
   note(`${identityView(created)} The token is not shown again.`);
-  // Anything but a terminal may be a log.
+  // The hint holds the token, so it is shown only on a terminal: anything else may be a log.
   if (scope !== 'agent' || !process.stderr.isTTY) return;
   const { urls, ca } = endpointOf({});
   note(

@@ -14,7 +14,7 @@ export async function showCluster(output: Output): Promise<void> {
     show(output, { servers, cluster }, clusterView);
     if (cluster.engineTrouble) note(cluster.engineTrouble);
   } catch (error) {
-    // With no leader, the servers are what there is to see.
+    // With no leader, only the servers can be shown.
     show(output, { servers }, clusterView);
     throw error;
   }
@@ -26,7 +26,10 @@ export async function listHosts(output: Output): Promise<void> {
   await noteClusterTrouble(client);
 }
 
-/** With its engine out of reach or a restore unsettled, what the server shows is not the whole truth. */
+/**
+ * Warns that what the server shows may be incomplete: its engine is unreachable, or a restore is
+ * not settled.
+ */
 export async function noteClusterTrouble(client: BorealClient): Promise<void> {
   const { engineTrouble, unsettledRestore } = await client.cluster();
   if (engineTrouble) note(engineTrouble);

@@ -41,7 +41,7 @@ export async function logs(typed: string, options: LogsOptions): Promise<void> {
   const shown = new Set(instances);
   const print = printFor(shown);
   const despiteOthers = (instance: number, error: unknown): void => {
-    // What the token may not do for one instance, it may not do for any.
+    // If the token is forbidden one instance's log, it is forbidden them all.
     if (!(error instanceof Refusal) || error.code === 'forbidden' || shown.size === 1) throw error;
     note(`Instance ${instance}: ${error.message}`);
     process.exitCode = EXIT_FAILED;
@@ -60,7 +60,7 @@ export async function logs(typed: string, options: LogsOptions): Promise<void> {
     for (const each of instances) await read(each).catch((error) => despiteOthers(each, error));
   } else if (chosen === undefined) {
     const follow: Follow = (instance, last) => {
-      // All that an added instance writes is new.
+      // An instance that was added meanwhile is shown from its first line.
       const tail = shown.has(instance) ? options.tail : undefined;
       shown.add(instance);
       return followInstance(client, { job, instance, last }, { ...reading, tail }, print);

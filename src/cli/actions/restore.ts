@@ -14,7 +14,10 @@ interface RestoreFlags extends Output {
   readonly yes?: boolean;
 }
 
-/** What root makes in a server's directory would otherwise be closed to that server. */
+/**
+ * When run as root, gives the files to the data directory's owner, or the server could not open
+ * them.
+ */
 function handBack(dataDir: string): void {
   if (process.getuid?.() !== 0 || !existsSync(dataDir)) return;
   const { uid, gid } = statSync(dataDir);

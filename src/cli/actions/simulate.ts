@@ -46,7 +46,7 @@ const QUESTIONS = [
 ] as const;
 
 export async function simulate(given: SimulateFlags): Promise<void> {
-  // With nothing else asked, the question about files is what becomes of their jobs.
+  // With files and no other question, the default is to ask what becomes of their jobs.
   const isBare = given.hosts !== undefined && QUESTIONS.every((name) => given[name] === undefined);
   const flags = isBare ? { ...given, jobs: undefined, submit: given.jobs } : given;
   const { backup, hosts, jobs, config, driver, submit } = flags;

@@ -21,7 +21,7 @@ async function printNames(kind: 'jobs' | 'hosts', start: string): Promise<void> 
   setTimeout(() => process.exit(), TIMEOUT_MS).unref();
   const printed = new Set<string>();
   for await (const name of namesOf(kind)) {
-    // It will stand unquoted on a command line.
+    // It will be inserted into the command line unquoted.
     if (!name.startsWith(start) || printed.has(name) || !/^[\w./-]+$/.test(name)) continue;
     console.log(name);
     if (printed.add(name).size === MAX_NAMES) return;

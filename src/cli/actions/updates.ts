@@ -43,7 +43,7 @@ export async function showUpdate(
   throw new Refusal('not-found', `Update ${id} is of ${update.job}, not of ${job}; ${fix}.`);
 }
 
-/** What sets the update moving is followed, as `run` would. */
+/** An action that sets the update moving is followed to its end, as `run` would. */
 export async function controlUpdate(
   action: UpdateAction,
   typed: string,

@@ -8,7 +8,7 @@ interface Candidate {
 
 export type Offer = readonly Candidate[] | 'files' | 'jobs' | 'hosts';
 
-/** Where a line has got to. */
+/** The parser's state at the end of a command line. */
 interface Place {
   command: CommandUnknownOpts;
   operands: number;

@@ -3,7 +3,7 @@
  * `--flag=value` is values alone, and the script keeps the flag before them.
  */
 
-/** The answer that leaves it to the shell, which knows how to quote a path. */
+/** The answer that asks the shell to complete a path itself, since it knows how to quote one. */
 export const FILES = ':files';
 
 // Bash breaks words at = and :, so they are joined again for Boreal.

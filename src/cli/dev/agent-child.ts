@@ -5,7 +5,7 @@ import { must, Refusal } from '../../model/errors.ts';
 export interface AgentChild {
   /** Resolves once the server has welcomed the agent. */
   readonly ready: Promise<void>;
-  /** Resolves with the agent's last words, if it exits. */
+  /** Resolves with the agent's last output, if it exits. */
   readonly failed: Promise<Error>;
   /** Stops every task, and then the agent. Says whether it could. */
   stopTasks(): Promise<boolean>;

@@ -60,7 +60,10 @@ async function serve({
   }
 }
 
-/** The cluster is of use without the record, so a read-only home does not stop it. */
+/**
+ * Writes the record by which other commands find this cluster. It is optional, so a read-only home
+ * is no error.
+ */
 function makeFindable({ url, adminToken }: Server, dataDir: string): void {
   try {
     writeDevRecord(url, adminToken);
@@ -70,7 +73,10 @@ function makeFindable({ url, adminToken }: Server, dataDir: string): void {
   }
 }
 
-/** An update from the last start can only be waited for, or ended, while the cluster is up. */
+/**
+ * A conflict is only reported: an update left from the last start can be waited for or aborted only
+ * while the cluster is up.
+ */
 function despiteConflict(error: unknown): [] {
   if (!isRefusal(error, 'conflict')) throw error;
   note(`The files were not run: ${error.message}`);
@@ -114,7 +120,7 @@ export async function dev(files: string[], options: DevFlags & Output): Promise<
   try {
     const place = ['--data-dir', join(dataDir, 'agent'), '--name', 'local'];
     const joining = ['--server', server.url, '--token-file', server.agentTokenFile];
-    // This is one person's machine, and their node may be in their home directory.
+    // This is one person's machine, and their `node` may be in their home directory.
     const asMe = ['--single-user', ...(process.env.PATH ? ['--task-path', process.env.PATH] : [])];
     agent = forkAgent(
       [...place, ...joining, ...asMe, ...settings.agentArgs],

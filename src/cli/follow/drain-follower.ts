@@ -1,4 +1,4 @@
-/** Follows drains to their end, and says once for each what would help if it stands still. */
+/** Follows drains to their end. For each one that is stuck, it says once what would help. */
 import type { BorealClient } from '../../client/client.ts';
 import { SECOND } from '../../model/clock.ts';
 import type { DrainView } from '../../protocol/changes.ts';
@@ -8,14 +8,14 @@ import { drainProgress } from '../views/progress-rows.ts';
 import { poll } from './poll.ts';
 import { progressFor } from './progress.ts';
 
-/** Every successor has no host for a moment, which calls for no advice. */
+/** Every replacement task waits for a host briefly, so advice is given only after this long. */
 const STUCK_MS = 2 * SECOND;
 
 interface Followed {
   /** How many tasks the host had at first. */
   readonly total: number;
   latest: DrainView;
-  /** When it last lost a task, or had nothing in its way. */
+  /** When a task last left the host, or nothing was blocking the drain. */
   movedAt: number;
   isAdvised?: boolean;
 }

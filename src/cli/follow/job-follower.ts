@@ -55,7 +55,7 @@ export async function followJob(
   }
 }
 
-/** None if the server is away or the job is gone, which the followers see to. */
+/** Empty if the server is unreachable or the job is gone. The followers report those cases. */
 function instancesNow(client: BorealClient, job: string): Promise<InstanceView[]> {
   const listed = client.instances(job, { pageSize: MAX_INSTANCES_READ });
   return collect(listed, MAX_INSTANCES_READ).catch((error: unknown) => {

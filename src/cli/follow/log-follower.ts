@@ -38,7 +38,10 @@ export async function followInstance(
   }
 }
 
-/** Goes on where it was cut, for as long as the task is its instance's, and once more after. */
+/**
+ * Resumes the log after each break for as long as the task is its instance's current one, and once
+ * more after that.
+ */
 async function* wholeLog(
   client: BorealClient,
   task: TaskView,

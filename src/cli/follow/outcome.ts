@@ -35,7 +35,10 @@ export interface Outcome extends Ending {
   readonly instances: InstanceView[];
 }
 
-/** A halt that the job's own settings ask for, unlike a person's pause or a pulse that lapsed. */
+/**
+ * Whether the update is paused by the job's own settings, rather than by a person or a missed
+ * pulse.
+ */
 function isHeldByDesign({ status, message, events }: UpdateView): boolean {
   if (status === 'ROLL_FORWARD_PAUSED') return message === AUTOPAUSED;
   return status === 'ROLL_FORWARD_AWAITING_PULSE' && events.length === 1;
@@ -46,7 +49,9 @@ export function isSuccess({ result, update }: Outcome): boolean {
   return result === 'running' || result === 'finished' || result === 'scheduled';
 }
 
-/** Up to `size` instances of a job however large, chosen by concern and ordered by number. */
+/**
+ * Up to `size` instances of a job however large: those that most need attention, ordered by number.
+ */
 export async function sampleOf(
   client: BorealClient,
   { job, counts }: JobStatus,

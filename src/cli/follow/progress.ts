@@ -64,7 +64,7 @@ function livePanel(stream: NodeJS.WriteStream): Progress {
   };
 }
 
-/** Lines for what has changed, ever more rarely, so that a long job leaves a short log. */
+/** Prints a line for each change, at growing intervals, so that a long job leaves a short log. */
 function plainLines(stream: NodeJS.WriteStream): Progress {
   const printed = new Map<string, readonly string[]>();
   let gap = FIRST_GAP_MS;

@@ -47,7 +47,7 @@ export function updateWatch(
       const result = untilDone && update.active ? undefined : RESULTS[update.status];
       const since = toldUntil ?? update.started;
       toldUntil = update.changed;
-      // The outcome says what it came to.
+      // The final event is left out, since the outcome reports it.
       const turns = update.events.slice(0, result && -1).filter(({ time }) => time > since);
       const news = printableData(turns).map((event) => eventLine(printableData(update), event));
       return result ? { news, ending: { result, update } } : { news, row: updateProgress(update) };

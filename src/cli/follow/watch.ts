@@ -10,10 +10,15 @@ import type { ProgressRow } from './progress.ts';
 
 /** A service must stay up this long to be called running. */
 const STEADY_MS = 1500;
-/** `why` costs the server more than a status does. It must say the same twice to be believed. */
+/**
+ * The time between two calls of `why`, which is costly. A job counts as stuck only if both say so.
+ */
 const WHY_GAP_MS = 400;
 
-/** How a job ended up, or else how far it has got. `news` are printable lines that must not be missed. */
+/**
+ * How a job ended, or else how far it has got. `news` are lines to print whatever the progress
+ * display shows.
+ */
 export type Observed = ({ readonly ending: Ending } | { readonly row: ProgressRow }) & {
   readonly news?: string[];
 };
@@ -108,7 +113,7 @@ export class RolloutWatch implements Watch {
     return steady ? ending : undefined;
   }
 
-  /** A false start ends nothing, so without this its cause would go unsaid. */
+  /** A false start does not end the watch, so its cause is reported here. */
   private async falseStart(): Promise<string | undefined> {
     const [held] = await collect(
       this.client.tasks({ job: this.job, status: ['THROTTLED', 'STARTING'], pageSize: 1 }),

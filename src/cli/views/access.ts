@@ -9,7 +9,7 @@ const toTheSecond = (time: string): string => time.replace(/\.\d+Z$/, 'Z');
 const holderText = (holder: string): string => (holder === EVERY ? 'every reader' : holder);
 const roleText = (role: string): string => (role === EVERY ? 'all roles' : role);
 
-/** Stands where an answer has left out some of a job's content. */
+/** Shown where the server has hidden some of a job's content. */
 export const hiddenLine = (what: string): string =>
   dim(`${what} hidden from other roles; an admin can show them with \`${command('grant add')}\`.`);
 

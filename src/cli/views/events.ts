@@ -18,7 +18,7 @@ function isOf<Family extends string>(
   return event.type.startsWith(`${family}.`);
 }
 
-/** What it is about, and then the particulars. */
+/** The event's subject, and then its details. */
 function wordsFor(event: ClusterEvent | Gap): Words {
   if (event.type === 'gap') return [event.data.detail];
   if (isOf('task', event)) {

@@ -79,7 +79,7 @@ export function outcomeView(outcome: Outcome, goal?: Outcome['result']): string[
   if (result === 'crashed') return crashView(outcome);
   const head = `${markOf(outcome, goal)} ${bold(job)}:`;
   if (cron) return [`${head} scheduled; its next runs are`, ...indent(nextRunsTable(cron))];
-  // The instances of a run that did not come to its own end are another run's.
+  // If the run was stopped, the job's instances now belong to another run, so they are not shown.
   if (run && result === 'stopped') return [`${head} ${headlineOf(outcome)}`];
   const ran = instances.filter(({ task }) => task?.host);
   const first = ran.find(({ state }) => state === 'failed') ?? ran[0];

@@ -23,7 +23,7 @@ export function state(word: string): string {
   return /^(stopped|killed)$/i.test(word) ? dim(word) : busy(word);
 }
 
-/** Only all of it fills the bar, and only none of it leaves it empty. */
+/** The bar is full only at 100%, and empty only at 0%. */
 export function bar(part: number, whole: number, width = 20): string {
   const exact = whole > 0 ? (Math.min(part, whole) / whole) * width : 0;
   const filled = exact > 0 ? Math.max(1, Math.floor(exact)) : 0;

@@ -53,7 +53,7 @@ function obstacles({ obstacles, hosts }: WhyGroup): string[] {
   });
 }
 
-/** The instances of one job mostly crash alike, so one speaks for all that ended the same way. */
+/** The instances of one job mostly crash alike, so one is shown for all that ended the same way. */
 function waits({ waitingOn }: WhyGroup): string[] {
   const distinct = waitingOn.filter(
     (wait) =>

@@ -19,7 +19,7 @@ export function someOf(words: readonly string[], last: 'and' | 'or', most = 5): 
     : shown.join();
 }
 
-/** Instance ranges, cut short where they are ragged. */
+/** Instance ranges, cut short if there are many. */
 export function someRanges(ranges: string): string {
   const parts = ranges.split(',');
   return parts.length > 8 ? `${parts.slice(0, 8).join(',')},…` : ranges;

@@ -1,4 +1,4 @@
-/** A job with nothing written that goes without saying. */
+/** The job without the fields that equal their defaults. */
 import { sameJson } from '../../model/equal.ts';
 import type { JobInput, JobSpec } from '../../model/job.ts';
 import { parseJob, writeJob } from '../../model/job-schema.ts';

@@ -11,7 +11,7 @@ import type { Source } from './source.ts';
 
 export type { FileOptions };
 
-/** A sound job, and where it was written. */
+/** A valid job, and where it was written. */
 export interface WrittenJob extends Source {
   readonly spec: JobSpec;
 }
@@ -82,7 +82,7 @@ async function sourcesIn(file: string, options: FileOptions, found: Findings): P
   });
 }
 
-/** Options that had no effect. */
+/** Reports the options that had no effect. */
 function checkOptions({ job = [], bind = [], prelude }: FileOptions, found: Findings): void {
   const absent = job.find((end) => !found.keys.some((key) => endsWith(key, end)));
   if (absent !== undefined) {
@@ -145,7 +145,7 @@ export async function readJobFiles(
   );
 }
 
-/** Gives a server's complaints about `jobs[1].tier` the file and line that they came from. */
+/** Adds the file and line to a server's errors about fields such as `jobs[1].tier`. */
 export function withLines(error: unknown, jobs: readonly WrittenJob[]): unknown {
   if (!(error instanceof Refusal) || error.mistakes.length === 0) return error;
   const faults = error.mistakes.flatMap(({ path: [list, index, ...path], message }) => {

@@ -8,7 +8,7 @@ import { Shares } from '../../model/shares.ts';
 import { tenantOf } from '../operations/access/caller.ts';
 import type { App } from './route.ts';
 
-/** A share of fewer would not be enough for one browser. */
+/** With fewer connections to share than this, a share would not be enough for one browser. */
 const MIN_SHARED = 64;
 
 /** Under TLS a request's socket is not the one that was accepted, but it has the same peer. */

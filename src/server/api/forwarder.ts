@@ -70,7 +70,8 @@ export class Forwarder {
       this.#tunnels.add(far);
       far.once('close', () => this.#tunnels.delete(far));
       pipeline(socket, far, () => {});
-      // Nothing more can reach the leader either, and the agent may be past hanging up.
+      // Destroy our side too: nothing more can reach the leader, and the agent may never hang up
+      // itself.
       pipeline(far, socket, () => socket.destroy());
     });
     outgoing.end();

@@ -46,7 +46,10 @@ function quotaOf({ resources = [] }: Wire<'ResourceAggregate'>, gpu: number): Re
   };
 }
 
-/** A policy that keeps nothing up is none, and one that keeps all up still lets one go at a time. */
+/**
+ * A policy that keeps no instance up means no SLA. One that keeps all up still lets one go at a
+ * time.
+ */
 function slaOf(policy: Wire<'SlaPolicy'> = {}): Sla | undefined {
   const sla = slaFromAurora(policy);
   if (sla?.count === 0 || sla?.percentage === 0) return undefined;
@@ -133,7 +136,10 @@ export const ADMIN: Handlers<Exclude<MethodName<'AuroraAdmin'>, BackupMethod>> =
   endMaintenance: (context, { hosts }) =>
     onHosts(context, hosts, 'endMaintenanceResult', (host) => putMode(context, host, 'NONE')),
 
-  /** There is no log to fold into a snapshot: the database is always one. */
+  /**
+   * Aurora compacts its log into a snapshot. Boreal has no such log, so this only waits for the
+   * disk.
+   */
   snapshot: ({ cluster }) => cluster.store.durable(),
 
   triggerExplicitTaskReconciliation(context, { settings: { batchSize } = {} }) {

@@ -20,7 +20,7 @@ import { isTemplate, translate } from './jobs.ts';
 import { findTasks } from './task-query.ts';
 import { groupsOf, intentOf, taskViewer, type Viewed, viewedBy, viewOfResources } from './views.ts';
 
-/** Aurora has no word for it, and its clients do sums with the amounts. */
+/** Aurora cannot express an unlimited quota, and its clients do sums with the amounts. */
 const UNLIMITED = { cpu: 1e12, ram: 2 ** 40, disk: 2 ** 40, gpu: 0 };
 
 /** The jobs of a role, or of all, as far as `view` gives something for them. */

@@ -10,7 +10,7 @@ import type { AppliedStatus, Observer, Scheduler } from '../../scheduler/index.t
 import { Histogram, SIZES, timer, WAIT_MS, WORK_MS } from './histogram.ts';
 import { alias, counter, labelled, type Meter, reading } from './statistic.ts';
 
-/** Hosts choose the words. Mesos has about forty. */
+/** Hosts may report any reason, so their number is bounded. Mesos has about forty. */
 const MAX_REASONS = 64;
 const OTHER_REASON = 'REASON_OTHER';
 

@@ -1,6 +1,6 @@
 /**
- * Keeps the page current. The event stream serves only as a doorbell: whatever is on show is read
- * again, so the page never has to work out for itself what an event means.
+ * Keeps the page current. An event only triggers a refresh: whatever is on show is read again, so
+ * the page never has to work out for itself what an event means.
  */
 import { createParser } from 'eventsource-parser';
 import { useEffect, useState } from 'react';

@@ -9,7 +9,7 @@ import { Field } from '../parts/action.tsx';
 import { Notice } from '../parts/states.tsx';
 import { Table } from '../parts/table.tsx';
 
-/** Each question starts a process on the server, so one is not asked for every key. */
+/** Each question starts a process on the server, so it is not asked at every keystroke. */
 const TYPING_MS = 400;
 const MAX_ROWS = 100;
 

@@ -21,7 +21,7 @@ export function Empty({ icon: Icon, title, children }: EmptyProps): ReactNode {
   );
 }
 
-/** Stands where an answer has left out some of a job's content. */
+/** Shown where the server has hidden some of a job's content. */
 export function Hidden({ what }: { what: string }): ReactNode {
   return <p className="faint">{what} hidden from other roles. An admin can grant access.</p>;
 }

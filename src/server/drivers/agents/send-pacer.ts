@@ -35,7 +35,8 @@ export class SendPacer {
     const totalMs = spentMs + endedAt - startedAt;
     if (this.#waiting.length > 0) setImmediate(() => this.#flushSome(totalMs));
     else {
-      // Rests too short to take add up, or a steady trickle would never be gathered.
+      // Pauses that are too short for a timer accumulate, or a steady trickle would never be
+      // batched.
       const owedMs = Math.max(0, this.#restsUntil - endedAt) + REST_PER_SENDING * totalMs;
       this.#restsUntil = endedAt + Math.min(MAX_REST_MS, owedMs);
     }

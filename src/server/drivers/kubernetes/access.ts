@@ -58,7 +58,7 @@ async function isAllowed(
   return review.status?.allowed === true;
 }
 
-/** A rehearsed write tells, and needs no permission to read namespaces. */
+/** Tested with a dry-run write, which needs no permission to read namespaces. */
 function namespaceExists(api: Api): Promise<boolean> {
   const path = withQuery(`${api.home}/secrets`, { dryRun: 'All' });
   return api.write('POST', path, { metadata: { generateName: 'boreal-' } }).then(

@@ -135,7 +135,7 @@ export class Api {
     });
   }
 
-  /** One sentence, with its mend. */
+  /** One sentence, with the cause and the fix. */
   explain(error: unknown): string {
     if (error instanceof Refusal) return error.message;
     const at = `Kubernetes at ${this.#server}`;
@@ -211,7 +211,7 @@ export class Api {
     }
   }
 
-  /** The kubeconfig is read again soon, so mending it needs no restart. */
+  /** The kubeconfig is read again soon, so fixing it needs no restart. */
   forgetCredentials(): void {
     this.#config = undefined;
     this.#renewAtMs = Math.min(this.#renewAtMs, Date.now() + SECOND);

@@ -59,7 +59,10 @@ export async function execIn(
   return Duplex.from({ readable: output, writable: input }).once('close', () => socket.terminate());
 }
 
-/** Goes where the task's own command went. An image that runs its entrypoint may have no shell. */
+/**
+ * The prefix that runs a command in the task's working directory. An image that runs its entrypoint
+ * may have no shell, and gets none.
+ */
 function leadInOf({ spec }: V1Pod, container: string): string[] {
   const all = [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
   const [shell] = all.find(({ name }) => name === container)?.command ?? [];
@@ -76,7 +79,7 @@ async function feed(socket: WebSocket, input: PassThrough, taken: () => void): P
   }
 }
 
-/** A command that could not be started has no exit code, only the runtime's complaint. */
+/** A command that could not be started has no exit code, only the runtime's error message. */
 function endingOf(text: string): HostExecEvent[] {
   const { status, message = text, details } = resultIn(text);
   const code =

@@ -9,7 +9,8 @@ const MISSING_VOLUME = /hostPath type check failed: (.*)/;
 
 /** A task that the kubelet stopped for its health has failed, even if it then exited with 0. */
 export function withHealth(end: Report, events: readonly string[], pod: OwnPod): Report {
-  // When it stops a pod's last container the kubelet gives no cause, but only a probe leads it to.
+  // The kubelet gives no cause when it stops a pod's last container, but only a failed probe makes
+  // it do so.
   const unexplained = pod.hasVerdict ? [] : pod.probed.map((name) => `Stopping container ${name}`);
   const isStop = (remark: string): boolean =>
     STOPPED_BY_PROBE.test(remark) || unexplained.includes(remark);

@@ -20,7 +20,7 @@ export function layoutOf(workload: Workload): Layout {
   for (;;) {
     first.push(...sidecars.filter(isFree));
     sidecars = sidecars.filter((sidecar) => !first.includes(sidecar));
-    // With no circles, the only one that is free is one that all the rest wait for.
+    // With no cycles, if only one process waits for nothing, all the rest wait for it.
     const [only, ...others] = together.filter(isFree);
     if (!only || others.length > 0 || together.length === 1) break;
     first.push(only);

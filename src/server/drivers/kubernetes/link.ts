@@ -19,7 +19,7 @@ export interface LinkParts {
   readonly api: Api;
   readonly settings: KubernetesSettings;
   readonly mirrors: readonly Watchable[];
-  /** How long the first connection may take before that is itself the trouble. */
+  /** How long the first connection may take before it is reported as a failure. */
   readonly timeoutMs: number;
   /** `trouble` is undefined when all is well. */
   changed(trouble: string | undefined): void;
@@ -49,7 +49,8 @@ export class Link {
     const nowMs = Date.now();
     this.#failingSinceMs = error === undefined ? undefined : (this.#failingSinceMs ?? nowMs);
     const isLasting = nowMs - (this.#failingSinceMs ?? nowMs) >= FAILING_MS;
-    // The first cause stands, since each call's names its own pod and would count as news.
+    // Keep the first cause. Each call's error names its own pod, and would be reported as a new
+    // failure.
     this.#callTrouble = isLasting
       ? (this.#callTrouble ?? this.#parts.api.explain(error))
       : undefined;

@@ -44,7 +44,7 @@ export class Mirror<T extends KubernetesObject> {
 
   /** Lists, and opens a watch. What comes back follows that and further ones, until it throws. */
   async start(signal: AbortSignal): Promise<() => Promise<never>> {
-    // Resuming would do, but would not tell when it has caught up with what it missed.
+    // Always list. Resuming the watch would work, but would not tell when it had caught up.
     this.#version = undefined;
     let watch = await this.#open(signal);
     return async () => {
@@ -106,7 +106,7 @@ export class Mirror<T extends KubernetesObject> {
         }
       }
     } catch (error) {
-      // Whether a cut matters shows in opening the next.
+      // A broken connection is ignored here. If it matters, opening the next watch fails.
       if ((error as NodeJS.ErrnoException).code === undefined) throw error;
     }
   }

@@ -1,4 +1,4 @@
-/** Keeps the scheduler's hosts equal to the nodes, less what other people's pods have of each. */
+/** Keeps the scheduler's hosts in step with the nodes, less what other pods use of each. */
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { SECOND } from '../../../model/clock.ts';
 import { sameJson } from '../../../model/equal.ts';
@@ -47,7 +47,7 @@ export class Nodes {
     this.#residents = residents;
   }
 
-  /** Each host is told of afresh. */
+  /** Reports every host to the scheduler again. */
   connected(): void {
     this.#isCurrent = true;
     for (const name of this.#views.keys()) this.#touch(name);

@@ -33,7 +33,7 @@ export interface OwnPod {
   readonly deletion: 'graceful' | 'forced' | undefined;
   readonly hasEnded: boolean;
   readonly report: Report;
-  /** A failure for which it must be stopped, and whether the pod itself says so yet. */
+  /** A failure for which it must be stopped, and whether that is recorded on the pod yet. */
   readonly doom: Report | undefined;
   readonly hasVerdict: boolean;
   /** A container has run, so there are logs to lose. */

@@ -293,7 +293,10 @@ function resourcesOf(
   };
 }
 
-/** One container asks for the whole task's room. The others must say zero, or ask for their limits. */
+/**
+ * One container requests the whole task's resources. The others must request zero explicitly, or
+ * their requests default to their limits.
+ */
 function uncharged({ limits }: V1ResourceRequirements): V1ResourceRequirements {
   return { limits, requests: { cpu: '0', memory: '0', 'ephemeral-storage': '0' } };
 }

@@ -24,7 +24,7 @@ export const PULL_FAULTS = [
   'InvalidImageName',
 ];
 const START_FAULTS = ['CreateContainerConfigError', 'CreateContainerError', 'RunContainerError'];
-/** What a busy node says, and gets over by itself. */
+/** Temporary errors of a busy node. */
 const PASSING_FAULT = /QPS exceeded|failed to sync \w+ cache|deadline exceeded|is reserved for/;
 const OWN_DISK_LIMIT =
   /exceeds the total limit|local ephemeral storage limit|EmptyDir volume|larger consumption of ephemeral-storage/;
@@ -77,7 +77,9 @@ export function begunAtMs(pod: V1Pod): number | undefined {
   return starts.length > 0 ? Math.min(...starts) + SECOND : undefined;
 }
 
-/** Those that the task stands or falls with: not sidecars, nor any that a webhook has added. */
+/**
+ * The containers that decide the task's outcome: not sidecars, nor any that a webhook has added.
+ */
 function essentialStatusesOf(pod: V1Pod): V1ContainerStatus[] {
   const ours = new Map(processNamesOf(pod));
   const isSidecar = (name: string): boolean =>
@@ -113,7 +115,7 @@ export function progressOf(pod: V1Pod, before: Report | undefined): Report {
   return { state: 'TASK_RUNNING', ready };
 }
 
-/** The failure of a task whose pod would go on all the same, and so has to be stopped. */
+/** A failure that ends the task but not its pod, which therefore has to be stopped. */
 export function doomOf(pod: V1Pod): Report | undefined {
   for (const { state, lastState, image } of containerStatusesOf(pod)) {
     const { reason = '', message = reason } = state?.waiting ?? {};

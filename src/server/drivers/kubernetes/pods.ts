@@ -151,12 +151,12 @@ export class Pods {
     }
   }
 
-  /** Settles what cannot wait for the host's return, which may never come. */
+  /** Handles the pods of a silent host that cannot wait for its return, which may never come. */
   tendSilent(host: string): void {
     for (const tracked of this.#byHost.get(host) ?? []) {
       const { taskId, pod, end, isKilled } = tracked;
       if (!pod || pod.hasEnded || end) continue;
-      // That says that the node will not speak again.
+      // A forced deletion means that the node will not report again.
       if (pod.deletion === 'forced') this.#lanes.add(tracked);
       // A node that only left nodeSelector still runs it. Told so, the scheduler has it killed.
       else if (!pod.deletion && !isKilled && !this.#around.isPlaced(taskId)) {
@@ -234,7 +234,10 @@ export class Pods {
     }
   }
 
-  /** Undefined, and answered, if the task has ended and its pod is gone. */
+  /**
+   * The task that a command is for. Undefined if it has ended and its pod is gone; its end is then
+   * reported again.
+   */
   #ordered(host: string, taskId: string): Tracked | undefined {
     const end = this.#remembered.get(taskId);
     if (end) this.#outbox.send(host, end);
@@ -262,7 +265,7 @@ export class Pods {
 
   #tell({ host, taskId, pod, end, isKilled }: Tracked, reason?: string): void {
     if (end) return this.#outbox.send(host, end);
-    // What a silent node last said is no news of it.
+    // The last status from a silent node is stale, so it is not reported.
     if (!pod || pod.hasEnded || !this.#around.isUp(host)) return;
     const fate = pod.deletion ? 'deleted' : pod.hasVerdict && 'stopped';
     const isLeaving = fate && !isKilled && pod.report.state === 'TASK_RUNNING';
@@ -298,7 +301,10 @@ export class Pods {
     }
   }
 
-  /** One pod's trouble must not pass for the engine's, which would stop all placement. */
+  /**
+   * A failure with one pod must not be taken for an outage of Kubernetes, which would stop all
+   * placement.
+   */
   #postpone(tracked: Tracked, error: unknown): void {
     if (!isAboutOnePod(error)) throw error;
     if (!tracked.wasDenied) this.#around.denied(tracked.name, error);

@@ -24,7 +24,10 @@ export interface Occupant extends HeldTask {
   /** When its latest update was acknowledged. Infinite while that is awaited. */
   quietSinceMs: number;
   condition?: Condition;
-  /** Until then, a master's bare word that it has ended is not passed on. */
+  /**
+   * Until then, an end that the master reports without details is held back, to wait for the
+   * agent's.
+   */
   detailsDueMs?: number;
 }
 
@@ -53,8 +56,9 @@ export class Agent {
   }
 
   /**
-   * Mesos offers an ended task's room at once, but tells of the end only when all that came before
-   * has been acknowledged. So a task that is not long quiet may be in the offer, and is left out.
+   * Mesos offers an ended task's room at once, but reports the end only when all its earlier
+   * updates have been acknowledged. So the room of a task with a recent update may be in the offer,
+   * and is not counted again.
    */
   measure(nowMs: number): void {
     const isThere = ({ inDoubt, quietSinceMs }: Occupant): boolean =>

@@ -26,7 +26,7 @@ import { type Launch, taskInfoOf } from './task-info.ts';
 /** Long enough to place tasks on an offer and commit them. */
 const HOLD_MS = SECOND;
 
-/** Our dealings with one agent, while there are any. */
+/** The offers and pending launches of one agent, while it has any. */
 interface AgentOffers {
   offers: Offer[];
   launches: Launch[];
@@ -108,7 +108,8 @@ export class Offers {
   add(agent: Agent, offer: Offer, nowMs: number): void {
     const state = this.#stateOf(agent);
     state.offers.push(offer);
-    // Work that is waiting has already turned down all that was believed to be free.
+    // An offer is news only if it exceeds what was believed free, which waiting work has already
+    // turned down.
     const isNews = this.#isWaiting && !holds(agent.free, this.#inHand(agent));
     if (isNews && state.offers.length === 1) state.keepUntilMs = nowMs + HOLD_MS;
     this.#believe(agent, state, nowMs);
@@ -200,7 +201,7 @@ export class Offers {
     }
   }
 
-  /** Takes what is in hand to be all that is free. */
+  /** Takes the offers in hand to be all that the agent has free. */
   #believe(agent: Agent, state: AgentOffers, nowMs: number): void {
     // With no offer nothing fits anyway, and to withhold every port would only cost memory.
     agent.free =

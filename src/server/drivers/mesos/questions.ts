@@ -11,7 +11,10 @@ import { addressOf, type Call } from './subscription.ts';
 const TASKS_PER_CALL = 1000;
 const ASKING_AGAIN = { initialMs: SECOND, maxMs: MINUTE };
 
-/** No call asks about an agent. But the answer about a task that it never had says how it stands. */
+/**
+ * Mesos has no call that asks about an agent. But its answer about a made-up task on that agent
+ * gives the agent's state.
+ */
 const probeOf = (agentId: string): string => `boreal.probe.${agentId}`;
 
 export class Questions {
@@ -33,14 +36,19 @@ export class Questions {
     this.#due.set(taskId, agentId);
   }
 
-  /** Mesos can only be asked what all hosts have, so the first of a round is asked for the rest. */
+  /**
+   * Mesos can only be asked about all hosts at once, so only the first host of a round causes a
+   * call.
+   */
   aboutHost(host: string): void {
     if (this.#round.has(host)) this.#round.clear();
     this.#mustAskForAll ||= this.#round.size === 0;
     this.#round.add(host);
   }
 
-  /** What a master says on its own account is never repeated, so any of it may have been missed. */
+  /**
+   * A master never repeats the updates that it makes itself, so any of them may have been missed.
+   */
   doubtAll(): void {
     for (const agent of this.#roster.all()) agent.inDoubt = true;
     for (const occupant of this.#roster.occupants.values()) occupant.inDoubt = true;

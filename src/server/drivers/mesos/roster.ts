@@ -32,7 +32,8 @@ export class Roster {
       const tasks = records.tasksOn(host.name);
       for (const task of tasks) this.occupy(agent, task.id, task).inDoubt = true;
       agent.free = less(agent.size, agent.used());
-      // It is for Mesos to say otherwise: after a failover it gives its agents minutes to return.
+      // Assume it is reachable until Mesos says otherwise: after a failover Mesos gives its agents
+      // minutes to return.
       agent.isReachable = tasks.some(({ status }) => status !== 'PARTITIONED');
     }
   }
@@ -58,7 +59,8 @@ export class Roster {
     let agent = this.findOrEnrol(offer.agent_id);
     if (!agent.identity) {
       const namesake = this.named(offer.hostname);
-      // A name is for good, so it goes unused until Mesos has said whether the other is lost.
+      // A host's name is permanent, so it is not given out until Mesos has said whether the agent
+      // that has it is lost.
       if (namesake?.isReachable && namesake.inDoubt) return agent;
       agent = this.#christen(agent, offer.hostname);
     }
@@ -138,7 +140,8 @@ export class Roster {
       for (const occupant of earlier.occupants) occupant.inDoubt = true;
       return this.#enrol(earlier);
     }
-    // Two agents on one machine, or a hostname that is no name: its id will have to do.
+    // With two agents on one machine, or a hostname that is not a valid name, the agent's id stays
+    // its name.
     if (!earlier && hostName.safeParse(hostname).success) agent.name = hostname;
     return this.#enrol(agent);
   }

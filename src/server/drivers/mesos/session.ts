@@ -1,4 +1,4 @@
-/** One term's dealings with Mesos: it hands events to the parts, and lets each make its calls. */
+/** One term's session with Mesos: it hands events to the parts, and lets each make its calls. */
 import { HOUR } from '../../../model/clock.ts';
 import { refusalOfMistakes } from '../../../model/errors.ts';
 import { mistakesOf } from '../../../model/schema.ts';

@@ -49,7 +49,8 @@ export class Tasks {
     if (this.#queued.has(id) || this.#ending.has(id)) return;
     // While it may yet be tried again, an answer could be about the try before.
     if ((this.#sent.get(id)?.untilMs ?? 0) > Date.now()) return;
-    // Mesos may have it already. If not, the answer has it placed afresh.
+    // Mesos may have the task already, so ask. If it does not, the answer makes the scheduler place
+    // it again.
     if (this.#parts.roster.occupants.has(id)) return this.ask(launch.agent.name, [id]);
     this.#queued.set(id, launch);
     this.#parts.offers.queue(launch);
@@ -129,7 +130,10 @@ export class Tasks {
     this.#withStrays.clear();
   }
 
-  /** A launch that crossed with the rescinding of its offer waits for the next, and nobody need know. */
+  /**
+   * A launch whose offer was rescinded meanwhile waits for the next offer. The scheduler is not
+   * told.
+   */
   #triesAgain(occupant: Occupant, { reason }: TaskStatus, nowMs: number): boolean {
     const launch = this.#sent.get(occupant.taskId);
     this.#sent.delete(occupant.taskId);
@@ -139,7 +143,9 @@ export class Tasks {
     return true;
   }
 
-  /** A master knows that a task has ended, but not how. Its agent is about to repeat that. */
+  /**
+   * A master knows that a task has ended, but not how. Its agent is about to resend the details.
+   */
   #awaitsDetails(occupant: Occupant, { state, uuid, reason }: TaskStatus, nowMs: number): boolean {
     const isHearsay = reason === REASON_RECONCILIATION || reason === 'REASON_AGENT_REREGISTERED';
     if (uuid || !isHearsay || !OWN_ENDS.includes(state)) return false;
@@ -163,7 +169,10 @@ export class Tasks {
     else if (hasEnded || inDoubt) roster.report(agent);
   }
 
-  /** The scheduler kills it, or after a restore may find that it is a task that it has yet to place. */
+  /**
+   * Reports a task that Mesos has and we did not expect. The scheduler kills it or, after a
+   * restore, may adopt it.
+   */
   #discover(agent: Agent, taskId: string): void {
     const { records, roster } = this.#parts;
     const task = records.task(taskId);

@@ -29,7 +29,7 @@ import { Processes } from './processes.tsx';
 
 const TABS = ['logs', 'files', 'processes', 'history'];
 
-/** One task, for good. */
+/** The page of one task, which stays on that task after it is replaced. */
 export function TaskPage(): ReactNode {
   const { id } = useParams({ from: '/tasks/$id' });
   return (
