@@ -1,4 +1,4 @@
-/** One mistake in a person's input. The message names the cause and the mend. */
+/** One mistake in a person's input. The message names the cause and the fix. */
 export interface Mistake {
   readonly path: readonly (string | number)[];
   readonly message: string;

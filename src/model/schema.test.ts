@@ -14,7 +14,7 @@ test.each([
   expect(likelyMeant(typed, KNOWN)).toBe(meant);
 });
 
-test('each unknown field is a mistake of its own, with its own mend', () => {
+test('each unknown field is a mistake of its own, with its own fix', () => {
   const schema = fields({ ram: z.any().optional(), cpu: z.any().optional() }, { memory: 'ram' });
   expect(mistakesOf(schema.safeParse({ memory: 1, cpus: 1, constructor: 1 }).error)).toEqual([
     { path: ['memory'], message: 'unknown field; did you mean ram?' },

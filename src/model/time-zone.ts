@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-const MEND = 'give an IANA name, such as Europe/Paris or UTC';
+const FIX = 'give an IANA name, such as Europe/Paris or UTC';
 
 /**
  * Abbreviations are ambiguous: BST is Britain's or Bangladesh's, and CET may or may not have summer
@@ -18,9 +18,9 @@ function isKnown(timeZone: string): boolean {
 }
 
 function mistakeIn(name: string): string | undefined {
-  if (!isKnown(name)) return `is not a time zone; ${MEND}`;
+  if (!isKnown(name)) return `is not a time zone; ${FIX}`;
   return ABBREVIATION.test(name)
-    ? `${name} is an abbreviation, and can mean more than one time; ${MEND}`
+    ? `${name} is an abbreviation, and can mean more than one time; ${FIX}`
     : undefined;
 }
 

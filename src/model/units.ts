@@ -4,7 +4,7 @@ import { DAY, HOUR, MINUTE, SECOND } from './clock.ts';
 /** In bytes. */
 export const MIB = 2 ** 20;
 
-/** A whole number, or what is wrong with the text and how to mend it. */
+/** A whole number, or what is wrong with the text and how to fix it. */
 type Parsed = number | { readonly mistake: string };
 
 const MIB_PER_UNIT: Readonly<Record<string, number>> = {

@@ -72,7 +72,7 @@ export interface DriverListener {
   /** The engine plans to take the host away, or with NONE no longer does. */
   maintain(name: string, mode: 'NONE' | 'SCHEDULED' | 'DRAINING'): void;
   /**
-   * Every host is out of reach, for a cause that is one sentence with its mend. None times out
+   * Every host is out of reach, for a cause that is one sentence with its fix. None times out
    * until `engineUp`, after which each needs `hostUp` again.
    */
   engineDown(cause: string): void;

@@ -20,7 +20,7 @@ test('a host describes itself from its flags, and detects the rest', async () =>
   expect(statSync(join(rig.dataDir, 'identity.json')).mode & 0o777).toBe(0o600);
 });
 
-test('bad input gets its cause and its mend, and no stack trace', async () => {
+test('bad input gets its cause and its fix, and no stack trace', async () => {
   const rig = await standIn();
   const cases: [string[], string][] = [
     [['--ram', '512'], '--ram: a size needs a unit; did you mean 512MiB?'],

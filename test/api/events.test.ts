@@ -83,7 +83,7 @@ test('the client follows across a crash, with a gap, and ids never go back', asy
   );
 });
 
-test('bad requests and one reader too many are refused with the mend', async () => {
+test('bad requests and one reader too many are refused with the fix', async () => {
   const { open, client } = await startEvents({ maxReaders: 1 });
   for (const [path, headers, words] of [
     ['?type=task.faild', {}, /did you mean task.failed/],

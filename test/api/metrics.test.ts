@@ -100,7 +100,7 @@ test.each([
   expect((await fetch(`${url}/v1/tasks`)).status).toBe(401);
 });
 
-test('an interval that is too short is refused with the mend', async () => {
+test('an interval that is too short is refused with the fix', async () => {
   const { boreal, file, dir } = workspace();
   const config = file('metrics:\n  slotInterval: 5ms\n');
   const run = await boreal(

@@ -156,7 +156,7 @@ test('410 turns a webhook off until the next start, and its events wait', async 
   await expectAccepted('a', 'b');
 });
 
-test('mistakes in the list are refused at the start, with the mend', async () => {
+test('mistakes in the list are refused at the start, with the fix', async () => {
   const { boreal, file, dir } = workspace();
   const hook = { name: 'a', url: 'http://127.0.0.1:1/', secretFile: file(newSecret()) };
   for (const [webhooks, words] of [

@@ -111,7 +111,7 @@ test('--job also chooses among native jobs, and --bind is refused for them', asy
   await expect(readJobFiles(files, { bind: ['a=1'] })).rejects.toThrow('are for Aurora files');
 });
 
-test('a missing Python is named, with the mend', async () => {
+test('a missing Python is named, with the fix', async () => {
   vi.stubEnv('BOREAL_PYTHON', join(directoryWith(), 'python3'));
   onTestFinished(() => void vi.unstubAllEnvs());
   await expect(read('')).rejects.toThrow('install Python 3.9 or later');

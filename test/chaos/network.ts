@@ -43,7 +43,7 @@ export class Network {
     return machine;
   }
 
-  /** Drops every packet between the two. Gives the way to mend that. */
+  /** Drops every packet between the two. Gives the way to fix that. */
   cut(a: Machine, b: Machine): () => void {
     ip(a, `neighbour replace ${b.address} lladdr ${NOWHERE} dev uplink`);
     ip(b, `neighbour replace ${a.address} lladdr ${NOWHERE} dev uplink`);

@@ -40,7 +40,7 @@ test('a service is scaled, stopped in part, started again, restarted and deleted
   expect(await json('status')).toEqual({ jobs: [] });
 });
 
-test('a crash at start is no success, then or at the next run; its mend is', async () => {
+test('a crash at start is no success, then or at the next run; its fix is', async () => {
   const { boreal, file, tasks } = await startCluster({
     config: { flapping: { initialDelay: '1m', maxDelay: '1m' } },
   });

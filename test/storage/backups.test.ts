@@ -114,7 +114,7 @@ test('a restore changes nothing unasked, and spares newer tasks until told to st
   expect(await cluster.client.cluster()).not.toHaveProperty('unsettledRestore');
 });
 
-test("a damaged database is mended by a restore, whose files are the directory's owner's", async () => {
+test("a damaged database is fixed by a restore, whose files are the directory's owner's", async () => {
   const { json, boreal, client, server, dataDir, startServer } = await startCluster({
     agentArgs: false,
     database: 'sqlite',

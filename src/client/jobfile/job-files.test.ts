@@ -116,7 +116,7 @@ describe('forms', () => {
 });
 
 describe('mistakes', () => {
-  test('are all reported at once, with line, field and mend', async () => {
+  test('are all reported at once, with line, field and fix', async () => {
     const text = [
       'role: www',
       'name: web',

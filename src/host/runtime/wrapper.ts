@@ -62,7 +62,7 @@ export function joinScript(joins: readonly string[]): string {
  * - Descriptor 3 is a gate, opened once the wrapper's pid is on disk. If the agent dies first it
  *   closes and nothing runs, so no command ever runs unknown to the next agent. Closing it tells
  *   the agent that the command has ended.
- * - Standard output is the record, which also takes the wrapper's own complaints.
+ * - Standard output is the record, which also takes the wrapper's own errors.
  * - Anyone may open the pipes, or `>/dev/stderr` would fail for another user, and for reading too,
  *   as Go's `os.Create` asks. Their directory keeps strangers out.
  */

@@ -13,7 +13,7 @@ import { chooseVictims, costOf } from './victims.ts';
 const subsetsOf = (items) =>
   items.reduce((sets, item) => sets.flatMap((set) => [set, [...set, item]]), [[]]);
 
-test('against brute force: no victim can be spared, and no set has a lower standing', () => {
+test('against brute force: no victim can be spared, and no set has a lower rank', () => {
   const size = fc.record({
     cpu: fc.integer({ min: 1, max: 4 }),
     ram: fc.integer({ min: 1, max: 4 }),

@@ -49,7 +49,7 @@ test('a refusal leaves no receipt, so the request may be tried again', async () 
   expect(cluster.state.tables.receipts.size).toBe(0);
 });
 
-test('a deed that changes no row is not done twice either', async () => {
+test('an action that changes no row is not done twice either', async () => {
   const { contextOf, settled } = await withCronJob();
   const ask = () => settled(permit(contextOf('k'), { action: 'task.exec', target: 't' }));
   await ask();

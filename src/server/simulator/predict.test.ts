@@ -359,7 +359,7 @@ test.each([
   [{ add: [{ name: 'h0', resources: { cpu: 1, ram: '1GiB' } }] }, 'There is a host h0 already'],
   [{ fit: { job: 'wbe' } }, 'There is no job wbe; did you mean web?'],
   [{ jobs: [service('x', { tier: 'prefered' })] }, 'did you mean preferred?'],
-])('%j is refused with its mend', async (asked, message) => {
+])('%j is refused with its fix', async (asked, message) => {
   await expect(ask(await site(2, [service('web')]), asked)).rejects.toThrow(message);
 });
 

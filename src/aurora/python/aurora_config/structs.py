@@ -90,10 +90,10 @@ class Struct(Value):
             for name, given in mapping.items():
                 if name not in self._fields:
                     near = difflib.get_close_matches(str(name), self._fields, 1)
-                    mend = (
+                    fix = (
                         f"did you mean {near[0]}?" if near else f"it has {', '.join(self._fields)}"
                     )
-                    raise ConfigError(f"{title} has no field {name}; {mend}")
+                    raise ConfigError(f"{title} has no field {name}; {fix}")
                 if given is Empty:
                     self._values.pop(name, None)
                     continue
