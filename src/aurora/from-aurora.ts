@@ -10,7 +10,7 @@ import { type Payload, readPayload } from './payload.ts';
 import { slaFromAurora, updateFromAurora } from './policies.ts';
 import { Ports } from './ports.ts';
 import { artifactsOf, constraintsOf, containerOf, resourcesOf } from './task-fields.ts';
-import { type Fields, inOrder, type Lose, refuse, seconds, unlessEmpty } from './translation.ts';
+import { type Fields, inOrder, type NoteLoss, refuse, seconds, unlessEmpty } from './translation.ts';
 import {
   type JobConfiguration,
   type JobUpdateSettings,
@@ -32,7 +32,7 @@ export interface Translated {
 /** Throws a `Refusal` for a job that Boreal could not run as it was meant. */
 export function jobFromAurora(config: JobConfiguration, settings?: JobUpdateSettings): Translated {
   const losses: string[] = [];
-  const lose: Lose = (what) => losses.push(what);
+  const noteLoss: NoteLoss = (what) => losses.push(what);
   const { owner, taskConfig: given = refuse('The job has no taskConfig; give one.') } = config;
   const key = config.key ?? given.job;
   if (given.job && !sameJson(given.job, key)) {
@@ -41,11 +41,11 @@ export function jobFromAurora(config: JobConfiguration, settings?: JobUpdateSett
   const task = { ...given, job: key };
   const aurora = JSON.stringify({ owner, taskConfig: task });
   refuseIfTooLarge(task, aurora);
-  const fields = taskFields(task, lose);
+  const fields = taskFields(task, noteLoss);
   const sla = slaFromAurora(task.slaPolicy);
   const update = settings && task.isService ? updateFromAurora(settings) : undefined;
   if (sla && update && !settings?.slaAware)
-    lose("sla_aware=False: updates always keep to the job's SLA");
+    noteLoss("sla_aware=False: updates always keep to the job's SLA");
   const job = {
     ...fields,
     instances: fields.kind === 'system' ? 1 : (config.instanceCount ?? 0),
@@ -107,18 +107,18 @@ function payloadIn({ executorConfig, container }: TaskConfig): Payload | undefin
   return readPayload(data ?? '');
 }
 
-function taskFields(task: TaskConfig, lose: Lose): Fields {
+function taskFields(task: TaskConfig, noteLoss: NoteLoss): Fields {
   const payload = payloadIn(task);
-  if (payload?.boreal) return editedFields(payload, task, lose);
+  if (payload?.boreal) return editedFields(payload, task, noteLoss);
   const ports = new Ports(task, payload?.announce);
-  const workload = payload && workloadOf(payload, ports, task.job?.role ?? '', lose);
-  return withSurroundings(task, { ...workload, ports: ports.names }, lose);
+  const workload = payload && workloadOf(payload, ports, task.job?.role ?? '', noteLoss);
+  return withSurroundings(task, { ...workload, ports: ports.names }, noteLoss);
 }
 
-function withSurroundings(task: TaskConfig, workload: Fields, lose: Lose): Fields {
+function withSurroundings(task: TaskConfig, workload: Fields, noteLoss: NoteLoss): Fields {
   const { partitionPolicy: partition, metadata = [] } = task;
-  if (task.contactEmail) lose(`the contact, ${task.contactEmail}: only Aurora's clients show it`);
-  const container = containerOf(task.container ?? {}, lose);
+  if (task.contactEmail) noteLoss(`the contact, ${task.contactEmail}: only Aurora's clients show it`);
+  const container = containerOf(task.container ?? {}, noteLoss);
   return {
     role: task.job?.role,
     environment: task.job?.environment ?? '',
@@ -133,7 +133,7 @@ function withSurroundings(task: TaskConfig, workload: Fields, lose: Lose): Field
     ...workload,
     ...container,
     env: { ...workload.env, ...container.env },
-    artifacts: artifactsOf(task, lose),
+    artifacts: artifactsOf(task, noteLoss),
     partition: partition && {
       reschedule: partition.reschedule ?? false,
       delay: seconds(partition.delaySecs ?? 0),
@@ -146,20 +146,20 @@ function withSurroundings(task: TaskConfig, workload: Fields, lose: Lose): Field
  * For a native job that a client has read and sent back. Only what the client changed is
  * translated, so the job keeps the fields that Aurora cannot express.
  */
-function editedFields(payload: Payload, task: TaskConfig, lose: Lose): Fields {
+function editedFields(payload: Payload, task: TaskConfig, noteLoss: NoteLoss): Fields {
   const isCron = payload.boreal?.kind === 'cron';
   const spec = partsOf(
     checked({ ...payload.boreal, schedule: isCron ? '@daily' : undefined }),
   ).task;
   const shown = describeTask(spec);
   const isSameWork = sameJson({ ...payloadIn(shown), boreal: 0 }, { ...payload, boreal: 0 });
-  const translate = (each: TaskConfig, note: Lose): Fields => {
+  const translate = (each: TaskConfig, note: NoteLoss): Fields => {
     const work = isSameWork ? undefined : payloadIn(each);
     const ports = new Ports(each, work?.announce);
     const workload = work && workloadOf(work, ports, spec.role, note);
     return withSurroundings(each, { ...workload, ports: ports.names }, note);
   };
-  const [before, after] = [translate(shown, () => {}), translate(task, lose)];
+  const [before, after] = [translate(shown, () => {}), translate(task, noteLoss)];
   const native = writeJob({ ...spec, instances: 1 });
   const edits = changesBetween(before, after);
   const resources = {

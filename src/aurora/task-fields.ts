@@ -4,7 +4,7 @@ import type { JobInput } from '../model/job.ts';
 import {
   type Fields,
   inOrder,
-  type Lose,
+  type NoteLoss,
   refuse,
   unlessEmpty,
   withoutEndSlashes,
@@ -57,13 +57,13 @@ const volume = (hostPath = '', containerPath = '', mode = 'rw') => ({
   mode: /\bro\b/i.test(mode) ? ('ro' as const) : ('rw' as const),
 });
 
-export function containerOf({ mesos = {}, docker }: Container, lose: Lose): Fields {
-  if (docker) return dockerOf(docker, lose);
+export function containerOf({ mesos = {}, docker }: Container, noteLoss: NoteLoss): Fields {
+  if (docker) return dockerOf(docker, noteLoss);
   const { image, volumes = [] } = mesos;
   if (image?.appc) refuse('Boreal cannot run an AppC image; use a Docker (OCI) image.');
   if (!image?.docker) {
     if (volumes.length > 0)
-      lose("volumes: with no image, a task sees the host's paths as they are");
+      noteLoss("volumes: with no image, a task sees the host's paths as they are");
     return {};
   }
   const { name = '', tag } = image.docker;
@@ -77,7 +77,7 @@ export function containerOf({ mesos = {}, docker }: Container, lose: Lose): Fiel
 
 function dockerOf(
   { image = '', parameters = [] }: NonNullable<Container['docker']>,
-  lose: Lose,
+  noteLoss: NoteLoss,
 ): Fields {
   const env: [string, string][] = [];
   const volumes: JobInput['volumes'] = [];
@@ -87,26 +87,26 @@ function dockerOf(
     if (['env', 'e'].includes(name) && variable) env.push([variable, text]);
     else if (['volume', 'v'].includes(name) && from?.startsWith('/') && to)
       volumes.push(volume(from, to, mode));
-    else lose(`the Docker parameter ${name}=${value}: only env and volume have a counterpart`);
+    else noteLoss(`the Docker parameter ${name}=${value}: only env and volume have a counterpart`);
   }
   return { image, env: Object.fromEntries(env), volumes: unlessEmpty(volumes) };
 }
 
 export function artifactsOf(
   { mesosFetcherUris = [] }: TaskConfig,
-  lose: Lose,
+  noteLoss: NoteLoss,
 ): JobInput['artifacts'] {
   const artifacts = mesosFetcherUris.map(({ value: url = '', extract, outputFile }) => {
     const name = outputFile || url.replace(/[?#].*/s, '');
     const ending = extract ? /\.(tar|tar\.gz|tgz|zip)$/i.exec(name)?.[1]?.toLowerCase() : undefined;
     if (extract && !ending && /\.(gz|bz2|tbz2|xz|txz)$/i.test(name)) {
-      lose(`the unpacking of ${name}: only tar, tar.gz and zip are unpacked`);
+      noteLoss(`the unpacking of ${name}: only tar, tar.gz and zip are unpacked`);
     }
     const unpack =
       (['tar', 'zip'] as const).find((format) => format === ending) ?? (ending ? 'tar.gz' : 'none');
     return { url, checksum: 'none', to: (!ending && outputFile) || undefined, unpack } as const;
   });
   if (artifacts.length > 0)
-    lose('the place of fetched files: they are in the sandbox, not its parent');
+    noteLoss('the place of fetched files: they are in the sandbox, not its parent');
   return unlessEmpty(inOrder(artifacts));
 }

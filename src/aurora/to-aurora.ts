@@ -20,25 +20,25 @@ import { type JobConfiguration, jobConfiguration, type TaskConfig } from './type
 
 const LINKED_PORTS = ['http', 'health'];
 
-type Wording = Pick<JobConfiguration, 'owner'> & { readonly taskConfig: TaskConfig };
+type AuroraForm = Pick<JobConfiguration, 'owner'> & { readonly taskConfig: TaskConfig };
 
 /** Cached, since listings ask repeatedly. Held weakly, since each is twice the size of its job. */
-const wordings = new WeakMap<TaskSpec, { aurora: string | undefined; wording: WeakRef<Wording> }>();
+const forms = new WeakMap<TaskSpec, { aurora: string | undefined; form: WeakRef<AuroraForm> }>();
 
-function wordingOf(spec: TaskSpec, { aurora }: Policy): Wording {
-  const known = wordings.get(spec);
-  const kept = known?.aurora === aurora ? known?.wording.deref() : undefined;
+function wordingOf(spec: TaskSpec, { aurora }: Policy): AuroraForm {
+  const known = forms.get(spec);
+  const kept = known?.aurora === aurora ? known?.form.deref() : undefined;
   if (kept) return kept;
-  const wording = originalOf(spec, aurora) ?? { taskConfig: describeTask(spec) };
-  wordings.set(spec, { aurora, wording: new WeakRef(wording) });
-  return wording;
+  const form = originalOf(spec, aurora) ?? { taskConfig: describeTask(spec) };
+  forms.set(spec, { aurora, form: new WeakRef(form) });
+  return form;
 }
 
 /**
  * A job can be edited without updating its `aurora` field, so that is used only while it still
  * translates to this task.
  */
-function originalOf(spec: TaskSpec, aurora: string | undefined): Wording | undefined {
+function originalOf(spec: TaskSpec, aurora: string | undefined): AuroraForm | undefined {
   if (aurora === undefined || whyTooComplex(aurora)) return undefined;
   try {
     const checked = check(jobConfiguration, JSON.parse(aurora));

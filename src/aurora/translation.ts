@@ -7,7 +7,7 @@ import { formatDuration } from '../model/units.ts';
 export type Fields = Partial<JobInput>;
 
 /** Notes something that the native job will not do, and what it does instead. */
-export type Lose = (what: string) => void;
+export type NoteLoss = (what: string) => void;
 
 /** Refuses the job. For a feature that cannot be dropped without changing what runs. */
 export function refuse(message: string): never {

@@ -4,7 +4,7 @@ import { ensure } from '../model/maps.ts';
 import { TEMPLATE } from '../model/processes.ts';
 import type { Payload } from './payload.ts';
 import type { Ports } from './ports.ts';
-import { type Fields, inOrder, type Lose, seconds, unlessEmpty } from './translation.ts';
+import { type Fields, inOrder, type NoteLoss, seconds, unlessEmpty } from './translation.ts';
 
 /** What Thermos gave a task that was killed, whatever its `finalization_wait`. */
 const KILL_GRACE = '1m';
@@ -22,7 +22,7 @@ const urlPath = (endpoint: string): string =>
     .replace(/^\/?/, '/')
     .replace(/[^!-~]+/g, (text) => new URL(`x:/${text}.`).pathname.slice(1, -1));
 
-export function workloadOf(payload: Payload, ports: Ports, role: string, lose: Lose): Fields {
+export function workloadOf(payload: Payload, ports: Ports, role: string, noteLoss: NoteLoss): Fields {
   let templates: true | undefined;
   const bind: Bind = (command) => {
     const bound = ports.bind(command, role);
@@ -30,19 +30,19 @@ export function workloadOf(payload: Payload, ports: Ports, role: string, lose: L
     return bound;
   };
   const { task } = payload;
-  const commands = commandsOf(task, bind, lose);
+  const commands = commandsOf(task, bind, noteLoss);
   const announce = ports.announcement();
-  const healthCheck = healthCheckOf(payload, ports, bind, lose);
+  const healthCheck = healthCheckOf(payload, ports, bind, noteLoss);
   const hasFinal = task.processes.some(({ final }) => final);
   const stop = {
     grace: KILL_GRACE,
-    http: stopRequestsOf(payload, ports, lose),
+    http: stopRequestsOf(payload, ports, noteLoss),
     finalize: hasFinal ? seconds(task.finalization_wait) : undefined,
   };
   return { ...commands, shell: 'bash', templates, env: PROFILE, healthCheck, stop, announce };
 }
 
-function commandsOf(task: Payload['task'], bind: Bind, lose: Lose): Fields {
+function commandsOf(task: Payload['task'], bind: Bind, noteLoss: NoteLoss): Fields {
   const earlier = new Map<string, string[]>();
   for (const { order } of task.constraints) {
     for (const [i, name] of order.slice(1).entries())
@@ -51,7 +51,7 @@ function commandsOf(task: Payload['task'], bind: Bind, lose: Lose): Fields {
   const processes = task.processes.map((process) => {
     const { name, daemon, logger } = process;
     if (logger && (logger.destination !== 'file' || logger.mode !== 'standard')) {
-      lose(`the logger of ${name}: all output is kept in files and rotated; logs.max bounds it`);
+      noteLoss(`the logger of ${name}: all output is kept in files and rotated; logs.max bounds it`);
     }
     const delay = period(process.min_duration);
     const maxFailures = failureLimit(process.max_failures);
@@ -101,7 +101,7 @@ function healthCheckOf(
   { health_check_config: config }: Payload,
   ports: Ports,
   bind: Bind,
-  lose: Lose,
+  noteLoss: NoteLoss,
 ): JobInput['healthCheck'] {
   const { interval_secs: interval, health_checker: checker } = config;
   const pace = {
@@ -129,10 +129,10 @@ function healthCheckOf(
       ...pace,
     };
   }
-  if (port !== undefined) lose(`the health check on the fixed port ${port}: use a command check`);
+  if (port !== undefined) noteLoss(`the health check on the fixed port ${port}: use a command check`);
   // Every job has the default check, so only a different one shows that the user wanted a check.
   else if (endpoint !== '/health' || body !== 'ok' || code) {
-    lose(`the health check of ${endpoint}: no port or alias is named health`);
+    noteLoss(`the health check of ${endpoint}: no port or alias is named health`);
   }
   return undefined;
 }
@@ -140,10 +140,10 @@ function healthCheckOf(
 function stopRequestsOf(
   { lifecycle: { http } }: Payload,
   ports: Ports,
-  lose: Lose,
+  noteLoss: NoteLoss,
 ): NonNullable<JobInput['stop']>['http'] {
   const port = http && ports.find(http.port);
-  if (typeof port === 'number') lose(`the lifecycle requests to the fixed port ${port}`);
+  if (typeof port === 'number') noteLoss(`the lifecycle requests to the fixed port ${port}`);
   if (!http || typeof port !== 'string') return undefined;
   const request = (endpoint: string, wait: number) => ({
     port,

@@ -11,7 +11,7 @@ export const RETRY_FOR_MS = 20 * SECOND;
 const PAUSE_MS = 100;
 const SURVEY_TIMEOUT_MS = 2 * SECOND;
 /** How long to wait for a reply before asking the servers whether there is a new leader. */
-const DOUBT_MS = 2 * SECOND;
+const REPLY_WAIT_MS = 2 * SECOND;
 
 /** The request reached no leader, so nothing was done. */
 export class Undelivered extends Refusal {
@@ -76,7 +76,7 @@ async function attemptWatching<T>(endpoint: Endpoint, call: ClusterCall<T>): Pro
     if (waiting && (latest?.epoch ?? 0) > epoch) replaced.abort(new Error('it no longer leads'));
     else if (waiting) timer.refresh();
   };
-  const timer = setTimeout(() => void look(), DOUBT_MS);
+  const timer = setTimeout(() => void look(), REPLY_WAIT_MS);
   try {
     return await call.attempt(
       call.signal ? AbortSignal.any([call.signal, replaced.signal]) : replaced.signal,

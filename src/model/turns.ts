@@ -36,14 +36,14 @@ export class Turns {
   later(go: () => void, tenant = ''): void {
     ensure(this.#waiting, tenant, () => []).push(go);
     this.#count++;
-    if (!this.#isPlanned) this.#planRound();
+    if (!this.#isPlanned) this.#scheduleRound();
   }
 
   /**
    * Each turn is a callback of its own. What follows from it at once, such as the rest of an async
    * function, then runs before the next turn, and so counts against the slice.
    */
-  #planRound(): void {
+  #scheduleRound(): void {
     this.#isPlanned = this.#count > 0;
     let left = Math.min(this.#count, MAX_TURNS_PER_ROUND);
     let endsAt: number | undefined;
@@ -51,7 +51,7 @@ export class Turns {
       const now = this.#clock.elapsed();
       endsAt ??= now + this.#sliceMs;
       const go = now < endsAt ? this.#next() : undefined;
-      if (--left === 0) this.#planRound();
+      if (--left === 0) this.#scheduleRound();
       go?.();
     };
     for (let i = left; i > 0; i--) this.#clock.soon(serve);

@@ -86,7 +86,7 @@ export class Leadership {
       if (signal.aborted) return this.#become(STARTING);
       await this.#stand().catch((error: unknown) => {
         if (isLasting(error)) throw error;
-        this.#complain(error);
+        this.#warn(error);
       });
     }
   }
@@ -145,7 +145,7 @@ export class Leadership {
     this.#become({ name: 'none', cause });
   }
 
-  #complain(error: unknown): void {
+  #warn(error: unknown): void {
     this.#warning.raise(error);
     if (this.#followed && performance.now() - this.#followed.seenAt < TRUST_MS) return;
     this.#become({ name: 'none', cause: 'the database cannot be used, as the log explains' });

@@ -23,14 +23,14 @@ export async function showCluster(output: Output): Promise<void> {
 export async function listHosts(output: Output): Promise<void> {
   const client = new BorealClient();
   show(output, { hosts: await collect(client.hosts()) }, hostsView);
-  await noteClusterTrouble(client);
+  await warnIfIncomplete(client);
 }
 
 /**
  * Warns that what the server shows may be incomplete: its engine is unreachable, or a restore is
  * not settled.
  */
-export async function noteClusterTrouble(client: BorealClient): Promise<void> {
+export async function warnIfIncomplete(client: BorealClient): Promise<void> {
   const { engineTrouble, unsettledRestore } = await client.cluster();
   if (engineTrouble) note(engineTrouble);
   if (unsettledRestore) note(unsettledRestore);

@@ -9,7 +9,7 @@ import { firstStderr, instanceTable } from '../views/instances.ts';
 import { historyView, jobsView, jobView, summaryOf } from '../views/status.ts';
 import { bold, indent } from '../views/style.ts';
 import { whyView } from '../views/why.ts';
-import { noteClusterTrouble } from './cluster.ts';
+import { warnIfIncomplete } from './cluster.ts';
 
 const INSTANCES_SHOWN = 20;
 const FAILURES_SHOWN = 5;
@@ -21,7 +21,7 @@ export async function status(
   const client = new BorealClient();
   if (typed === undefined) {
     show(options, { jobs: await collect(client.jobs()) }, jobsView);
-    return noteClusterTrouble(client);
+    return warnIfIncomplete(client);
   }
   const { job, instance } = await findInstance(client, typed);
   if (instance !== undefined) {

@@ -9,7 +9,7 @@ import { collect } from '../iterate.ts';
 import { type Detachable, type Output, show, tell } from '../output.ts';
 import { findJob } from '../target.ts';
 import { appliedView } from '../views/outcome.ts';
-import { updateLine, updatesView, updateView, wayOn } from '../views/updates.ts';
+import { updateLine, updatesView, updateView, resumeHint } from '../views/updates.ts';
 import { versionFileView, versionsView } from '../views/versions.ts';
 import { command } from '../views/words.ts';
 
@@ -53,7 +53,7 @@ export async function controlUpdate(
   const job = await findJob(client, typed);
   const seen = await client.controlUpdate(await latestUpdate(client, job), action, options.message);
   if (options.detach || (action !== 'resume' && action !== 'rollback')) {
-    return show(options, seen, (update) => [...updateLine(update), ...wayOn(job, update.status)]);
+    return show(options, seen, (update) => [...updateLine(update), ...resumeHint(job, update.status)]);
   }
   const goal = action === 'rollback' ? 'rolled-back' : undefined;
   await conclude(client, updateWatch(client, job, seen.id, { seen }), { ...options, goal });

@@ -3,7 +3,7 @@ import type { BorealClient } from '../../client/client.ts';
 import { SECOND } from '../../model/clock.ts';
 import type { DrainView } from '../../protocol/changes.ts';
 import { type Output, tell } from '../output.ts';
-import { drainEndedView, waysOnView } from '../views/drains.ts';
+import { drainEndedView, drainFixesView } from '../views/drains.ts';
 import { drainProgress } from '../views/progress-rows.ts';
 import { poll } from './poll.ts';
 import { progressFor } from './progress.ts';
@@ -42,11 +42,11 @@ export async function followDrains(
     if (now.mode !== 'DRAINING') {
       open.delete(followed);
       say(now, drainEndedView);
-    } else if (now.left < before.left || waysOnView(now).length === 0) {
+    } else if (now.left < before.left || drainFixesView(now).length === 0) {
       followed.movedAt = performance.now();
     } else if (!followed.isAdvised && performance.now() - followed.movedAt >= STUCK_MS) {
       followed.isAdvised = true;
-      say(now, waysOnView);
+      say(now, drainFixesView);
     }
   }
 

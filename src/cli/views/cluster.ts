@@ -3,7 +3,7 @@ import type { DrainView } from '../../protocol/changes.ts';
 import type { ServerStatus } from '../../protocol/leadership.ts';
 import type { ClusterView, HostView, TaskView } from '../../protocol/rest.ts';
 import { partOf } from './amounts.ts';
-import { deadlineText, waysOnView } from './drains.ts';
+import { deadlineText, drainFixesView } from './drains.ts';
 import { endpointsOf } from './instances.ts';
 import { bold, dim, section, state, table } from './style.ts';
 import { localTime, number } from './words.ts';
@@ -110,7 +110,7 @@ export function hostView(shown: {
     ...section(
       'Drain',
       drain?.since
-        ? [`Since ${localTime(drain.since)}. ${deadlineText(drain)}`, ...waysOnView(drain)]
+        ? [`Since ${localTime(drain.since)}. ${deadlineText(drain)}`, ...drainFixesView(drain)]
         : [],
     ),
     ...section('Tasks that it no longer suits', misplaced.slice(0, MAX_TASKS)),

@@ -42,7 +42,7 @@ const FIXES: Partial<Record<WaitKind, (task: Waiter) => string>> = {
 };
 
 /** What would let a drain go on. Nothing, if all that it waits for comes by itself. */
-export function waysOnView({ host, deadline, tasks }: DrainView): string[] {
+export function drainFixesView({ host, deadline, tasks }: DrainView): string[] {
   const fixes = tasks.flatMap(
     (task) => (task.waitingOn && FIXES[task.waitingOn.kind]?.(task)) ?? [],
   );

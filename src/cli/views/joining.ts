@@ -1,7 +1,7 @@
 import { isExposed } from '../../protocol/addresses.ts';
 import { typedWord } from './words.ts';
 
-export interface Invitation {
+export interface JoinDetails {
   /** One URL, or several with commas between. */
   readonly server: string;
   /** A pin or a file. */
@@ -10,7 +10,7 @@ export interface Invitation {
 }
 
 /** The command that adds a host. A token goes in the environment, where `ps` does not show it. */
-export function joinCommand({ server, ca, token }: Invitation): string {
+export function joinCommand({ server, ca, token }: JoinDetails): string {
   return [
     'text' in token && `BOREAL_AGENT_TOKEN=${typedWord(token.text)}`,
     `boreal agent --data-dir /var/lib/boreal-agent --server ${typedWord(server)}`,

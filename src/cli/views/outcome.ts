@@ -13,7 +13,7 @@ import {
 } from './instances.ts';
 import { outdatedLine, summaryOf } from './status.ts';
 import { bad, bold, busy, dim, good, indent, quoted } from './style.ts';
-import { failureLines, phaseOf, scoreOf, wayOn } from './updates.ts';
+import { failureLines, phaseOf, scoreOf, resumeHint } from './updates.ts';
 import { whyView } from './why.ts';
 import { command } from './words.ts';
 
@@ -61,7 +61,7 @@ function afterUpdate({ job, status }: Outcome, update: UpdateView): string[] {
   const said =
     update.message && (update.supersededBy ?? !update.failures.length) ? [update.message] : [];
   if (update.active) {
-    const ways = [...wayOn(job, update.status), dim(`To follow it: ${command(`wait ${job}`)}`)];
+    const ways = [...resumeHint(job, update.status), dim(`To follow it: ${command(`wait ${job}`)}`)];
     return [...said, ...failureLines(update), ...ways];
   }
   if (update.supersededBy) return [...said, dim(`To follow that: ${command(`wait ${job}`)}`)];

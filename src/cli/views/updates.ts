@@ -46,7 +46,7 @@ export function scoreOf(update: UpdateSummary): string {
 }
 
 /** The command that lets a held update go on. */
-export function wayOn(job: string, status: UpdateStatus): string[] {
+export function resumeHint(job: string, status: UpdateStatus): string[] {
   if (status.endsWith('PAUSED')) return [dim(`To go on: ${command(`update resume ${job}`)}`)];
   return status.endsWith('PULSE') ? [dim(`To send one: ${command(`update pulse ${job}`)}`)] : [];
 }
@@ -102,7 +102,7 @@ export function updateView(update: UpdateView): string[] {
   const waits = steps.flatMap(({ instance, waitingOn }) =>
     waitingOn ? { instance, ...waitingOn } : [],
   );
-  const next = wayOn(job, status);
+  const next = resumeHint(job, status);
   return [
     ...updateLine(update),
     dim(
@@ -145,6 +145,6 @@ export function updatesView({ updates }: { updates: UpdateSummary[] }): string[]
 export function whyUpdateView(job: string, update: NonNullable<Why['update']>): string[] {
   return [
     `${busy('●')} ${bold(`${job}: ${phaseOf(update)}`)}`,
-    ...indent([...waitLines(update.waitingOn), ...wayOn(job, update.status)]),
+    ...indent([...waitLines(update.waitingOn), ...resumeHint(job, update.status)]),
   ];
 }

@@ -16,8 +16,8 @@ const BEATS_BEFORE_RESEND = 2;
 let lastDelivery = Date.now() * 1000;
 
 /**
- * Sends statuses in order, those of one turn of the event loop in one message, and repeats them until they are
- * acknowledged. It holds at most three for each task that the server has launched here.
+ * Sends statuses in order, one message for each turn of the event loop, and repeats them until they
+ * are acknowledged. It holds at most three for each task that the server has launched here.
  */
 export class Outbox {
   readonly #unacknowledged = new Map<number, Unacknowledged>();

@@ -57,7 +57,7 @@ export function timer(flat: string, of: Histogram, unit: keyof typeof PER_MS = '
   let before = { events: 0, total: 0 };
   let latest = { events: 0, total: 0, seconds: 1 };
   return {
-    tick(seconds) {
+    endInterval(seconds) {
       latest = { events: of.count - before.events, total: total() - before.total, seconds };
       before = { events: of.count, total: total() };
     },

@@ -142,7 +142,7 @@ export function startMetrics(
   every(SAMPLE_INTERVAL_MS, () => {
     const seconds = Math.max(clock.now() - sampledAtMs, SAMPLE_INTERVAL_MS) / SECOND;
     sampledAtMs = clock.now();
-    for (const statistic of live) statistic.tick?.(seconds);
+    for (const statistic of live) statistic.endInterval?.(seconds);
     const tracked = flat().filter(({ untracked }) => !untracked);
     history.record(sampledAtMs, varsOf(tracked, MAX_TRACKED));
   });

@@ -28,7 +28,7 @@ export interface Statistic {
   /** Its vars keep no history. */
   readonly untracked?: boolean;
   /** Ends a sample interval, for the vars that are rates. */
-  tick?(seconds: number): void;
+  endInterval?(seconds: number): void;
 }
 
 /** The statistics of one part of the scheduler, and what keeps them current. */

@@ -24,8 +24,8 @@ export type Connection =
   | { readonly state: 'connecting' | 'live' }
   | { readonly state: 'lost'; readonly since: string; readonly cause: string };
 
-/** `ring` asks for one read, however often it is called, and says how many calls wait for it. */
-function doorbell(stop: AbortSignal): () => number {
+/** `requestRefresh` asks for one read, however often it is called, and says how many calls wait for it. */
+function refresher(stop: AbortSignal): () => number {
   let rings = 0;
   let isAnswering = false;
   async function answer(): Promise<void> {
@@ -46,13 +46,13 @@ function doorbell(stop: AbortSignal): () => number {
 }
 
 /** Returns when it has hung up of its own accord, and throws if the server is out of reach. */
-async function listen(ring: () => number, opened: () => void, stop: AbortSignal): Promise<void> {
+async function listen(requestRefresh: () => number, opened: () => void, stop: AbortSignal): Promise<void> {
   const line = new AbortController();
   const hangUp = (): void => line.abort();
   let timer = setTimeout(hangUp, ANSWER_MS);
   const parser = createParser({
     onEvent({ event }) {
-      if (event !== 'heartbeat' && ring() > FLOOD_EVENTS) hangUp();
+      if (event !== 'heartbeat' && requestRefresh() > FLOOD_EVENTS) hangUp();
     },
   });
   let isOpen = false;
@@ -61,7 +61,7 @@ async function listen(ring: () => number, opened: () => void, stop: AbortSignal)
     isOpen = true;
     opened();
     // For whatever happened before the stream began.
-    ring();
+    requestRefresh();
     for await (const text of textOf(response)) {
       clearTimeout(timer);
       timer = setTimeout(hangUp, SILENCE_MS);
@@ -77,10 +77,10 @@ async function listen(ring: () => number, opened: () => void, stop: AbortSignal)
 type Report = (change: (old: Connection) => Connection) => void;
 
 async function follow(report: Report, stop: AbortSignal): Promise<void> {
-  const ring = doorbell(stop);
+  const requestRefresh = refresher(stop);
   const opened = (): void => report(() => ({ state: 'live' }));
   while (!stop.aborted) {
-    await listen(ring, opened, stop).catch(({ message: cause }: Error) => {
+    await listen(requestRefresh, opened, stop).catch(({ message: cause }: Error) => {
       if (stop.aborted) return;
       const now = new Date().toISOString();
       report((old) => ({ state: 'lost', cause, since: old.state === 'lost' ? old.since : now }));
