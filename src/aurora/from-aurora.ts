@@ -10,7 +10,14 @@ import { type Payload, readPayload } from './payload.ts';
 import { slaFromAurora, updateFromAurora } from './policies.ts';
 import { Ports } from './ports.ts';
 import { artifactsOf, constraintsOf, containerOf, resourcesOf } from './task-fields.ts';
-import { type Fields, inOrder, type NoteLoss, refuse, seconds, unlessEmpty } from './translation.ts';
+import {
+  type Fields,
+  inOrder,
+  type NoteLoss,
+  refuse,
+  seconds,
+  unlessEmpty,
+} from './translation.ts';
 import {
   type JobConfiguration,
   type JobUpdateSettings,
@@ -117,7 +124,8 @@ function taskFields(task: TaskConfig, noteLoss: NoteLoss): Fields {
 
 function withSurroundings(task: TaskConfig, workload: Fields, noteLoss: NoteLoss): Fields {
   const { partitionPolicy: partition, metadata = [] } = task;
-  if (task.contactEmail) noteLoss(`the contact, ${task.contactEmail}: only Aurora's clients show it`);
+  if (task.contactEmail)
+    noteLoss(`the contact, ${task.contactEmail}: only Aurora's clients show it`);
   const container = containerOf(task.container ?? {}, noteLoss);
   return {
     role: task.job?.role,

@@ -22,7 +22,12 @@ const urlPath = (endpoint: string): string =>
     .replace(/^\/?/, '/')
     .replace(/[^!-~]+/g, (text) => new URL(`x:/${text}.`).pathname.slice(1, -1));
 
-export function workloadOf(payload: Payload, ports: Ports, role: string, noteLoss: NoteLoss): Fields {
+export function workloadOf(
+  payload: Payload,
+  ports: Ports,
+  role: string,
+  noteLoss: NoteLoss,
+): Fields {
   let templates: true | undefined;
   const bind: Bind = (command) => {
     const bound = ports.bind(command, role);
@@ -51,7 +56,9 @@ function commandsOf(task: Payload['task'], bind: Bind, noteLoss: NoteLoss): Fiel
   const processes = task.processes.map((process) => {
     const { name, daemon, logger } = process;
     if (logger && (logger.destination !== 'file' || logger.mode !== 'standard')) {
-      noteLoss(`the logger of ${name}: all output is kept in files and rotated; logs.max bounds it`);
+      noteLoss(
+        `the logger of ${name}: all output is kept in files and rotated; logs.max bounds it`,
+      );
     }
     const delay = period(process.min_duration);
     const maxFailures = failureLimit(process.max_failures);
@@ -129,7 +136,8 @@ function healthCheckOf(
       ...pace,
     };
   }
-  if (port !== undefined) noteLoss(`the health check on the fixed port ${port}: use a command check`);
+  if (port !== undefined)
+    noteLoss(`the health check on the fixed port ${port}: use a command check`);
   // Every job has the default check, so only a different one shows that the user wanted a check.
   else if (endpoint !== '/health' || body !== 'ok' || code) {
     noteLoss(`the health check of ${endpoint}: no port or alias is named health`);

@@ -53,7 +53,10 @@ export async function controlUpdate(
   const job = await findJob(client, typed);
   const seen = await client.controlUpdate(await latestUpdate(client, job), action, options.message);
   if (options.detach || (action !== 'resume' && action !== 'rollback')) {
-    return show(options, seen, (update) => [...updateLine(update), ...resumeHint(job, update.status)]);
+    return show(options, seen, (update) => [
+      ...updateLine(update),
+      ...resumeHint(job, update.status),
+    ]);
   }
   const goal = action === 'rollback' ? 'rolled-back' : undefined;
   await conclude(client, updateWatch(client, job, seen.id, { seen }), { ...options, goal });

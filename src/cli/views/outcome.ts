@@ -61,7 +61,10 @@ function afterUpdate({ job, status }: Outcome, update: UpdateView): string[] {
   const said =
     update.message && (update.supersededBy ?? !update.failures.length) ? [update.message] : [];
   if (update.active) {
-    const ways = [...resumeHint(job, update.status), dim(`To follow it: ${command(`wait ${job}`)}`)];
+    const ways = [
+      ...resumeHint(job, update.status),
+      dim(`To follow it: ${command(`wait ${job}`)}`),
+    ];
     return [...said, ...failureLines(update), ...ways];
   }
   if (update.supersededBy) return [...said, dim(`To follow that: ${command(`wait ${job}`)}`)];

@@ -3,7 +3,7 @@ import { processesOf } from '../../model/processes.ts';
 import type { ProcessList } from '../../protocol/inspection.ts';
 import { loadContext } from '../runtime/context.ts';
 import type { TaskFiles } from '../runtime/files.ts';
-import type { ProcessState } from '../runtime/plan.ts';
+import type { ProcessState } from '../runtime/next-step.ts';
 
 export function processListOf(files: TaskFiles, states: readonly ProcessState[] = []): ProcessList {
   const spec = loadContext(files)?.task.spec;

@@ -1,7 +1,7 @@
 /** What must be kept of a live task for a later agent to carry on with it. */
 import type { Report } from '../../protocol/reports.ts';
 import type { Condition } from './health.ts';
-import type { ProcessState } from './plan.ts';
+import type { ProcessState } from './next-step.ts';
 
 /** Why a task ends. */
 export interface Ending {

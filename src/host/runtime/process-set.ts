@@ -1,4 +1,4 @@
-/** Starts, restarts and stops the processes of one task, as plan.ts says. */
+/** Starts, restarts and stops the processes of one task, as next-step.ts decides. */
 import { randomBytes } from 'node:crypto';
 import { must } from '../../model/errors.ts';
 import { type ProcessSpec, processesOf } from '../../model/processes.ts';
@@ -9,7 +9,7 @@ import { createRunCgroup } from './cgroups.ts';
 import { type Extension, invocationOf, type TaskContext } from './context.ts';
 import { processDir } from './files.ts';
 import { segmentBytesOf } from './log-writer.ts';
-import { afterRun, nextStep, type Phase, type ProcessState, type Verdict } from './plan.ts';
+import { afterRun, nextStep, type Phase, type ProcessState, type Verdict } from './next-step.ts';
 import type { Process } from './processes.ts';
 import { type Run, supervise } from './run.ts';
 import { turnToSpawn, within } from './waiting.ts';

@@ -7,7 +7,7 @@ import { type Checkpoint, Checkpointer, type TaskOwner } from './checkpoint.ts';
 import { createContext, loadContext, type Runtime, type TaskContext } from './context.ts';
 import { removeTree, type TaskFiles } from './files.ts';
 import { LiveTask } from './live-task.ts';
-import { nextStep } from './plan.ts';
+import { nextStep } from './next-step.ts';
 import { takenPorts } from './ports.ts';
 import { statesOnRecord } from './process-set.ts';
 import { bootId } from './processes.ts';

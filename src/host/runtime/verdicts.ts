@@ -6,7 +6,7 @@ import type { Checkpoint, Ending } from './checkpoint.ts';
 import type { TaskContext } from './context.ts';
 import { processDir } from './files.ts';
 import { lastErrors } from './logs.ts';
-import type { ProcessState, Verdict } from './plan.ts';
+import type { ProcessState, Verdict } from './next-step.ts';
 import { mayQuoteOutput } from './secrets.ts';
 
 const STDERR_LINES = 20;

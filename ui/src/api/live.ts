@@ -46,7 +46,11 @@ function refresher(stop: AbortSignal): () => number {
 }
 
 /** Returns when it has hung up of its own accord, and throws if the server is out of reach. */
-async function listen(requestRefresh: () => number, opened: () => void, stop: AbortSignal): Promise<void> {
+async function listen(
+  requestRefresh: () => number,
+  opened: () => void,
+  stop: AbortSignal,
+): Promise<void> {
   const line = new AbortController();
   const hangUp = (): void => line.abort();
   let timer = setTimeout(hangUp, ANSWER_MS);

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { HOUR } from '../../model/clock.ts';
 import { parseJob } from '../../model/job-schema.ts';
-import { afterRun, nextStep } from './plan.ts';
+import { afterRun, nextStep } from './next-step.ts';
 
 const exit = (exitCode) => ({ kind: 'exited', exitCode });
 
