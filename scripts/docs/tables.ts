@@ -6,6 +6,7 @@ import { dirname, relative } from 'node:path';
 import { jobSchema } from '../../src/model/job-schema.ts';
 import { configSchema } from '../../src/server/config.ts';
 import { commandTable } from './commands.ts';
+import { driverTable } from './drivers.ts';
 import { fieldTable } from './fields.ts';
 import { anchorsIn, type Page, proseOf } from './markdown.ts';
 import { routeTable } from './routes.ts';
@@ -17,6 +18,7 @@ const SOURCES: Record<string, (part: string, writer: Writer) => string | Promise
   job: (part, writer) => fieldTable(jobSchema, 'src/model', part, writer),
   settings: (part, writer) => fieldTable(configSchema, 'src/server/config.ts', part, writer),
   commands: commandTable,
+  drivers: driverTable,
   routes: (_, writer) => routeTable(writer),
 };
 

@@ -41,6 +41,38 @@ test('mistakes are listed before anything is started, and cannot command the ter
   expect(existsSync(join(dir, 'state'))).toBe(false);
 });
 
+test('validate refuses what no driver can run, and notes what only some cannot', async () => {
+  const { boreal, file } = workspace();
+  const job = (fields) => file(`role: a\nname: b\ncommand: c\n${fields}`);
+  const nowhere = job('image: cuda\nresources:\n  gpu: 0.5\n');
+  const logs = job('logs: { max: 1MiB }\n');
+  const text = `&text ${'x'.repeat(100_000)}`;
+  const copies = Array.from({ length: 45 }, (_, i) => `  V${i}: *text\n`).join('');
+  const [refused, noted, chosen, ordinary, huge] = await Promise.all([
+    boreal('validate', nowhere),
+    boreal('validate', logs),
+    boreal('validate', logs, '--driver', 'kubernetes'),
+    boreal('validate', job('image: nginx\n'), 'examples/hello.yaml'),
+    boreal('validate', job(`env:\n  V: ${text}\n${copies}`)),
+  ]);
+  expect(refused).toMatchObject({ code: 1, stdout: '' });
+  expect(refused.stderr).toContain(
+    `${nowhere}:6: resources.gpu: a container cannot be given a GPU`,
+  );
+  expect(refused.stderr).toContain(`${nowhere}:6: resources.gpu: Kubernetes gives only whole GPUs`);
+  expect(refused.stderr).toContain(`${nowhere}:4: image: Boreal cannot run images on Mesos`);
+  expect(noted).toMatchObject({
+    code: 0,
+    stderr: 'The kubernetes driver would refuse a/devel/b (logs); --driver kubernetes says why.\n',
+  });
+  expect(chosen).toMatchObject({ code: 1, stderr: expect.stringContaining(`${logs}:4: logs: on`) });
+  expect(ordinary).toMatchObject({ code: 0, stderr: '' });
+  expect(huge).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('over the limit of 4MiB'),
+  });
+});
+
 test('nothing is half applied, whoever finds the mistake', async () => {
   const { boreal, file, json } = await startCluster({ agentArgs: false });
   const good = 'role: a\nname: good\ncommand: c\n---\nrole: a\nname: bad\n';

@@ -8,6 +8,7 @@ import {
   withLines,
 } from '../../client/jobfile/job-files.ts';
 import type { Canary, Expectation } from '../../client/options.ts';
+import type { DriverName } from '../../model/host.ts';
 import { type JobInput, jobKeyOf } from '../../model/job.ts';
 import { writeJob } from '../../model/job-schema.ts';
 import type { Applied } from '../../protocol/rest.ts';
@@ -21,6 +22,7 @@ import { planView } from '../views/plan.ts';
 import { yamlOf } from '../views/versions.ts';
 import { plural } from '../views/words.ts';
 import { checkRanges } from './flags.ts';
+import { checkRunnable } from './validate.ts';
 
 const inputsOf = (jobs: readonly WrittenJob[]): JobInput[] =>
   jobs.map(({ spec }) => writeJob(spec));
@@ -37,8 +39,12 @@ export async function readJobs(files: string[], options: FileOptions): Promise<W
 }
 
 /** What it prints is itself a job file, with the same meaning. */
-export async function validate(files: string[], options: Output & FileOptions): Promise<void> {
+export async function validate(
+  files: string[],
+  options: Output & FileOptions & { driver?: DriverName },
+): Promise<void> {
   const jobs = await readJobs(files, options);
+  for (const line of checkRunnable(jobs, options.driver)) note(line);
   show(
     options,
     jobs.map(({ spec }) => writeJob({ ...spec, aurora: undefined })),

@@ -18,8 +18,7 @@ import {
   settingsOf,
   simulationLimitsOf,
 } from '../../server/config.ts';
-import { objectionsTo as objectionsOfKubernetes } from '../../server/drivers/kubernetes/objections.ts';
-import { objectionsTo as objectionsOfMesos } from '../../server/drivers/mesos/task-info.ts';
+import { DRIVER_FIELDS } from '../../server/drivers/fields.ts';
 import { workerFile } from '../../server/open-storage.ts';
 import { checkFit, type Subject } from '../../server/operations/simulation.ts';
 import { SimulatorProcesses } from '../../server/simulator/processes.ts';
@@ -44,15 +43,12 @@ interface DriverTraits {
   objections(spec: TaskSpec): Mistake[];
 }
 
-function traitsOf(driver: DriverName | undefined, { kubernetes }: ServerConfig): DriverTraits {
-  if (driver === 'mesos')
-    return { overhead: EXECUTOR_OVERHEAD, features: [], objections: objectionsOfMesos };
-  if (driver !== 'kubernetes')
-    return { overhead: NO_RESOURCES, features: [], objections: () => [] };
+function traitsOf(driver: DriverName, { kubernetes }: ServerConfig): DriverTraits {
   return {
-    overhead: NO_RESOURCES,
-    features: [CONTAINERS, ...volumeFeatures(kubernetes.allowVolumes)],
-    objections: (spec) => objectionsOfKubernetes(spec, kubernetes),
+    overhead: driver === 'mesos' ? EXECUTOR_OVERHEAD : NO_RESOURCES,
+    features:
+      driver === 'kubernetes' ? [CONTAINERS, ...volumeFeatures(kubernetes.allowVolumes)] : [],
+    objections: (spec) => DRIVER_FIELDS[driver].objectionsTo(spec, kubernetes),
   };
 }
 
@@ -99,8 +95,9 @@ export async function simulateOffline(
 ): Promise<Prediction> {
   const asked = question.safeParse(input);
   if (!asked.success) throw refusalOfMistakes(mistakesOf(asked.error));
-  const config = readConfig(flags.config, flags.driver ?? 'agents');
-  const traits = traitsOf(flags.driver, config);
+  const { driver = 'agents' } = flags;
+  const config = readConfig(flags.config, driver);
+  const traits = traitsOf(driver, config);
   checkJobs(traits, asked.data.jobs);
   checkFit(traits, asked.data.fit);
   const subject = await subjectOf(flags, config, traits);

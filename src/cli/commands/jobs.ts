@@ -1,4 +1,5 @@
-import { type Command, InvalidArgumentError } from '@commander-js/extra-typings';
+import { type Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
+import { DRIVER_NAMES } from '../../model/host.ts';
 import { AS_JSON, another, DETACH, FILES, IF_VERSION, JOB, wholeNumber } from './shared.ts';
 
 const INSTANCES = `${JOB}; add /0-2,5 for some of its instances`;
@@ -35,6 +36,11 @@ function addFileCommands(program: Command): void {
     .action(async (files, options) => (await actions()).plan(files, options));
   fileCommand(program, 'validate')
     .description('check job files and print them with defaults; needs no server')
+    .addOption(
+      new Option('--driver <name>', 'also refuse what this driver cannot run').choices(
+        DRIVER_NAMES,
+      ),
+    )
     .option('--json', AS_JSON)
     .action(async (files, options) => (await actions()).validate(files, options));
   fileCommand(program, 'convert')

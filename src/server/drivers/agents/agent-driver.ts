@@ -2,8 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type RawData, type WebSocket, WebSocketServer } from 'ws';
 import { SECOND } from '../../../model/clock.ts';
-import { type Mistake, messageOf, Refusal } from '../../../model/errors.ts';
-import type { TaskSpec } from '../../../model/job.ts';
+import { messageOf, Refusal } from '../../../model/errors.ts';
 import { NO_RESOURCES } from '../../../model/resources.ts';
 import type { StatusUpdate } from '../../../model/status.ts';
 import type { Task } from '../../../model/task.ts';
@@ -14,6 +13,7 @@ import type { Caller } from '../../operations/access/caller.ts';
 import { hashSecret, secretMatches } from '../../operations/access/hashing.ts';
 import type { Attachment, ClusterDriver, DriverTerm } from '../driver.ts';
 import { Connection } from './connection.ts';
+import { objectionsTo } from './fields.ts';
 import { readMessage, readUpdate } from './messages.ts';
 import { SendPacer } from './send-pacer.ts';
 import { Streams } from './streams.ts';
@@ -33,6 +33,7 @@ interface PeerCredentials {
 /** Runs tasks on Boreal's own agents, each of which holds a WebSocket open to this server. */
 export class AgentDriver implements ClusterDriver {
   readonly overhead = NO_RESOURCES;
+  readonly objections = objectionsTo;
   readonly #options: Options;
   readonly #heartbeatMs: number;
   readonly #server = new WebSocketServer({
@@ -69,13 +70,6 @@ export class AgentDriver implements ClusterDriver {
     this.#pacer.flushAll();
     for (const { socket } of this.#connections) socket.terminate();
     this.#streams.close();
-  }
-
-  objections({ image, resources }: TaskSpec): Mistake[] {
-    if (image === undefined || resources.gpu === 0) return [];
-    const message =
-      'a container cannot be given a GPU; remove this, or run the job without an image';
-    return [{ path: ['resources', 'gpu'], message }];
   }
 
   launch(host: string, task: Task, revocable: boolean, uid?: number): void {

@@ -6,8 +6,8 @@ import type { Assignment } from '../../../protocol/assignment.ts';
 import { couldNotStart, type Report } from '../../../protocol/reports.ts';
 import type { SecretSource } from '../driver.ts';
 import { type Api, ApiError, hasStatus, ignoring, withQuery } from './api.ts';
+import { objectionsTo } from './fields.ts';
 import { FINALIZER, HALT_SECONDS, taskIdOf, VERDICT } from './marks.ts';
-import { objectionsTo } from './objections.ts';
 import { type Owner, podOf, secretOf } from './pod-spec.ts';
 import { bounded } from './pod-status.ts';
 

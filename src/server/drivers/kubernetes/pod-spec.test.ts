@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { fieldName } from '../../../model/errors.ts';
 import { jobSchema } from '../../../model/job-schema.ts';
+import { objectionsTo } from './fields.ts';
 import { podNameOf } from './marks.ts';
-import { objectionsTo } from './objections.ts';
 import { podOf, secretOf } from './pod-spec.ts';
 import { quantity, requestOf } from './quantities.ts';
 import { kubernetesSettings } from './settings.ts';

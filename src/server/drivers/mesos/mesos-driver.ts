@@ -4,9 +4,10 @@ import type { StreamRequest } from '../../../protocol/agent.ts';
 import { EXECUTOR_OVERHEAD } from '../../../protocol/mesos-executor.ts';
 import type { Wants } from '../../../scheduler/index.ts';
 import type { Attachment, ClusterDriver, DriverTerm } from '../driver.ts';
+import { objectionsTo } from './fields.ts';
 import { Session } from './session.ts';
 import type { MesosSettings } from './settings.ts';
-import { executorIdOf, objectionsTo } from './task-info.ts';
+import { executorIdOf } from './task-info.ts';
 
 /** Runs tasks on Mesos, as a framework of its v1 HTTP API. */
 export class MesosDriver implements ClusterDriver {

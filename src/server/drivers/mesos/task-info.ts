@@ -1,7 +1,5 @@
 /** A task as Mesos is given it. Names and labels are Aurora's, for the tools that read them. */
-import type { Mistake } from '../../../model/errors.ts';
-import { isLongRunning, type TaskSpec } from '../../../model/job.ts';
-import { WHOLE_GPU } from '../../../model/resources.ts';
+import { isLongRunning } from '../../../model/job.ts';
 import type { SecretValues } from '../../../model/secrets.ts';
 import type { Task } from '../../../model/task.ts';
 import {
@@ -24,27 +22,6 @@ export interface Launch {
 }
 
 export const executorIdOf = (taskId: string): string => `boreal-${taskId}`;
-
-/** What Mesos allows an id, less our prefix, an instance number and a UUID. */
-const MAX_KEY_LENGTH = 255 - executorIdOf('-999999-').length - 36;
-
-export function objectionsTo({ role, environment, name, image, resources }: TaskSpec): Mistake[] {
-  const mistakes: Mistake[] = [];
-  if (image !== undefined) {
-    const message =
-      'Boreal cannot run images on Mesos; give a command, and artifacts for its files';
-    mistakes.push({ path: ['image'], message });
-  }
-  if (resources.gpu % WHOLE_GPU !== 0) {
-    const message = 'Mesos gives out only whole GPUs; ask for 1';
-    mistakes.push({ path: ['resources', 'gpu'], message });
-  }
-  if ([role, environment, name].join('/').length > MAX_KEY_LENGTH) {
-    const message = `on Mesos, role/environment/name is at most ${MAX_KEY_LENGTH} characters; shorten it`;
-    mistakes.push({ path: ['name'], message });
-  }
-  return mistakes;
-}
 
 /** Takes the task's resources, and its executor's, from the shelf. */
 export function taskInfoOf(

@@ -1,0 +1,53 @@
+/** What Boreal's own agents can run of a task. */
+import type { Mistake } from '../../../model/errors.ts';
+import type { HostSpec } from '../../../model/job.ts';
+import { type FieldTable, objectionsIn } from '../support.ts';
+
+export const FIELDS: FieldTable = {
+  role: 'yes',
+  environment: 'yes',
+  name: 'yes',
+  kind: 'yes',
+  ports: 'yes',
+  env: 'yes',
+  secrets: 'yes',
+  command: 'yes',
+  shell: 'yes',
+  templates: 'yes',
+  image: 'yes',
+  volumes: 'yes',
+  artifacts: 'yes',
+  processes: 'yes',
+  resources: {
+    fields: {
+      cpu: 'yes',
+      ram: 'yes',
+      disk: 'yes',
+      gpu: {
+        manual: 'Not with an `image`',
+        check: (gpu, { image }) =>
+          gpu > 0 &&
+          image !== undefined &&
+          'a container cannot be given a GPU; remove this, or run the job without an image',
+      },
+    },
+  },
+  maxFailedProcesses: 'yes',
+  maxConcurrentProcesses: 'yes',
+  healthCheck: 'yes',
+  readinessCheck: 'yes',
+  logs: 'yes',
+  stop: 'yes',
+  tier: 'yes',
+  priority: 'yes',
+  constraints: 'yes',
+  maxFailures: 'yes',
+  timeLimit: 'yes',
+  partition: 'yes',
+  atMostOne: 'yes',
+  sticky: 'yes',
+  announce: 'yes',
+  metadata: 'yes',
+};
+
+export const objectionsTo = (spec: HostSpec): Mistake[] => objectionsIn(FIELDS, spec, spec);

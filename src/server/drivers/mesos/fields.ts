@@ -1,0 +1,62 @@
+/** What can be run of a task on Mesos, where Boreal's executor runs it as an agent would. */
+import type { Mistake } from '../../../model/errors.ts';
+import { type HostSpec, jobKeyOf } from '../../../model/job.ts';
+import { WHOLE_GPU } from '../../../model/resources.ts';
+import { type FieldTable, no, objectionsIn } from '../support.ts';
+import { executorIdOf } from './task-info.ts';
+
+/** What Mesos allows an id, less our prefix, an instance number and a UUID. */
+const MAX_KEY_LENGTH = 255 - executorIdOf('-999999-').length - 36;
+
+export const FIELDS: FieldTable = {
+  role: 'yes',
+  environment: 'yes',
+  name: {
+    manual: `The job's key is at most ${MAX_KEY_LENGTH} characters`,
+    check: (_, spec) =>
+      jobKeyOf(spec).length > MAX_KEY_LENGTH &&
+      `on Mesos, role/environment/name is at most ${MAX_KEY_LENGTH} characters; shorten it`,
+  },
+  kind: 'yes',
+  ports: 'yes',
+  env: 'yes',
+  secrets: 'yes',
+  command: 'yes',
+  shell: 'yes',
+  templates: 'yes',
+  image: no('Boreal cannot run images on Mesos; give a command, and artifacts for its files'),
+  volumes: no(
+    "on Mesos a task has no container, and sees the host's paths as they are; remove this",
+  ),
+  artifacts: 'yes',
+  processes: 'yes',
+  resources: {
+    fields: {
+      cpu: 'yes',
+      ram: 'yes',
+      disk: 'yes',
+      gpu: {
+        manual: 'Whole GPUs',
+        check: (gpu) => gpu % WHOLE_GPU > 0 && 'Mesos gives out only whole GPUs; ask for 1',
+      },
+    },
+  },
+  maxFailedProcesses: 'yes',
+  maxConcurrentProcesses: 'yes',
+  healthCheck: 'yes',
+  readinessCheck: 'yes',
+  logs: 'yes',
+  stop: 'yes',
+  tier: 'yes',
+  priority: 'yes',
+  constraints: 'yes',
+  maxFailures: 'yes',
+  timeLimit: 'yes',
+  partition: 'yes',
+  atMostOne: 'yes',
+  sticky: 'yes',
+  announce: 'yes',
+  metadata: 'yes',
+};
+
+export const objectionsTo = (spec: HostSpec): Mistake[] => objectionsIn(FIELDS, spec, spec);
