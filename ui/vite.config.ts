@@ -1,9 +1,22 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import react from '@vitejs/plugin-react';
-import { defineConfig } from 'vite';
+import { defineConfig, type Plugin } from 'vite';
+
+/** The server sends NAME.gz in place of NAME to a browser that takes it. */
+const gzipCopies: Plugin = {
+  name: 'gzip-copies',
+  writeBundle({ dir = '' }, bundle) {
+    for (const name of Object.keys(bundle).filter((each) => /\.(js|css)$/.test(each))) {
+      writeFileSync(join(dir, `${name}.gz`), gzipSync(readFileSync(join(dir, name))));
+    }
+  },
+};
 
 export default defineConfig({
   cacheDir: '../node_modules/.vite/console',
-  plugins: [react()],
+  plugins: [react(), gzipCopies],
   build: {
     outDir: '../dist/console',
     emptyOutDir: true,

@@ -2,10 +2,11 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { FastifyInstance, RouteOptions } from 'fastify';
 import { z } from 'zod';
+import type { Access } from '../../src/protocol/routes/route.ts';
 import { type ApiOptions, createApi } from '../../src/server/api/app.ts';
 import { Front } from '../../src/server/api/front.ts';
 import { DEFAULT_LIMITS } from '../../src/server/api/limits.ts';
-import type { Access, App } from '../../src/server/api/route.ts';
+import type { App } from '../../src/server/api/route.ts';
 import { code, fromPlain, table } from './markdown.ts';
 import type { Writer } from './writer.ts';
 
@@ -72,7 +73,7 @@ export async function routeTable(writer: Writer): Promise<string> {
   const rows = routes.map((route) => {
     const { method, url, access = 'admin', schema } = route;
     if (!schema?.summary)
-      writer.lacks(`${method} ${url}: add a summary to its schema, in src/server/api`);
+      writer.lacks(`${method} ${url}: give it a summary, in src/protocol/routes`);
     const path = url
       .replace('/v1/jobs/:role/:environment/:name', 'JOB')
       .replaceAll(/:(\w+)/g, '{$1}');

@@ -46,7 +46,7 @@ test('the cookie is closed to scripts and other sites, and is Secure under TLS',
   const cookieFor = async (origin) =>
     (await call('POST /v1/session', { ...bearer, origin })).headers.get('set-cookie');
   expect(await cookieFor('http://localhost')).toMatch(/; HttpOnly; SameSite=Strict$/);
-  expect(await cookieFor('https://localhost')).toMatch(/; HttpOnly; SameSite=Strict; Secure$/);
+  expect(await cookieFor('https://localhost')).toMatch(/; HttpOnly; Secure; SameSite=Strict$/);
 });
 
 test('the code of a link works once', async () => {

@@ -1,6 +1,7 @@
+import cookies from '@fastify/cookie';
 import swagger from '@fastify/swagger';
 import Fastify, { type FastifyError } from 'fastify';
-import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider-zod';
+import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import manifest from '../../../package.json' with { type: 'json' };
 import { type Clock, MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
@@ -10,45 +11,36 @@ import type { BackupStore } from '../../protocol/backups.ts';
 import { MAX_BODY_BYTES } from '../../protocol/rest.ts';
 import { contextFor, type Services } from '../operations/context.ts';
 import type { Simulator } from '../operations/simulation.ts';
-import { addAccessRoutes } from './access-routes.ts';
-import { addBackupRoutes } from './backup-routes.ts';
-import { addClusterRoutes } from './cluster-routes.ts';
-import { addConsoleRoutes } from './console-routes.ts';
-import { addCronRoutes } from './cron-routes.ts';
-import { addDiscoveryRoutes, type GetDiscovery } from './discovery-routes.ts';
-import { addEventRoutes, type GetEvents } from './event-routes.ts';
+import { addConsoleFiles } from './console-files.ts';
 import type { Front } from './front.ts';
 import { addGate, type Openings } from './gate.ts';
+import { accessHandlers } from './handlers/access.ts';
+import { clusterHandlers } from './handlers/cluster.ts';
+import { jobHandlers } from './handlers/jobs.ts';
+import { type Monitors, monitoringHandlers } from './handlers/monitoring.ts';
+import { sessionHandlers } from './handlers/sessions.ts';
+import { simulationHandlers } from './handlers/simulation.ts';
+import { summaryHandlers } from './handlers/summaries.ts';
+import { taskHandlers } from './handlers/tasks.ts';
+import { updateHandlers } from './handlers/updates.ts';
 import { addIdempotency } from './idempotency.ts';
-import { addInspectionRoutes } from './inspection-routes.ts';
-import { addJobRoutes } from './job-routes.ts';
 import { useJson } from './json.ts';
 import { type LimitSettings, limitConnections } from './limits.ts';
-import { addMaintenanceRoutes } from './maintenance-routes.ts';
-import { addMetricsRoutes, type GetMetrics } from './metrics-routes.ts';
 import { addPacing } from './pacing.ts';
 import { sendProblem } from './problems.ts';
 import { addRedaction } from './redaction.ts';
-import { type App, type GetContext, PUBLIC, READ } from './route.ts';
-import { addSessionRoutes } from './session-routes.ts';
-import { addSimulationRoutes } from './simulation-routes.ts';
-import { addSummaryRoutes } from './summary-routes.ts';
-import { addTaskRoutes } from './task-routes.ts';
-import { addUpdateRoutes, addVersionRoutes } from './update-routes.ts';
+import { type App, addRoutes, type GetContext } from './route.ts';
 
 /** A task id is the longest: three parts of a job key, an instance and a UUID. */
 const MAX_PARAMETER_LENGTH = 1024;
 const HANDSHAKE_TIMEOUT_MS = MINUTE / 2;
 
-export interface ApiOptions {
+export interface ApiOptions extends Monitors {
   readonly front: Front;
   /** In PEM. Without it, the API is plain HTTP. */
   readonly https?: { readonly key: string; readonly cert: string };
   /** Throws a Refusal unless this server leads. */
   readonly services: () => Services;
-  readonly events: GetEvents;
-  readonly discovery: GetDiscovery;
-  readonly metrics: GetMetrics;
   readonly backups: BackupStore;
   readonly simulator: Simulator;
   readonly open: Openings;
@@ -64,7 +56,7 @@ function unused(): never {
 }
 
 export async function createApi(options: ApiOptions): Promise<App> {
-  const { services, metrics, open, limits, clock, log } = options;
+  const { services, open, limits, clock, log } = options;
   const context: GetContext = (caller) => contextFor(services(), caller);
   const app = Fastify({
     ...(options.https && { https: { ...options.https, handshakeTimeout: HANDSHAKE_TIMEOUT_MS } }),
@@ -75,7 +67,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
     // Both compilers are set below. Loading Fastify's own only slows the server's start.
     schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },
     frameworkErrors: (error, _request, reply) => sendProblem(reply, error, log),
-  }).withTypeProvider<ZodTypeProvider>();
+  });
 
   useJson(app, clock);
   app.setErrorHandler<FastifyError>((error, _request, reply) => sendProblem(reply, error, log));
@@ -86,6 +78,7 @@ export async function createApi(options: ApiOptions): Promise<App> {
     );
   });
   options.front.guard(app, limitConnections(app.server, limits.connections));
+  await app.register(cookies);
   addGate(app, { services, open, limits });
   addIdempotency(app);
   addPacing(app, clock);
@@ -100,34 +93,21 @@ export async function createApi(options: ApiOptions): Promise<App> {
       security: [{ token: [] }],
     },
   });
-  app.get('/v1/openapi.json', { config: READ, schema: { summary: 'This document' } }, () =>
-    app.swagger(),
-  );
-  // An editor sends no token.
-  const forEditors = { summary: 'The JSON Schema of job files', security: [] };
   let ofJobFiles: object | undefined;
-  app.get(
-    '/v1/job.schema.json',
-    { config: PUBLIC, schema: forEditors },
-    () => (ofJobFiles ??= jobFileSchema()),
-  );
-  options.front.addRoutes(app);
-  addAccessRoutes(app, context, services);
-  addJobRoutes(app, context);
-  addUpdateRoutes(app, context);
-  addVersionRoutes(app, context);
-  addCronRoutes(app, context);
-  addMaintenanceRoutes(app, context);
-  addTaskRoutes(app, context);
-  addInspectionRoutes(app, context);
-  addClusterRoutes(app, context);
-  addBackupRoutes(app, context, options.backups);
-  addSimulationRoutes(app, context, options.simulator, log);
-  addEventRoutes(app, options.events, context);
-  addDiscoveryRoutes(app, options.discovery);
-  addMetricsRoutes(app, metrics);
-  addSummaryRoutes(app, context);
-  addSessionRoutes(app, services);
-  addConsoleRoutes(app, options.consoleDirectory);
+  addRoutes(app, {
+    'GET /v1/openapi.json': () => app.swagger(),
+    'GET /v1/job.schema.json': () => (ofJobFiles ??= jobFileSchema()),
+    ...options.front.handlers,
+    ...accessHandlers(context, services),
+    ...jobHandlers(context),
+    ...updateHandlers(context),
+    ...taskHandlers(context),
+    ...clusterHandlers(context, options.backups),
+    ...simulationHandlers(context, options.simulator, log),
+    ...monitoringHandlers(context, options),
+    ...summaryHandlers(context),
+    ...sessionHandlers(services),
+  });
+  await addConsoleFiles(app, options.consoleDirectory);
   return app;
 }

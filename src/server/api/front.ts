@@ -8,11 +8,10 @@ import {
   LEADER_HEALTH_PATH,
   NO_LEADER_HEADER,
   type LeadershipStatus,
-  leadershipStatus,
 } from '../../protocol/leadership.ts';
 import type { Leader } from '../../store/database.ts';
 import { FORWARDED_HEADER, Forwarder } from './forwarder.ts';
-import { type App, PUBLIC } from './route.ts';
+import type { App, Handlers } from './route.ts';
 
 export type Upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer) => void;
 
@@ -82,35 +81,17 @@ export class Front {
     });
   }
 
-  addRoutes(app: App): void {
-    app.get(
-      HEALTH_PATH,
-      {
-        config: PUBLIC,
-        schema: { summary: '200 once the server leads or forwards', security: [] },
-      },
-      () => {
-        if (this.#role.name === 'none') throw noLeader(this.#role.cause);
-        return { status: 'ok' };
-      },
-    );
-    app.get(
-      LEADER_HEALTH_PATH,
-      {
-        config: PUBLIC,
-        schema: {
-          summary: '200 from the leader, 503 from a standby, and 502 while no server leads',
-          security: [],
-          response: { 200: leadershipStatus, 502: leadershipStatus, 503: leadershipStatus },
-        },
-      },
-      (_request, reply) => {
-        const [status, body] = leadershipOf(this.#role);
-        reply.code(status);
-        return body;
-      },
-    );
-  }
+  readonly handlers: Pick<Handlers, `GET ${typeof HEALTH_PATH | typeof LEADER_HEALTH_PATH}`> = {
+    'GET /health': () => {
+      if (this.#role.name === 'none') throw noLeader(this.#role.cause);
+      return { status: 'ok' };
+    },
+    'GET /leaderhealth': (_request, reply) => {
+      const [status, body] = leadershipOf(this.#role);
+      reply.code(status);
+      return body;
+    },
+  };
 
   #forwarderFor({ headers }: IncomingMessage): Forwarder | undefined {
     return FORWARDED_HEADER in headers ? undefined : this.#forwarder;

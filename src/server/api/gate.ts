@@ -2,14 +2,15 @@
 import { isIP } from 'node:net';
 import type { FastifyRequest } from 'fastify';
 import { Refusal } from '../../model/errors.ts';
+import type { Access } from '../../protocol/routes/route.ts';
 import { basicLogin, bearerToken } from '../operations/access/authorization-header.ts';
 import { ANYONE, authorize, type Caller, type Need } from '../operations/access/caller.ts';
 import type { Services } from '../operations/context.ts';
 import { shareConnections } from './connection-shares.ts';
 import { FORWARDED_HEADER } from './forwarder.ts';
 import { Allowances, type LimitSettings } from './limits.ts';
-import type { Access, App } from './route.ts';
-import { sessionTokenHash } from './session-routes.ts';
+import type { App } from './route.ts';
+import { sessionTokenHash } from './session-cookie.ts';
 
 /** What the operator lets anyone read. */
 export interface Openings {

@@ -1,50 +1,26 @@
 /** The parts of a request that hold jobs, or say which version is meant. */
-import { z } from 'zod';
 import type { Clock } from '../../model/clock.ts';
 import { type Mistake, refusalOfMistakes } from '../../model/errors.ts';
-import { type JobSpec, MAX_JOBS_AT_ONCE } from '../../model/job.ts';
-import { jobSchema, parseJob } from '../../model/job-schema.ts';
+import type { JobSpec } from '../../model/job.ts';
+import { parseJob } from '../../model/job-schema.ts';
 import { mapPaced } from '../../model/pacer.ts';
 import { parseRanges, type Ranges } from '../../model/ranges.ts';
 import { nextTickMs } from '../../model/schedule.ts';
-import { type Checked, fields, MAX_MISTAKES } from '../../model/schema.ts';
+import { type Checked, MAX_MISTAKES } from '../../model/schema.ts';
 import type { Context } from '../operations/context.ts';
-import type { ofJob } from './params.ts';
+import type { KeyParts } from './route.ts';
 
 const KEY_FIELDS = ['role', 'environment', 'name'] as const;
 
-export const headers = z.looseObject({
-  'if-match': z
-    .string()
-    .regex(/^(\d{1,15}|"\d{1,15}")$/, 'give the version from the ETag, such as "3"')
-    .optional()
-    .describe('The version that the job must be at; "0" if it must not exist.'),
-});
-const manyJobs = fields({
-  jobs: z
-    .array(z.unknown(), 'must be a list of jobs')
-    .max(MAX_JOBS_AT_ONCE, `send at most ${MAX_JOBS_AT_ONCE} jobs at once`),
-});
-
-/** Job bodies are parsed by hand, after the URL has filled them in; this tells OpenAPI their shape. */
-export function described(schema: z.ZodType): z.ZodUnknown {
-  const { $schema: _, ...shape } = z.toJSONSchema(schema, { io: 'input' });
-  return z.unknown().meta(shape);
-}
-
-export const jobBody = described(jobSchema);
-export const jobList = manyJobs.meta({
-  properties: { jobs: { type: 'array', items: jobBody.meta() } },
-});
-
-export const versionIn = (given: z.infer<typeof headers>): number | undefined =>
+export const versionIn = (given: { 'if-match'?: string }): number | undefined =>
   given['if-match'] === undefined ? undefined : Number(given['if-match'].replaceAll('"', ''));
 
 export const rangesIn = (text: string | undefined): Ranges | undefined =>
   text === undefined ? undefined : parseRanges(text);
 
 /** The body may leave out the key, but may not contradict the URL. */
-export function jobAt(key: z.infer<typeof ofJob>, body: unknown): JobSpec {
+export function jobAt({ role, environment, name }: KeyParts, body: unknown): JobSpec {
+  const key = { role, environment, name };
   const isObject = typeof body === 'object' && body !== null && !Array.isArray(body);
   const parsed = parseJob(isObject ? { ...key, ...body } : body);
   if ('mistakes' in parsed) throw refusalOfMistakes(parsed.mistakes);

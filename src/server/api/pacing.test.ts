@@ -4,7 +4,6 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock } from '../system-clock.ts';
 import { writeJson } from './json.ts';
 import { addPacing } from './pacing.ts';
-import { type App, READ } from './route.ts';
 
 /** Its one read ends only when told to. */
 async function startSlowServer() {
@@ -18,10 +17,10 @@ async function startSlowServer() {
     seen.arrived++;
     raw.once('close', () => seen.closed++);
   });
-  addPacing(app as App, systemClock);
+  addPacing(app, systemClock);
   app.get(
     '/:role',
-    { config: READ },
+    { config: { access: 'read' } },
     ({ caller }) => new Promise((end) => working.push({ role: caller.name, end })),
   );
   const url = await app.listen({ host: '127.0.0.1', port: 0 });

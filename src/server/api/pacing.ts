@@ -8,10 +8,11 @@ import { Refusal } from '../../model/errors.ts';
 import { ensure } from '../../model/maps.ts';
 import { Shares } from '../../model/shares.ts';
 import { Turns } from '../../model/turns.ts';
+import type { Access } from '../../protocol/routes/route.ts';
 import { ANYONE, tenantOf } from '../operations/access/caller.ts';
 import { HEALTH_PATH } from './front.ts';
 import { bodyBytesOf, whenClosed } from './limits.ts';
-import type { Access, App } from './route.ts';
+import type { App } from './route.ts';
 
 const SLICE_MS = 10;
 /** A tenant may take half of those that are free. */

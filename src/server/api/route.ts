@@ -1,53 +1,32 @@
-import type {
-  FastifyBaseLogger,
-  FastifyInstance,
-  RawReplyDefaultExpression,
-  RawRequestDefaultExpression,
-  RawServerDefault,
-} from 'fastify';
-import type { ZodTypeProvider } from 'fastify-type-provider-zod';
-import type { z } from 'zod';
+/** Turns the table of routes and their handlers into Fastify's routes. */
+import type { Readable } from 'node:stream';
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandler } from 'fastify';
+import { z } from 'zod';
+import { jobKeyOf } from '../../model/job.ts';
 import { problem } from '../../protocol/rest.ts';
+import {
+  type JsonRoute,
+  type ParamsOf,
+  type ReplyOf,
+  ROUTES,
+  type Route,
+  type RouteWith,
+  type SchemaOf,
+} from '../../protocol/routes/index.ts';
+import type { Access, RouteSpec } from '../../protocol/routes/route.ts';
 import type { Caller } from '../operations/access/caller.ts';
 import type { Context } from '../operations/context.ts';
+import { EVENT_STREAM } from './server-sent.ts';
+import { JSON_LINES, type Sent } from './stream-reply.ts';
 
-export type App = FastifyInstance<
-  RawServerDefault,
-  RawRequestDefaultExpression,
-  RawReplyDefaultExpression,
-  FastifyBaseLogger,
-  ZodTypeProvider
->;
+export type App = FastifyInstance;
 
 /** Throws a Refusal until the stored state has been loaded. */
 export type GetContext = (caller: Caller) => Context;
 
-/**
- * What a route asks of its caller. The use cases check for themselves; this turns a request away
- * before its body is read, and leaves no route open by mistake.
- */
-export type Access = 'public' | 'any-token' | 'metrics' | 'read' | 'content' | 'role' | 'admin';
-
-/** For a route's `config`. */
-export const PUBLIC = { access: 'public' } as const;
-export const ANY_TOKEN = { access: 'any-token' } as const;
-/** As `READ`, but the operator can open these alone. */
-export const METRICS = { access: 'metrics' } as const;
-export const READ = { access: 'read' } as const;
-export const READ_STREAM = { access: 'read', streams: true } as const;
-/** A reader who may see the content of the role's jobs. */
-export const CONTENT = { access: 'content' } as const;
-/** A deploy token for the role concerned, or an admin's. */
-export const ROLE = { access: 'role' } as const;
-export const ADMIN = { access: 'admin' } as const;
-
 declare module 'fastify' {
-  interface FastifyContextConfig {
+  interface FastifyContextConfig extends Partial<Pick<RouteSpec, 'takesKey' | 'streams'>> {
     access?: Access;
-    /** False for a write that cannot honour `Idempotency-Key`. */
-    takesKey?: false;
-    /** It stays open, under a bound of its own, so it takes no place among the heavy requests. */
-    streams?: true;
   }
   interface FastifyRequest {
     /** Not set on a public route. */
@@ -57,7 +36,81 @@ declare module 'fastify' {
   }
 }
 
-/** The responses of a route that answers 200 or a problem. */
-export function answers<S extends z.ZodType>(schema: S): { 200: S; '4xx': typeof problem } {
-  return { 200: schema, '4xx': problem };
+const keyParts = z.object({ role: z.string(), environment: z.string(), name: z.string() });
+export type KeyParts = z.infer<typeof keyParts>;
+
+export type RequestTo<R extends Route> = FastifyRequest<{
+  Params: ParamsOf<R> & (R extends `${string}/:job${string}` ? KeyParts : unknown);
+  Querystring: z.output<SchemaOf<R, 'query'>>;
+  Headers: R extends RouteWith<{ headers: unknown }> ? z.output<SchemaOf<R, 'headers'>> : unknown;
+  Body: z.output<SchemaOf<R, 'body'>>;
+}>;
+
+/** A stream is sent as it is, so whoever makes one redacts it. */
+type Result<R extends Route> =
+  | (R extends JsonRoute ? ReplyOf<R> : R extends RouteWith<{ raw: true }> ? object : never)
+  | Readable
+  | Sent;
+
+export type Handler<R extends Route> = (
+  request: RequestTo<R>,
+  reply: FastifyReply,
+) => Result<R> | Promise<Result<R>>;
+
+/** One for each route of the table, or of a part of it. */
+export type Handlers<Table = typeof ROUTES> = {
+  readonly [R in keyof Table]: R extends Route ? Handler<R> : never;
+};
+
+function paramsOf(path: string, { params }: RouteSpec): z.ZodType | undefined {
+  const names = Array.from(path.matchAll(/:(\w+)/g), (match) => match[1]!);
+  const shape = Object.fromEntries(names.map((name) => [name, params?.[name] ?? z.string()]));
+  const { job, ...others } = shape;
+  if (!job) return names.length > 0 ? z.object(shape) : undefined;
+  const whole = z.object({ ...keyParts.shape, ...others });
+  return whole.transform((all) => ({ ...all, job: jobKeyOf(all) }));
+}
+
+function responsesOf({ reply, statuses = [200], events, lines }: RouteSpec): object | undefined {
+  if (!reply && !events && !lines) return undefined;
+  const content = { [events ? EVENT_STREAM : JSON_LINES]: { schema: events ?? lines } };
+  const usual = statuses.map((status) => [status, reply ?? { content }]);
+  return { ...Object.fromEntries(usual), '4xx': problem };
+}
+
+function addRoute(app: App, route: string, spec: RouteSpec, handler: RouteHandler): void {
+  const [method = '', path = ''] = route.split(' ');
+  const url = path.replace(/:job\b/, ':role/:environment/:name');
+  const { access, summary, description, headers, body, takesKey, events } = spec;
+  const response = responsesOf(spec);
+  const schema = {
+    summary,
+    description,
+    security: access === 'public' ? [] : undefined,
+    params: paramsOf(path, spec),
+    querystring: spec.query,
+    headers,
+    body,
+    response,
+  };
+  app.route({
+    method,
+    url,
+    config: { access, takesKey, streams: events ? true : spec.streams },
+    bodyLimit: spec.bodyLimit,
+    exposeHeadRoute: spec.takesHead ?? !events,
+    // Fastify warns of a part that is named and undefined.
+    schema: Object.fromEntries(Object.entries(schema).filter(([, part]) => part !== undefined)),
+    handler(request, reply) {
+      reply.code(spec.statuses?.[0] ?? (response || spec.raw ? 200 : 204));
+      return handler.call(this, request, reply);
+    },
+  });
+}
+
+export function addRoutes(app: App, handlers: Handlers): void {
+  for (const route of Object.keys(ROUTES) as Route[]) {
+    // Fastify checks a request against the same entry that gave the handler its types.
+    addRoute(app, route, ROUTES[route], handlers[route] as RouteHandler);
+  }
 }

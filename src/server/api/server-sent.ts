@@ -1,19 +1,13 @@
 /** Replies as server-sent events. */
 import { pipeline } from 'node:stream/promises';
 import type { FastifyReply } from 'fastify';
-import type { z } from 'zod';
 import { MINUTE } from '../../model/clock.ts';
-import { problem } from '../../protocol/rest.ts';
+import type { Sent } from './stream-reply.ts';
 
-const EVENT_STREAM = 'text/event-stream';
+export const EVENT_STREAM = 'text/event-stream';
 /** A reader that takes nothing for this long loses its place. It is above the longest heartbeat. */
 const STALLED_MS = 2 * MINUTE;
 const RECONNECT_MS = 1000;
-
-/** The responses of a route that streams messages of this schema. */
-export function streams(schema: z.ZodType): object {
-  return { 200: { content: { [EVENT_STREAM]: { schema } } }, '4xx': problem };
-}
 
 /** Named rather than a comment, which a browser would hide from the page. */
 export function heartbeat(cursor?: string): string {
@@ -21,7 +15,7 @@ export function heartbeat(cursor?: string): string {
 }
 
 /** Takes the next piece of `text` only once the reader has made room for it. */
-export async function sendEvents(reply: FastifyReply, text: AsyncIterable<string>): Promise<void> {
+export async function sendEvents(reply: FastifyReply, text: AsyncIterable<string>): Promise<Sent> {
   const { raw } = reply.hijack();
   raw.setTimeout(STALLED_MS, () => raw.destroy());
   raw.writeHead(200, {
@@ -33,4 +27,5 @@ export async function sendEvents(reply: FastifyReply, text: AsyncIterable<string
   });
   raw.write(`retry: ${RECONNECT_MS}\n`);
   await pipeline(text, raw).catch(() => {});
+  return 'sent';
 }

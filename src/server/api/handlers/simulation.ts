@@ -1,28 +1,28 @@
 import { PassThrough } from 'node:stream';
-import { messageOf, Refusal } from '../../model/errors.ts';
-import type { Log } from '../../model/log.ts';
-import { jsonLine } from '../../protocol/inspection.ts';
-import * as bodies from '../../protocol/simulation.ts';
-import { tenantOf } from '../operations/access/caller.ts';
-import { contentShownTo } from '../operations/access/grants.ts';
-import { redact } from '../operations/access/redaction.ts';
+import { messageOf, Refusal } from '../../../model/errors.ts';
+import type { Log } from '../../../model/log.ts';
+import { jsonLine } from '../../../protocol/inspection.ts';
+import type { simulationRoutes } from '../../../protocol/routes/simulation.ts';
+import type { Prediction, SimulationLine } from '../../../protocol/simulation.ts';
+import { tenantOf } from '../../operations/access/caller.ts';
+import { contentShownTo } from '../../operations/access/grants.ts';
+import { redact } from '../../operations/access/redaction.ts';
 import {
   checkQuestion,
   type Following,
   liveSubject,
   type Simulator,
-} from '../operations/simulation.ts';
-import { described } from './job-request.ts';
-import { type App, answers, type GetContext, READ_STREAM } from './route.ts';
-import { questionIn } from './simulation-request.ts';
-import { sendStream, whenGone } from './stream-reply.ts';
+} from '../../operations/simulation.ts';
+import type { GetContext, Handlers } from '../route.ts';
+import { questionIn } from '../simulation-request.ts';
+import { JSON_LINES, sendStream, whenGone } from '../stream-reply.ts';
 
-type Run = (onProgress?: Following['onProgress']) => Promise<bodies.Prediction>;
+type Run = (onProgress?: Following['onProgress']) => Promise<Prediction>;
 
 /** The status has been sent by the time that anything fails, so a failure is a line too. */
 function linesOf(run: Run, log: Log): AsyncIterable<Uint8Array> {
   const lines = new PassThrough();
-  const last = (line: bodies.SimulationLine): void => void lines.end(jsonLine(line));
+  const last = (line: SimulationLine): void => void lines.end(jsonLine(line));
   run((progress) => lines.writableNeedDrain || lines.write(jsonLine({ progress }))).then(
     (prediction) => last({ prediction }),
     (error: unknown) => {
@@ -36,24 +36,13 @@ function linesOf(run: Run, log: Log): AsyncIterable<Uint8Array> {
   return lines;
 }
 
-export function addSimulationRoutes(
-  app: App,
+export function simulationHandlers(
   context: GetContext,
   simulator: Simulator,
   log: Log,
-): void {
-  app.post(
-    '/v1/simulate',
-    {
-      config: READ_STREAM,
-      schema: {
-        summary: 'Predict what changes would do, on a copy of the cluster',
-        querystring: bodies.simulationQuery,
-        body: described(bodies.question),
-        response: answers(bodies.prediction),
-      },
-    },
-    async ({ caller, query, body }, reply) => {
+): Handlers<typeof simulationRoutes> {
+  return {
+    'POST /v1/simulate': async ({ caller, query, body }, reply) => {
       const shows = contentShownTo(context(caller));
       const asked = await questionIn(context(caller), body);
       checkQuestion(context(caller), asked);
@@ -62,8 +51,7 @@ export function addSimulationRoutes(
         simulator.run(() => liveSubject(context(caller)), asked, { tenant, signal, onProgress });
       if (!query.progress) return run();
       const runRedacted: Run = async (onProgress) => redact(await run(onProgress), shows);
-      await sendStream(reply, linesOf(runRedacted, log), 'application/x-ndjson');
-      return reply;
+      return sendStream(reply, linesOf(runRedacted, log), JSON_LINES);
     },
-  );
+  };
 }

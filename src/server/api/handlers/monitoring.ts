@@ -1,0 +1,84 @@
+import { Readable } from 'node:stream';
+import type { FastifyReply } from 'fastify';
+import type { DiscoveryReader, JsonText } from '../../../protocol/discovery.ts';
+import type { MetricsReader } from '../../../protocol/metrics.ts';
+import type { monitoringRoutes } from '../../../protocol/routes/monitoring.ts';
+import { tenantOf } from '../../operations/access/caller.ts';
+import { contentShownTo } from '../../operations/access/grants.ts';
+import type { Batch, Events } from '../../operations/events/events.ts';
+import type { GetContext, Handlers } from '../route.ts';
+import { heartbeat, sendEvents } from '../server-sent.ts';
+import { whenGone } from '../stream-reply.ts';
+
+/** Each throws a Refusal until the stored state has been loaded. */
+export interface Monitors {
+  readonly events: () => Events;
+  readonly discovery: () => DiscoveryReader;
+  readonly metrics: () => MetricsReader;
+}
+
+async function* framedEvents(batches: AsyncIterable<Batch>): AsyncIterable<string> {
+  for await (const { notices, cursor } of batches) {
+    yield notices.map(({ id, json }) => `id: ${id}\ndata: ${json}\n\n`).join('') ||
+      heartbeat(cursor);
+  }
+}
+
+async function* framedEndpoints(news: AsyncIterable<JsonText | undefined>): AsyncIterable<string> {
+  for await (const text of news) {
+    if (!text) yield heartbeat();
+    else {
+      yield 'data: ';
+      yield* text;
+      yield '\n\n';
+    }
+  }
+}
+
+function inPieces(reply: FastifyReply, type: string, pieces: string[] | JsonText): Readable {
+  reply.type(`${type}; charset=utf-8`);
+  return Readable.from(pieces, { objectMode: false });
+}
+
+const uncachedJson = (reply: FastifyReply, text: JsonText): Readable =>
+  inPieces(reply.header('cache-control', 'no-store'), 'application/json', text);
+
+export function monitoringHandlers(
+  context: GetContext,
+  { events, discovery, metrics }: Monitors,
+): Handlers<typeof monitoringRoutes> {
+  return {
+    'GET /v1/events': ({ query: { type, cursor, ...subject }, headers, caller }, reply) => {
+      const after = headers['last-event-id'] ?? cursor;
+      const batches = events().follow({ types: type, ...subject }, after, {
+        tenant: tenantOf(caller),
+        shows: contentShownTo(context(caller)),
+        gone: whenGone(reply),
+      });
+      return sendEvents(reply, framedEvents(batches));
+    },
+    'GET /v1/events/recent': ({ query: { type, limit, cursor, ...subject } }) =>
+      events().recent({ types: type, ...subject }, limit, cursor),
+
+    'GET /v1/jobs/:job/endpoints': async ({ params }, reply) =>
+      uncachedJson(reply, await discovery().list(params.job)),
+    'GET /v1/jobs/:job/endpoints/watch': async ({ caller, params }, reply) => {
+      const news = await discovery().watch(params.job, tenantOf(caller), whenGone(reply));
+      return sendEvents(reply, framedEndpoints(news));
+    },
+    'GET /v1/discovery/prometheus': async ({ query }, reply) =>
+      uncachedJson(reply, await discovery().targets(query)),
+
+    'GET /metrics': async (_request, reply) =>
+      inPieces(reply, 'text/plain; version=0.0.4', await metrics().prometheus()),
+    'GET /vars': async (_request, reply) =>
+      inPieces(reply, 'text/plain', await metrics().vars('text')),
+    'GET /vars.json': async ({ query }, reply) => {
+      const format = query.pretty === 'true' ? 'pretty-json' : 'json';
+      return inPieces(reply, 'application/json', await metrics().vars(format));
+    },
+    'GET /v1/metrics/tracked': () => ({ names: metrics().tracked() }),
+    'GET /v1/metrics/samples': ({ query }) =>
+      metrics().samples(query.names.split(','), query.afterMs),
+  };
+}

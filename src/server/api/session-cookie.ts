@@ -1,0 +1,37 @@
+/** The half of a browser's session that is in a cookie. */
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { SECOND } from '../../model/clock.ts';
+import { hashSecret } from '../operations/access/hashing.ts';
+import { findSession, type Pass } from '../operations/access/sessions.ts';
+import type { Services } from '../operations/context.ts';
+
+/** Servers on one machine share the browser's cookies, so each session's has a name of its own. */
+const cookieName = (proof: string): string => `boreal_${hashSecret(proof).slice(0, 8)}`;
+
+export function passOf({ headers, cookies }: FastifyRequest): Pass | undefined {
+  const proof = headers['boreal-proof'];
+  if (typeof proof !== 'string') return undefined;
+  const cookie = cookies[cookieName(proof)];
+  return cookie ? { cookie, proof } : undefined;
+}
+
+/** Of the token that the request's session stands for, if it has one. */
+export function sessionTokenHash(
+  request: FastifyRequest,
+  services: () => Services,
+): string | undefined {
+  const pass = passOf(request);
+  return pass && findSession(services(), pass)?.tokenHash;
+}
+
+export function setCookie(reply: FastifyReply, { cookie, proof }: Pass, lastsMs: number): void {
+  const { protocol, headers } = reply.request;
+  reply.setCookie(cookieName(proof), cookie, {
+    path: '/v1',
+    maxAge: lastsMs / SECOND,
+    httpOnly: true,
+    sameSite: 'strict',
+    // Behind a proxy that ends TLS, only the page's origin shows that there is any.
+    secure: protocol === 'https' || headers.origin?.startsWith('https:'),
+  });
+}
