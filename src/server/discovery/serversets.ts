@@ -11,7 +11,8 @@ import { ensure } from '../../model/maps.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { ClusterView } from '../../scheduler/index.ts';
 import { type Directory, IDLE_MS } from './directory.ts';
-import { Session, SessionLost, type SessionSettings } from './zookeeper.ts';
+import { Session, SessionLost } from './zookeeper.ts';
+import type { SessionSettings } from './zookeeper-worker.ts';
 
 export interface ServersetSettings extends SessionSettings {
   readonly root: string;
@@ -135,14 +136,15 @@ export class Serversets {
   /** Ends only by throwing. */
   async #serve(session: Session): Promise<void> {
     const { leaderPath, sessionTimeout } = this.#settings;
-    await session.makePath(leaderPath);
-    const leader = await session.join(`${leaderPath}/member_`, leaderOf(this.#parts.url));
+    await session.call('makePath', leaderPath);
+    const leader = await session.call('join', `${leaderPath}/member_`, leaderOf(this.#parts.url));
     this.#parts.log.info({ node: leader }, 'Announced in ZooKeeper');
     this.#warning.withdraw();
     for (const announced of this.#jobs.values()) announced.generation = -1;
     for (let surveyAt = 0, checkAt = 0; ; ) {
       if (performance.now() >= checkAt) {
-        if ((await session.get(leader)) === undefined) throw new Error(`${leader} was deleted`);
+        if ((await session.call('get', leader)) === undefined)
+          throw new Error(`${leader} was deleted`);
         checkAt = performance.now() + sessionTimeout / 3;
       }
       // Often enough to keep the directory following these jobs.
@@ -161,7 +163,7 @@ export class Serversets {
   async #survey(session: Session): Promise<void> {
     const beneath = async (paths: Iterable<string>): Promise<string[]> => {
       const list = async (path: string): Promise<string[]> =>
-        ((await this.#tolerating(() => session.children(path))) ?? []).map(
+        ((await this.#tolerating(() => session.call('children', path))) ?? []).map(
           (name) => `${path}/${name}`,
         );
       return (await inBatches([...paths], list)).flat();
@@ -180,7 +182,7 @@ export class Serversets {
       if (!this.#parts.cluster.indexes.jobs.has(job) && announced.nodes.size === 0)
         this.#jobs.delete(job);
     }
-    await inBatches([...stale], (node) => this.#tolerating(() => session.remove(node)));
+    await inBatches([...stale], (node) => this.#tolerating(() => session.call('remove', node)));
   }
 
   async #wanted(job: string, announced: Announced): Promise<Map<string, Task>> {
@@ -202,17 +204,18 @@ export class Serversets {
     const wanted = await this.#wanted(job, announced);
     await inBatches(
       [...nodes].filter((node) => !wanted.has(node)),
-      (node) => session.remove(node).then(() => nodes.delete(node)),
+      (node) => session.call('remove', node).then(() => nodes.delete(node)),
     );
     // In a new session, or once a host has a new address, what the nodes say must be checked too.
     const doubted = [...wanted].filter(
       ([node]) => !nodes.has(node) || generation !== announced.generation,
     );
     for (const path of new Set(doubted.map(([, task]) => this.#pathOf(task.config))))
-      await session.makePath(path);
+      await session.call('makePath', path);
     await inBatches(doubted, async ([node, task]) => {
       const data = memberOf(task, directory.hosts.get(task.host!)?.address ?? task.host!);
-      if (!nodes.has(node) || (await session.get(node)) !== data) await session.put(node, data);
+      if (!nodes.has(node) || (await session.call('get', node)) !== data)
+        await session.call('put', node, data);
       nodes.add(node);
     });
     announced.generation = generation;

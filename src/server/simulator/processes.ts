@@ -1,14 +1,15 @@
 /** Gives each simulation a process of its own, which knows no database, token or address. */
 import { type ChildProcess, fork } from 'node:child_process';
 import { setPriority } from 'node:os';
-import { setImmediate } from 'node:timers/promises';
 import { MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { formatDuration, formatSize } from '../../model/units.ts';
-import type { Prediction, Question, SimulationLine } from '../../protocol/simulation.ts';
-import type { Following, ClusterSetup, Simulator, Subject } from '../operations/simulation.ts';
+import type { Prediction, Question, SimulationProgress } from '../../protocol/simulation.ts';
+import type { Following, Simulator, Subject } from '../operations/simulation.ts';
+import { Calls, type Reply } from '../workers.ts';
 import { isSimulated } from './copy.ts';
 import { calledOff, Turns } from './turns.ts';
+import type { SimulatorService } from './worker.ts';
 
 /** A quarter of a core that the server wants too. Any less would starve it on a busy machine. */
 const NICENESS = 5;
@@ -26,12 +27,6 @@ export const DEFAULT_SIMULATION_LIMITS: SimulationLimits = {
   timeLimitMs: 5 * MINUTE,
   memoryMiB: 2048,
 };
-
-/** The first message to a worker. Pieces follow, and then `end`. */
-export interface Opening {
-  readonly setup: ClusterSetup;
-  readonly asked: Question;
-}
 
 export class SimulatorProcesses implements Simulator {
   readonly #limits: SimulationLimits;
@@ -82,34 +77,37 @@ export class SimulatorProcesses implements Simulator {
     });
     giveWay(child);
 
-    let outcome: { prediction: Prediction } | { error: unknown } | undefined;
-    const end = (first: NonNullable<typeof outcome>): void => {
-      outcome ??= first;
-      child.kill('SIGKILL');
-    };
-    signal.addEventListener('abort', () => end({ error: calledOff() }));
-    const timer = setTimeout(() => end({ error: overLimit('time', this.#limits) }), timeLimitMs);
+    // A send fails only if the process has gone, and its end says why.
+    const calls = new Calls<SimulatorService>((request) => child.send(request, () => {}));
     let stderr = '';
     child.stderr?.on('data', (text: Buffer) => {
       stderr = (stderr + text.toString()).slice(0, MAX_STDERR);
     });
-    child.on('error', (error) => end({ error }));
-    child.on('message', (line: SimulationLine) => {
-      if ('progress' in line) onProgress?.(line.progress);
-      else if ('prediction' in line) end(line);
-      else end({ error: new Refusal(line.refusal.code, line.refusal.message) });
-    });
-    feed(child, subject, asked).catch((error: unknown) => end({ error }));
-
-    await new Promise((resolve) => child.once('close', resolve));
-    clearTimeout(timer);
-    if (outcome && 'prediction' in outcome) return outcome.prediction;
-    if (outcome) throw outcome.error;
-    if (/out of memory|\bOOM\b/i.test(stderr)) throw overLimit('memory', this.#limits);
-    if (!child.signalCode) throw new Error(`The simulation failed: ${stderr}`);
-    const cause = `${child.signalCode}, perhaps for want of memory`;
-    throw new Refusal('unavailable', `The simulation's process was ended by ${cause}; ask again.`);
+    child.on('message', (message: Reply | { progress: SimulationProgress }) =>
+      'progress' in message ? onProgress?.(message.progress) : calls.receive(message),
+    );
+    child.on('error', (error) => calls.fail(error));
+    const gone = new Promise((resolve) => child.once('close', resolve)).then(() =>
+      calls.fail(whyEnded(child, stderr, this.#limits)),
+    );
+    signal.addEventListener('abort', () => calls.fail(calledOff()));
+    const timer = setTimeout(() => calls.fail(overLimit('time', this.#limits)), timeLimitMs);
+    try {
+      const predicted = calls.call('predict', subject.setup, asked);
+      return (await Promise.all([predicted, feed(calls, subject)]))[0];
+    } finally {
+      clearTimeout(timer);
+      child.kill('SIGKILL');
+      await gone;
+    }
   }
+}
+
+function whyEnded({ signalCode }: ChildProcess, stderr: string, limits: SimulationLimits): Error {
+  if (/out of memory|\bOOM\b/i.test(stderr)) return overLimit('memory', limits);
+  if (!signalCode) return new Error(`The simulation failed: ${stderr}`);
+  const cause = `${signalCode}, perhaps for want of memory`;
+  return new Refusal('unavailable', `The simulation's process was ended by ${cause}; ask again.`);
 }
 
 function overLimit(which: 'time' | 'memory', limits: SimulationLimits): Refusal {
@@ -129,14 +127,8 @@ function giveWay({ pid }: ChildProcess): void {
   }
 }
 
-/** One piece in a round of the event loop. A process that has gone says why by itself. */
-async function feed(child: ChildProcess, subject: Subject, asked: Question): Promise<void> {
-  const send = (message: object | string): Promise<boolean> =>
-    new Promise((resolve) => child.send(message, (error) => resolve(!error)));
-  await send({ setup: subject.setup, asked } satisfies Opening);
-  for await (const piece of subject.pieces) {
-    if (isSimulated(piece) && !(await send(piece))) return;
-    await setImmediate();
-  }
-  await send('end');
+/** One piece at a time, so that the event loop turns between them. */
+async function feed(calls: Calls<SimulatorService>, { pieces }: Subject): Promise<void> {
+  for await (const piece of pieces) if (isSimulated(piece)) await calls.call('addPiece', piece);
+  await calls.call('endPieces');
 }

@@ -1,17 +1,17 @@
-/** The process of one simulation. It is sent a question and then the rows, and sends lines back. */
-import { on } from 'node:events';
-import { Refusal } from '../../model/errors.ts';
-import type { SimulationLine, SimulationProgress } from '../../protocol/simulation.ts';
+/** The process of one simulation. It is asked a question, and then given the rows. */
+import { PassThrough } from 'node:stream';
+import type { Question, SimulationProgress } from '../../protocol/simulation.ts';
 import type { Piece } from '../../store/database.ts';
+import type { ClusterSetup } from '../operations/simulation.ts';
+import { answer, type Request } from '../workers.ts';
 import { predict } from './predict.ts';
-import type { Opening } from './processes.ts';
 
 const FIRST_REPORT_MS = 1000;
 const REPORT_EVERY_MS = 250;
 
 const parent = process.ppid;
-const messages = on(process, 'message');
-const receive = async <T>(): Promise<T> => ((await messages.next()).value as [T])[0];
+const pieces = new PassThrough({ objectMode: true });
+let rows = 0;
 let reportAtMs = performance.now() + FIRST_REPORT_MS;
 
 function report(progress: SimulationProgress): void {
@@ -19,26 +19,21 @@ function report(progress: SimulationProgress): void {
   reportAtMs = performance.now() + REPORT_EVERY_MS;
   // The event loop does not turn during a run, so a closed channel would go unnoticed.
   if (process.ppid !== parent) process.exit(1);
-  process.send?.({ progress } satisfies SimulationLine);
+  process.send?.({ progress });
 }
 
-async function* pieces(): AsyncIterable<Piece> {
-  let done = 0;
-  for (let piece = await receive<Piece | 'end'>(); piece !== 'end'; piece = await receive()) {
-    yield piece;
-    report({ stage: 'loading, rows', done: (done += piece.rows.keys.length), total: 0 });
-  }
-}
+const service = {
+  predict: (setup: ClusterSetup, asked: Question) => predict({ setup, pieces }, asked, report),
+  addPiece(piece: Piece): void {
+    pieces.write(piece);
+    report({ stage: 'loading, rows', done: (rows += piece.rows.keys.length), total: 0 });
+  },
+  endPieces: () => void pieces.end(),
+};
 
-async function lastLine(): Promise<SimulationLine> {
-  const { setup, asked } = await receive<Opening>();
-  try {
-    return { prediction: await predict({ setup, pieces: pieces() }, asked, report) };
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    return { refusal: { code: error.code, message: error.message } };
-  }
-}
+export type SimulatorService = typeof service;
 
 process.once('disconnect', () => process.exit(1));
-process.send?.(await lastLine());
+process.on('message', (request: Request) => {
+  void answer(service, request).then((reply) => process.send?.(reply));
+});

@@ -1,8 +1,8 @@
 /** A backup is read, compressed and written on a thread of its own. */
 import { must } from '../../model/errors.ts';
+import { serve } from '../workers.ts';
 import { writeBackup } from './backup-file.ts';
 import { type Location, storageAt } from './storage.ts';
-import { serve } from './thread.ts';
 
 const service = {
   backUp: (location: Location, path: string, takenAtMs: number) =>

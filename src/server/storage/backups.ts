@@ -7,10 +7,10 @@ import { DAY, MINUTE, timeOf } from '../../model/clock.ts';
 import { messageOf, Refusal } from '../../model/errors.ts';
 import type { Log } from '../../model/log.ts';
 import type { BackupStore, BackupView } from '../../protocol/backups.ts';
+import { Thread } from '../workers.ts';
 import { readBackup } from './backup-file.ts';
 import type { BackupService } from './backup-worker.ts';
 import type { Location } from './storage.ts';
-import { startThread } from './thread.ts';
 
 const NAME = /^boreal-(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3}Z)\.jsonl\.gz$/;
 /** The wait after a failure, and before a new leader, which has enough to do, takes its first. */
@@ -111,8 +111,8 @@ export class Backups implements BackupStore {
     if (signal.aborted) throw new Refusal('unavailable', 'The server is stopping.');
     const takenAtMs = Date.now();
     const name = backupName(takenAtMs);
-    const thread = startThread<BackupService>(this.#workerFile);
-    const abandon = (): void => void thread.end();
+    const thread = new Thread<BackupService>(this.#workerFile);
+    const abandon = (): void => void thread.end('the server is stopping');
     signal.addEventListener('abort', abandon);
     try {
       await thread.call('backUp', this.#location, join(this.#settings.dir, name), takenAtMs);

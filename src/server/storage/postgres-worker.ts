@@ -3,8 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { workerData } from 'node:worker_threads';
 import { MINUTE } from '../../model/clock.ts';
 import type { TableChanges, TableName } from '../../store/database.ts';
+import { serve } from '../workers.ts';
 import { PostgresCandidate, type PostgresSettings } from './postgres-candidate.ts';
-import { serve } from './thread.ts';
 
 const RENEWALS_PER_LEASE = 10;
 /** A server whose main thread has been stuck for this long must not keep the others from leading. */

@@ -1,8 +1,8 @@
 import { SECOND } from '../../model/clock.ts';
 import type { Database, Election } from '../../store/database.ts';
+import { Thread } from '../workers.ts';
 import type { PostgresSettings, ElectionWin } from './postgres-candidate.ts';
 import type { PostgresService } from './postgres-worker.ts';
-import { startThread, type Thread } from './thread.ts';
 
 function termOn(thread: Thread<PostgresService>, win: ElectionWin): Database {
   const pulses = setInterval(() => void thread.call('pulse').catch(() => {}), SECOND).unref();
@@ -30,7 +30,7 @@ function termOn(thread: Thread<PostgresService>, win: ElectionWin): Database {
 
 /** Connects only when asked to stand. `workerFile` is built apart. */
 export function postgresElection(settings: PostgresSettings, workerFile: URL): Election {
-  const thread = startThread<PostgresService>(workerFile, settings);
+  const thread = new Thread<PostgresService>(workerFile, settings);
   return {
     async stand(url) {
       const result = await thread.call('stand', url);
@@ -38,7 +38,7 @@ export function postgresElection(settings: PostgresSettings, workerFile: URL): E
     },
     async close() {
       await thread.call('close').catch(() => {});
-      await thread.end();
+      await thread.end('the database is closed');
     },
   };
 }

@@ -1,7 +1,7 @@
 import { workerData } from 'node:worker_threads';
 import type { TableChanges, TableName } from '../../store/database.ts';
+import { serve } from '../workers.ts';
 import { openSqliteFile, type SqliteFile } from './sqlite-file.ts';
-import { serve } from './thread.ts';
 
 let opened: SqliteFile | undefined;
 const file = (): SqliteFile => (opened ??= openSqliteFile(workerData as string));

@@ -1,10 +1,10 @@
 import type { Database } from '../../store/database.ts';
+import { Thread } from '../workers.ts';
 import type { SqliteService } from './sqlite-worker.ts';
-import { startThread } from './thread.ts';
 
 /** Opens `boreal.db` in a directory that no other server is using. `workerFile` is built apart. */
 export async function openSqlite(dataDir: string, workerFile: URL): Promise<Database> {
-  const thread = startThread<SqliteService>(workerFile, dataDir);
+  const thread = new Thread<SqliteService>(workerFile, dataDir);
   try {
     return {
       ...(await thread.call('open')),
@@ -15,7 +15,7 @@ export async function openSqlite(dataDir: string, workerFile: URL): Promise<Data
       close: async () => {
         // It fails only if the thread has ended, and the file with it.
         await thread.call('close').catch(() => {});
-        await thread.end();
+        await thread.end('the database is closed');
       },
     };
   } catch (error) {
