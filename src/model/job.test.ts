@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 import { fieldName } from './errors.ts';
+import { partsOf } from './job.ts';
 import { parseJob, writeJob } from './job-schema.ts';
+import { policyFields } from './policy.ts';
 
 const WEB = { role: 'www', name: 'web', command: 'serve' };
 
@@ -19,6 +21,12 @@ test('three fields make a job', () => {
     maxFailures: 1,
     stop: { grace: 10_000 },
   });
+});
+
+test('no field of the policy is part of the task', () => {
+  const { job } = parseJob(WEB);
+  const policy = Object.fromEntries(Object.keys(policyFields).map((field) => [field, 'given']));
+  expect(partsOf({ ...job, ...policy })).toEqual({ ...partsOf(job), policy });
 });
 
 test('a job that is written out reads back the same', () => {

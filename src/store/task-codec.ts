@@ -33,6 +33,9 @@ interface StoredTask {
   readonly outcome?: Outcome;
 }
 
+/** Makes the compiler ask for every field, even one that is optional. */
+type EveryField<T> = Record<keyof T, unknown>;
+
 /** Written by hand, at a third of the cost of building an object for `JSON.stringify`. */
 function encode(task: Task): string {
   const { id, config, instance, status, lineage, host, ports, gpus, dueAtMs } = task;
@@ -77,7 +80,7 @@ export function taskCodec(configAt: (key: number) => Config): Codec<Task> {
     const stored = JSON.parse(data) as StoredTask;
     let event: TaskEvent | undefined;
     for (const [status, atMs, message] of stored.events) {
-      event = { status, atMs, message, previous: event };
+      event = { status, atMs, message, previous: event } satisfies EveryField<TaskEvent>;
     }
     return {
       key,
@@ -96,7 +99,7 @@ export function taskCodec(configAt: (key: number) => Config): Codec<Task> {
       eviction: stored.eviction,
       condition: stored.condition,
       outcome: stored.outcome,
-    };
+    } satisfies EveryField<Task>;
   }
 
   return { encode, decode };
