@@ -2,11 +2,16 @@
 import { randomUUID } from 'node:crypto';
 import { Refusal } from '../model/errors.ts';
 import { IDEMPOTENCY_HEADER } from '../protocol/rest.ts';
+import type { Args, JsonRoute, ReplyOf, RouteWith } from '../protocol/routes/index.ts';
+import { type CallInput, uncheckedCallOf } from './call-of.ts';
 import type { Endpoint } from './endpoint.ts';
-import { type Call, jsonOf, type Query, send } from './http.ts';
+import { type Call, jsonOf, send } from './http.ts';
 import type { Paging } from './options.ts';
 import { untilAnswered } from './retries.ts';
 import { inDoubt, unreachable } from './refusals.ts';
+
+type Paged = { [R in JsonRoute]: ReplyOf<R> extends { next: unknown } ? R : never }[JsonRoute];
+type ItemOf<List> = List extends readonly (infer Item)[] ? Item : never;
 
 export class Calls {
   readonly #endpoint: Endpoint;
@@ -15,7 +20,24 @@ export class Calls {
     this.#endpoint = endpoint;
   }
 
-  async json<T>(call: Call): Promise<T> {
+  async json<R extends JsonRoute, Given>(
+    route: R,
+    ...[input]: Args<Given, CallInput<R>>
+  ): Promise<ReplyOf<R>> {
+    return this.#json(uncheckedCallOf(route, input));
+  }
+
+  /** A read, with the version that its ETag gives. */
+  async versioned<R extends JsonRoute, Given>(
+    route: R,
+    ...[input]: Args<Given, CallInput<R>>
+  ): Promise<[reply: ReplyOf<R>, version: number]> {
+    const response = await send(this.#endpoint, uncheckedCallOf(route, input));
+    const version = Number(response.headers.etag?.replace(/\D/g, ''));
+    return [(await jsonOf(this.#endpoint, response)) as ReplyOf<R>, version];
+  }
+
+  async #json<T>(call: Call): Promise<T> {
     const endpoint = this.#endpoint;
     // These get no idempotency key: a read needs none, and the server stores no answer to a
     // long-running call.
@@ -28,24 +50,21 @@ export class Calls {
     return (await untilAnswered(write, call.signal)) as T;
   }
 
-  get<T>(path: string, query?: Query): Promise<T> {
-    return this.json({ method: 'GET', path, query });
-  }
-
-  post<T>(path: string, body?: unknown): Promise<T> {
-    return this.json({ method: 'POST', path, body });
-  }
-
   /** The items under `key` of every page. A page is fetched only when it is needed. */
-  async *list<T, Key extends string>(
-    path: string,
+  list<R extends Paged, Key extends keyof ReplyOf<R> & string, Given>(
+    route: R,
     key: Key,
-    { pageSize: limit, ...filter }: Paging | (Paging & Query),
-  ): AsyncIterable<T> {
+    ...[input]: Args<Given, CallInput<R> & { readonly query?: Paging }>
+  ): AsyncIterable<ItemOf<ReplyOf<R>[Key]>> {
+    return this.#pages(uncheckedCallOf(route, input), key);
+  }
+
+  async *#pages<T, Key extends string>(call: Call, key: Key): AsyncIterable<T> {
     type Page = Record<Key, T[]> & { next: string | null };
+    const { pageSize: limit, ...filter } = call.query ?? {};
     let cursor: string | undefined;
     do {
-      const page = await this.get<Page>(path, { ...filter, limit, cursor });
+      const page = await this.#json<Page>({ ...call, query: { ...filter, limit, cursor } });
       if (!Array.isArray(page[key])) throw unreachable(this.#endpoint, 'something else answers');
       yield* page[key];
       cursor = page.next ?? undefined;
@@ -53,8 +72,12 @@ export class Calls {
   }
 
   /** `what` names it, should it break off. */
-  async *read(what: string, call: Omit<Call, 'method'>): AsyncIterable<Uint8Array> {
-    const response = await send(this.#endpoint, { method: 'GET', ...call });
+  async *read<R extends RouteWith<{ raw: true }>, Given>(
+    what: string,
+    route: R,
+    ...[input]: Args<Given, CallInput<R>>
+  ): AsyncIterable<Uint8Array> {
+    const response = await send(this.#endpoint, uncheckedCallOf(route, input));
     try {
       yield* response;
     } catch (error) {

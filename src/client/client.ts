@@ -22,13 +22,7 @@ import type {
 import type { EndpointList } from '../protocol/discovery.ts';
 import type { ClusterEvent, EventPage, Gap } from '../protocol/events.ts';
 import type { GrantKey, GrantView } from '../protocol/grants.ts';
-import {
-  type FileEntry,
-  jsonLines,
-  logLine,
-  type TaskUsage,
-  type UsageList,
-} from '../protocol/inspection.ts';
+import { type FileEntry, jsonLines, logLine, type TaskUsage } from '../protocol/inspection.ts';
 import type { ServerStatus } from '../protocol/leadership.ts';
 import type {
   Applied,
@@ -43,15 +37,14 @@ import type {
   TaskView,
   Why,
 } from '../protocol/rest.ts';
-import type { SignInCode } from '../protocol/sessions.ts';
 import type { Prediction, QuestionInput } from '../protocol/simulation.ts';
+import { segment } from './call-of.ts';
 import { Calls } from './calls.ts';
 import { type ClientOptions, type Endpoint, endpointOf } from './endpoint.ts';
 import { type ExecOptions, type ExecOutput, runCommand } from './exec.ts';
 import { type EventFilter, listsFrom, queryOf, type StreamOptions } from './following.ts';
-import { type Call, jsonOf, send, surveyServers } from './http.ts';
+import { type Call, surveyServers } from './http.ts';
 import type { Canary, Expectation, LogOptions, Paging, TaskFilter } from './options.ts';
-import { grantPath, hostPath, jobPath, quotaPath, secretPath, segment, taskPath } from './paths.ts';
 import { subscribe } from './server-sent.ts';
 import { askWhatIf, type SimulateOptions } from './simulate.ts';
 
@@ -73,30 +66,33 @@ export class BorealClient {
 
   /** Creates or changes all of the jobs, or none. */
   async apply(jobs: readonly JobInput[], { only }: Canary = {}): Promise<Applied[]> {
-    const call: Call = { method: 'POST', path: '/v1/jobs', query: { only }, body: { jobs } };
-    return (await this.#calls.json<{ jobs: Applied[] }>(call)).jobs;
+    const input = { query: { only }, body: { jobs: [...jobs] } };
+    return (await this.#calls.json('POST /v1/jobs', input)).jobs;
   }
 
   async putJob(input: JobInput, terms: Canary & Expectation = {}): Promise<Applied> {
-    const path = jobPath(`${input.role}/${input.environment ?? 'devel'}/${input.name}`);
-    const query = { only: terms.only };
-    return this.#calls.json({ method: 'PUT', path, query, headers: expecting(terms), body: input });
+    const job = `${input.role}/${input.environment ?? 'devel'}/${input.name}`;
+    return this.#calls.json('PUT /v1/jobs/:job', {
+      params: { job },
+      query: { only: terms.only },
+      headers: expecting(terms),
+      body: input,
+    });
   }
 
   async getJob(job: string): Promise<{ job: JobInput; version: number }> {
-    const response = await send(this.#endpoint, { method: 'GET', path: jobPath(job) });
-    const version = Number(response.headers.etag?.replace(/\D/g, ''));
-    return { job: (await jsonOf(this.#endpoint, response)) as JobInput, version };
+    const [found, version] = await this.#calls.versioned('GET /v1/jobs/:job', { params: { job } });
+    return { job: found, version };
   }
 
   /** Starts to stop the job. It is forgotten once its tasks have ended. */
   async deleteJob(job: string): Promise<JobStatus> {
-    return this.#calls.json({ method: 'DELETE', path: jobPath(job) });
+    return this.#calls.json('DELETE /v1/jobs/:job', { params: { job } });
   }
 
   /** What `apply` would do. Changes nothing. */
   async plan(jobs: readonly JobInput[], { only }: Canary = {}): Promise<Plan> {
-    return this.#calls.json({ method: 'POST', path: '/v1/plan', query: { only }, body: { jobs } });
+    return this.#calls.json('POST /v1/plan', { query: { only }, body: { jobs: [...jobs] } });
   }
 
   /** What would happen, by the real scheduler on a copy of the cluster. Changes nothing. */
@@ -105,90 +101,95 @@ export class BorealClient {
   }
 
   jobs(filter: { readonly role?: string } & Paging = {}): AsyncIterable<JobStatus> {
-    return this.#calls.list('/v1/jobs', 'jobs', filter);
+    return this.#calls.list('GET /v1/jobs', 'jobs', { query: filter });
   }
 
   async status(job: string): Promise<JobStatus> {
-    return this.#calls.get(`${jobPath(job)}/status`);
+    return this.#calls.json('GET /v1/jobs/:job/status', { params: { job } });
   }
 
   instances(
     job: string,
     filter: { readonly state?: InstanceState } & Paging = {},
   ): AsyncIterable<InstanceView> {
-    return this.#calls.list(`${jobPath(job)}/instances`, 'instances', filter);
+    return this.#calls.list('GET /v1/jobs/:job/instances', 'instances', {
+      params: { job },
+      query: filter,
+    });
   }
 
   async why(job: string): Promise<Why> {
-    return this.#calls.get(`${jobPath(job)}/why`);
+    return this.#calls.json('GET /v1/jobs/:job/why', { params: { job } });
   }
 
   async stop(job: string, instances?: string): Promise<JobStatus> {
-    return this.#calls.post(`${jobPath(job)}/stop`, { instances });
+    return this.#calls.json('POST /v1/jobs/:job/stop', { params: { job }, body: { instances } });
   }
 
   async restart(job: string, instances?: string): Promise<JobStatus> {
-    return this.#calls.post(`${jobPath(job)}/restart`, { instances });
+    return this.#calls.json('POST /v1/jobs/:job/restart', { params: { job }, body: { instances } });
   }
 
   async scale(job: string, instances: number): Promise<JobStatus> {
-    return this.#calls.post(`${jobPath(job)}/scale`, { instances });
+    return this.#calls.json('POST /v1/jobs/:job/scale', { params: { job }, body: { instances } });
   }
 
   /** The definitions that the job has had, newest first. */
   async versions(job: string): Promise<VersionList['versions']> {
-    return (await this.#calls.get<VersionList>(`${jobPath(job)}/versions`)).versions;
+    return (await this.#calls.json('GET /v1/jobs/:job/versions', { params: { job } })).versions;
   }
 
   async jobAt(job: string, version: number): Promise<JobInput> {
-    return this.#calls.get(`${jobPath(job)}/versions/${version}`);
+    return this.#calls.json('GET /v1/jobs/:job/versions/:version', { params: { job, version } });
   }
 
   async revert(job: string, version: number, terms: Expectation = {}): Promise<Applied> {
-    const path = `${jobPath(job)}/revert`;
-    return this.#calls.json({ method: 'POST', path, headers: expecting(terms), body: { version } });
+    const input = { params: { job }, headers: expecting(terms), body: { version } };
+    return this.#calls.json('POST /v1/jobs/:job/revert', input);
   }
 
   /** Oldest first. */
   updates(
     filter: { readonly job?: string; readonly active?: boolean } & Paging = {},
   ): AsyncIterable<UpdateSummary> {
-    return this.#calls.list('/v1/updates', 'updates', filter);
+    return this.#calls.list('GET /v1/updates', 'updates', { query: filter });
   }
 
   async update(id: number): Promise<UpdateView> {
-    return this.#calls.get(`/v1/updates/${id}`);
+    return this.#calls.json('GET /v1/updates/:id', { params: { id } });
   }
 
   async controlUpdate(id: number, action: UpdateAction, message?: string): Promise<UpdateView> {
-    return this.#calls.post(`/v1/updates/${id}/${segment(action)}`, { message });
+    const route = `POST /v1/updates/:id/${segment(action) as UpdateAction}` as const;
+    return this.#calls.json(route, { params: { id }, body: { message } });
   }
 
   cronJobs(paging: Paging = {}): AsyncIterable<CronJobView> {
-    return this.#calls.list('/v1/cron', 'jobs', paging);
+    return this.#calls.list('GET /v1/cron', 'jobs', { query: paging });
   }
 
   async runs(job: string): Promise<CronHistory> {
-    return this.#calls.get(`${jobPath(job)}/runs`);
+    return this.#calls.json('GET /v1/jobs/:job/runs', { params: { job } });
   }
 
   /** An extra run of a cron job, under its collision policy. */
   async startRun(job: string): Promise<RunView> {
-    return this.#calls.post(`${jobPath(job)}/runs`);
+    return this.#calls.json('POST /v1/jobs/:job/runs', { params: { job } });
   }
 
   /** Oldest first. */
   tasks(filter: TaskFilter = {}): AsyncIterable<TaskView> {
-    return this.#calls.list('/v1/tasks', 'tasks', { ...filter, status: filter.status?.join(',') });
+    const query = { ...filter, status: filter.status?.join(',') };
+    return this.#calls.list('GET /v1/tasks', 'tasks', { query });
   }
 
   async task(id: string): Promise<TaskView> {
-    return this.#calls.get(taskPath(id));
+    return this.#calls.json('GET /v1/tasks/:id', { params: { id } });
   }
 
   async *logs(taskId: string, options: LogOptions = {}): AsyncIterable<Uint8Array> {
-    const path = `${taskPath(taskId)}/logs`;
-    yield* this.#calls.read('log', { path, query: { ...options }, endless: options.follow });
+    const input = { params: { id: taskId }, query: options, endless: options.follow };
+    yield* this.#calls.read('log', 'GET /v1/tasks/:id/logs', input);
   }
 
   /** Like `logs`, with a cursor after each piece: give the last one to go on after a cut. */
@@ -197,9 +198,12 @@ export class BorealClient {
     cursor: string,
     options: LogOptions = {},
   ): AsyncIterable<{ data: Uint8Array; cursor: string }> {
-    const path = `${taskPath(taskId)}/logs`;
-    const query = { ...options, cursor };
-    const lines = this.#calls.read('log', { path, query, endless: options.follow });
+    const input = {
+      params: { id: taskId },
+      query: { ...options, cursor },
+      endless: options.follow,
+    };
+    const lines = this.#calls.read('log', 'GET /v1/tasks/:id/logs', input);
     for await (const line of jsonLines(lines, logLine)) {
       yield { data: Buffer.from(line.data, 'base64'), cursor: line.cursor };
     }
@@ -207,12 +211,13 @@ export class BorealClient {
 
   /** A directory of the task's sandbox, by name. Refused with `conflict` if the path is a file. */
   files(taskId: string, path = '', paging: Paging = {}): AsyncIterable<FileEntry> {
-    return this.#calls.list(`${taskPath(taskId)}/files`, 'files', { ...paging, path });
+    const input = { params: { id: taskId }, query: { ...paging, path } };
+    return this.#calls.list('GET /v1/tasks/:id/files', 'files', input);
   }
 
   async *readFile(taskId: string, file: string): AsyncIterable<Uint8Array> {
-    const path = `${taskPath(taskId)}/file`;
-    yield* this.#calls.read('file', { path, query: { path: file } });
+    const input = { params: { id: taskId }, query: { path: file } };
+    yield* this.#calls.read('file', 'GET /v1/tasks/:id/file', input);
   }
 
   /** Runs a program in a running task. `exit` comes last; leaving the loop sooner kills it. */
@@ -221,56 +226,56 @@ export class BorealClient {
     command: readonly string[],
     options: ExecOptions = {},
   ): AsyncIterable<ExecOutput> {
-    yield* runCommand(this.#endpoint, `${taskPath(taskId)}/exec`, command, options);
+    yield* runCommand(this.#endpoint, taskId, command, options);
   }
 
   /** Of at most 1,000 tasks. Leaves out those that do not run, or whose host is slow to answer. */
   async usage(taskIds: readonly string[]): Promise<TaskUsage[]> {
-    return (await this.#calls.post<UsageList>('/v1/usage', { tasks: taskIds })).usage;
+    return (await this.#calls.json('POST /v1/usage', { body: { tasks: [...taskIds] } })).usage;
   }
 
   hosts(paging: Paging = {}): AsyncIterable<HostView> {
-    return this.#calls.list('/v1/hosts', 'hosts', paging);
+    return this.#calls.list('GET /v1/hosts', 'hosts', { query: paging });
   }
 
   async host(name: string): Promise<HostView> {
-    return this.#calls.get(hostPath(name));
+    return this.#calls.json('GET /v1/hosts/:name', { params: { name } });
   }
 
   /** After `deadline`, a duration such as `30m`, what is left is stopped regardless. */
   async drainHost(name: string, terms: { readonly deadline?: string } = {}): Promise<DrainView> {
-    return this.#calls.post(`${hostPath(name)}/drain`, terms);
+    return this.#calls.json('POST /v1/hosts/:name/drain', { params: { name }, body: terms });
   }
 
   async drain(host: string): Promise<DrainView> {
-    return this.#calls.get(`${hostPath(host)}/drain`);
+    return this.#calls.json('GET /v1/hosts/:name/drain', { params: { name: host } });
   }
 
   /** The host keeps its tasks, and gets more only when no other has room. */
   async scheduleHost(name: string): Promise<HostView> {
-    return this.#calls.post(`${hostPath(name)}/schedule`);
+    return this.#calls.json('POST /v1/hosts/:name/schedule', { params: { name } });
   }
 
   async activateHost(name: string): Promise<HostView> {
-    return this.#calls.post(`${hostPath(name)}/activate`);
+    return this.#calls.json('POST /v1/hosts/:name/activate', { params: { name } });
   }
 
   /** Only a host that is not connected. Its tasks become LOST. */
   async removeHost(name: string): Promise<void> {
-    return this.#calls.json({ method: 'DELETE', path: hostPath(name) });
+    return this.#calls.json('DELETE /v1/hosts/:name', { params: { name } });
   }
 
   quotas(paging: Paging = {}): AsyncIterable<QuotaView> {
-    return this.#calls.list('/v1/quotas', 'quotas', paging);
+    return this.#calls.list('GET /v1/quotas', 'quotas', { query: paging });
   }
 
   async quota(role: string): Promise<QuotaView> {
-    return this.#calls.get(quotaPath(role));
+    return this.#calls.json('GET /v1/quotas/:role', { params: { role } });
   }
 
   /** An amount that is left out becomes 0. */
   async setQuota(role: string, limit: QuotaInput): Promise<QuotaView> {
-    return this.#calls.json({ method: 'PUT', path: quotaPath(role), body: limit });
+    return this.#calls.json('PUT /v1/quotas/:role', { params: { role }, body: limit });
   }
 
   /** Newest first. `cursor` is the `next` of the page before. */
@@ -278,7 +283,8 @@ export class BorealClient {
     request: EventFilter & { readonly limit?: number; readonly cursor?: string } = {},
   ): Promise<EventPage> {
     const { limit, cursor } = request;
-    return this.#calls.get('/v1/events/recent', { ...queryOf(request), limit, cursor });
+    const query = { ...queryOf(request), limit, cursor };
+    return this.#calls.json('GET /v1/events/recent', { query });
   }
 
   /** What happens after `cursor`, or from now. After a `gap`, read the state again. */
@@ -286,40 +292,41 @@ export class BorealClient {
     request: EventFilter & StreamOptions & { readonly cursor?: string } = {},
   ): AsyncIterable<ClusterEvent | Gap> {
     const query = { ...queryOf(request), cursor: request.cursor };
-    return subscribe(this.#endpoint, '/v1/events', query, request);
+    return subscribe(this.#endpoint, 'GET /v1/events', { query }, request);
   }
 
   /** The healthy tasks of a service or a system job. */
   async endpoints(job: string): Promise<EndpointList> {
-    return this.#calls.get(`${jobPath(job)}/endpoints`);
+    return this.#calls.json('GET /v1/jobs/:job/endpoints', { params: { job } });
   }
 
   /** The same, now and whenever they change. */
   async *watchEndpoints(job: string, options: StreamOptions = {}): AsyncIterable<EndpointList> {
-    yield* listsFrom(subscribe(this.#endpoint, `${jobPath(job)}/endpoints/watch`, {}, options));
+    const route = 'GET /v1/jobs/:job/endpoints/watch';
+    yield* listsFrom(subscribe(this.#endpoint, route, { params: { job } }, options));
   }
 
   /** Answers once the backup is on the leader's disk. */
   async createBackup(): Promise<BackupView> {
-    return this.#calls.json({ method: 'POST', path: '/v1/backups', endless: true });
+    return this.#calls.json('POST /v1/backups', { endless: true });
   }
 
   /** Newest first. */
   async backups(): Promise<BackupView[]> {
-    return (await this.#calls.get<{ backups: BackupView[] }>('/v1/backups')).backups;
+    return (await this.#calls.json('GET /v1/backups')).backups;
   }
 
   async *readBackup(name: string): AsyncIterable<Uint8Array> {
-    yield* this.#calls.read('backup', { path: `/v1/backups/${segment(name)}` });
+    yield* this.#calls.read('backup', 'GET /v1/backups/:name', { params: { name } });
   }
 
   /** The running tasks that a restored backup does not know. */
   async restore(): Promise<RestoreState> {
-    return this.#calls.get('/v1/restore');
+    return this.#calls.json('GET /v1/restore');
   }
 
   async settleRestore(unknownTasks: Decision): Promise<RestoreState> {
-    return this.#calls.post('/v1/restore/settle', { unknownTasks });
+    return this.#calls.json('POST /v1/restore/settle', { body: { unknownTasks } });
   }
 
   /** Which of the client's addresses leads, stands by or cannot be reached. It needs no leader. */
@@ -328,12 +335,12 @@ export class BorealClient {
   }
 
   async cluster(): Promise<ClusterView> {
-    return this.#calls.get('/v1/cluster');
+    return this.#calls.json('GET /v1/cluster');
   }
 
   /** A link that signs a browser in to the console with this client's token. It works once. */
   async signInLink(): Promise<{ link: string; expires: string }> {
-    const { code, expires } = await this.#calls.post<SignInCode>('/v1/session/codes', {});
+    const { code, expires } = await this.#calls.json('POST /v1/session/codes');
     return { link: `${this.#endpoint.url}/sign-in#code=${code}`, expires };
   }
 
@@ -341,56 +348,56 @@ export class BorealClient {
   async reconcile(
     request: { readonly kind?: 'explicit' | 'implicit'; readonly batchSize?: number } = {},
   ): Promise<void> {
-    return this.#calls.post('/v1/reconcile', request);
+    return this.#calls.json('POST /v1/reconcile', { body: request });
   }
 
   /** What this client's token may do. */
   async whoami(): Promise<Identity> {
-    return this.#calls.get('/v1/whoami');
+    return this.#calls.json('GET /v1/whoami');
   }
 
   /** The answer holds the token itself, which cannot be read again. */
   async createToken(request: TokenInput): Promise<NewToken> {
-    return this.#calls.post('/v1/tokens', request);
+    return this.#calls.json('POST /v1/tokens', { body: request });
   }
 
   tokens(paging: Paging = {}): AsyncIterable<TokenView> {
-    return this.#calls.list('/v1/tokens', 'tokens', paging);
+    return this.#calls.list('GET /v1/tokens', 'tokens', { query: paging });
   }
 
   async revokeToken(name: string): Promise<void> {
-    return this.#calls.json({ method: 'DELETE', path: `/v1/tokens/${segment(name)}` });
+    return this.#calls.json('DELETE /v1/tokens/:name', { params: { name } });
   }
 
   /** Lets a token see the content of a role's jobs. `*` stands for every reader, or for all roles. */
   async addGrant(grant: GrantKey): Promise<GrantView> {
-    return this.#calls.json({ method: 'PUT', path: grantPath(grant) });
+    return this.#calls.json('PUT /v1/grants/:holder/:role', { params: grant });
   }
 
   grants(filter: Partial<GrantKey> & Paging = {}): AsyncIterable<GrantView> {
-    return this.#calls.list('/v1/grants', 'grants', filter);
+    return this.#calls.list('GET /v1/grants', 'grants', { query: filter });
   }
 
   async removeGrant(grant: GrantKey): Promise<void> {
-    return this.#calls.json({ method: 'DELETE', path: grantPath(grant) });
+    return this.#calls.json('DELETE /v1/grants/:holder/:role', { params: grant });
   }
 
   async setSecret(role: string, name: string, value: string | Uint8Array): Promise<SecretView> {
     const body = { base64: Buffer.from(value).toString('base64') };
-    return this.#calls.json({ method: 'PUT', path: secretPath(role, name), body });
+    return this.#calls.json('PUT /v1/secrets/:role/:name', { params: { role, name }, body });
   }
 
   /** Their names and versions. Nothing gives a value back. */
   secrets(filter: { readonly role?: string } & Paging = {}): AsyncIterable<SecretView> {
-    return this.#calls.list('/v1/secrets', 'secrets', filter);
+    return this.#calls.list('GET /v1/secrets', 'secrets', { query: filter });
   }
 
   async deleteSecret(role: string, name: string): Promise<void> {
-    return this.#calls.json({ method: 'DELETE', path: secretPath(role, name) });
+    return this.#calls.json('DELETE /v1/secrets/:role/:name', { params: { role, name } });
   }
 
   /** Newest first. */
   audit(filter: AuditFilter & Paging = {}): AsyncIterable<AuditView> {
-    return this.#calls.list('/v1/audit', 'entries', filter);
+    return this.#calls.list('GET /v1/audit', 'entries', { query: filter });
   }
 }

@@ -1,5 +1,7 @@
 import { Refusal } from '../model/errors.ts';
 import { execEvent, jsonLines, MAX_INPUT_BYTES } from '../protocol/inspection.ts';
+import type { InputOf } from '../protocol/routes/index.ts';
+import { callOf } from './call-of.ts';
 import type { Endpoint } from './endpoint.ts';
 import { send } from './http.ts';
 import { isRefusal } from './refusals.ts';
@@ -15,12 +17,13 @@ export type ExecOutput =
 
 export async function* runCommand(
   endpoint: Endpoint,
-  path: string,
+  id: string,
   command: readonly string[],
   { stdin }: ExecOptions,
 ): AsyncIterable<ExecOutput> {
-  const body = { command, stdin: stdin !== undefined };
-  const response = await send(endpoint, { method: 'POST', path, body, endless: true });
+  const body = { command: [...command], stdin: stdin !== undefined };
+  const call = callOf('POST /v1/tasks/:id/exec', { params: { id }, body, endless: true });
+  const response = await send(endpoint, call);
   const inputFailed = (error: unknown): void => {
     // The command has ended. Any other failure would leave it waiting for the rest.
     if (!isRefusal(error, 'not-found')) response.destroy();
@@ -29,7 +32,7 @@ export async function* runCommand(
     for await (const event of jsonLines(response, execEvent)) {
       if (event.type === 'exit') return yield event;
       if (event.type !== 'started') yield { ...event, data: Buffer.from(event.data, 'base64') };
-      else if (stdin) feed(endpoint, `${path}/${event.id}/stdin`, stdin).catch(inputFailed);
+      else if (stdin) feed(endpoint, { id, exec: event.id }, stdin).catch(inputFailed);
     }
   } catch {
     // However it broke, there is no exit code.
@@ -40,13 +43,15 @@ export async function* runCommand(
   );
 }
 
+const STDIN = 'POST /v1/tasks/:id/exec/:exec/stdin';
+
 async function feed(
   endpoint: Endpoint,
-  path: string,
+  params: InputOf<typeof STDIN>['params'],
   stdin: AsyncIterable<Uint8Array>,
 ): Promise<void> {
-  const post = async (body: object): Promise<unknown> =>
-    (await send(endpoint, { method: 'POST', path, body, endless: true })).resume();
+  const post = async (body: InputOf<typeof STDIN>['body']): Promise<unknown> =>
+    (await send(endpoint, callOf(STDIN, { params, body, endless: true }))).resume();
   for await (const chunk of stdin) {
     for (let at = 0; at < chunk.length; at += MAX_INPUT_BYTES) {
       await post({

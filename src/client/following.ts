@@ -21,7 +21,7 @@ export function queryOf({
   job,
   role,
   host,
-}: EventFilter): Record<string, string | undefined> {
+}: EventFilter): Omit<EventFilter, 'types'> & { type?: string } {
   return { type: types?.join(','), job, role, host };
 }
 

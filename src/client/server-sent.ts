@@ -2,9 +2,11 @@
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import type { EventOn, Exact, InputOf, RouteWith } from '../protocol/routes/index.ts';
+import { uncheckedCallOf } from './call-of.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { StreamOptions } from './following.ts';
-import { type Query, send } from './http.ts';
+import { send } from './http.ts';
 import { isRefusal, unreachable } from './refusals.ts';
 
 const FIRST_PAUSE_MS = 100;
@@ -25,15 +27,15 @@ async function* messagesIn(response: IncomingMessage): AsyncIterable<EventSource
 }
 
 /** The data of each message. Only the first attempt fails for want of a server. */
-export async function* subscribe<T>(
+export async function* subscribe<R extends RouteWith<{ events: unknown }>, Given>(
   endpoint: Endpoint,
-  path: string,
-  query: Query,
+  route: R,
+  input: Exact<Given, InputOf<R>>,
   { signal, onBreak }: StreamOptions,
-): AsyncIterable<T> {
+): AsyncIterable<EventOn<R>> {
+  const call = uncheckedCallOf(route, input);
   let headers: Record<string, string> = {};
-  const open = (): Promise<IncomingMessage> =>
-    send(endpoint, { method: 'GET', path, query, headers, signal });
+  const open = (): Promise<IncomingMessage> => send(endpoint, { ...call, headers, signal });
 
   async function reopen(): Promise<IncomingMessage> {
     for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
@@ -55,7 +57,7 @@ export async function* subscribe<T>(
       for await (const { id, event, data } of messagesIn(response)) {
         if (signal?.aborted) return;
         if (id) headers = { 'last-event-id': id };
-        if (event === undefined) yield JSON.parse(data) as T;
+        if (event === undefined) yield JSON.parse(data) as EventOn<R>;
       }
       if (!signal?.aborted) onBreak?.();
     }

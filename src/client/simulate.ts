@@ -7,8 +7,9 @@ import type {
   SimulationLine,
   SimulationProgress,
 } from '../protocol/simulation.ts';
+import { callOf } from './call-of.ts';
 import type { Endpoint } from './endpoint.ts';
-import { type Call, send } from './http.ts';
+import { send } from './http.ts';
 
 export interface SimulateOptions {
   /** Ends the simulation. */
@@ -22,7 +23,7 @@ export async function askWhatIf(
   { signal, onProgress }: SimulateOptions,
 ): Promise<Prediction> {
   const query = { progress: true };
-  const call: Call = { method: 'POST', path: '/v1/simulate', query, body, endless: true, signal };
+  const call = callOf('POST /v1/simulate', { query, body, endless: true, signal });
   const response = await send(endpoint, call);
   try {
     for await (const line of jsonLines(response, z.custom<SimulationLine>())) {

@@ -357,6 +357,15 @@ test("Aurora's links lead to the right page", async () => {
   }
   const { headers } = await fetch(url);
   expect(headers.get('content-security-policy')).toMatch(/^default-src 'none'; script-src 'self';/);
+  expect([headers.get('cache-control'), headers.get('etag')]).toEqual(['no-cache', null]);
+  const [script] = /\/assets\/[^"]+\.js/.exec(await (await fetch(url)).text());
+  expect(Object.fromEntries((await fetch(url + script)).headers)).toMatchObject({
+    'content-type': expect.stringContaining('javascript'),
+    'content-encoding': 'gzip',
+    'cache-control': 'max-age=31536000, immutable',
+  });
+  const missing = await fetch(`${url}/assets/none.js`);
+  expect([missing.status, missing.headers.get('cache-control')]).toEqual([404, null]);
   expect((await fetch(`${url}/assets/..%2f..%2fcli.js`)).status).toBe(404);
   await page.goto(`/scheduler/${WEB}/task/${id}`);
   await hasState(page, 'Running');

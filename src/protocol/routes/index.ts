@@ -84,6 +84,8 @@ type Or<Values, Other> = { [Name in keyof Values]: Values[Name] | Other };
 export type ReplyOf<R extends Route> =
   R extends RouteWith<{ reply: unknown }> ? z.input<SchemaOf<R, 'reply'>> : void;
 
+export type EventOn<R extends Route> = z.output<SchemaOf<R, 'events'>>;
+
 /** Routes that answer with one JSON document, or with nothing. */
 export type JsonRoute = Exclude<
   Route,

@@ -6,7 +6,7 @@ import { json } from './http.ts';
 export function useIdentity(): Identity | undefined {
   return useQuery({
     queryKey: ['identity'],
-    queryFn: () => json<Identity>('/whoami'),
+    queryFn: () => json('GET /v1/whoami'),
     staleTime: Infinity,
     refetchInterval: ({ state }) => state.data === undefined && 2000,
   }).data;

@@ -1,6 +1,6 @@
 import { QueryClient, useQuery, type UseQueryResult } from '@tanstack/react-query';
-import type { Query } from '../lib/params.ts';
-import { json } from './http.ts';
+import type { Args, JsonRoute, ReplyOf } from '../../../src/protocol/routes/index.ts';
+import { type Input, uncheckedJson } from './http.ts';
 
 /** Events say when to read again. This catches what changes with time alone. */
 const BACKSTOP_MS = 15_000;
@@ -13,22 +13,27 @@ export const cache = new QueryClient({
   },
 });
 
-export interface Reading<T> {
-  readonly query?: Query;
+interface Reading<T> {
   readonly enabled?: boolean;
   /** Whether it is in a state that changes without events, and so is read every second. */
   readonly isMoving?: (data: T) => boolean;
 }
 
 /** One GET, kept current. While only its query changes, the last answer stays on show. */
-export function useApi<T>(path: string, reading: Reading<T> = {}): UseQueryResult<T> {
-  const { query, enabled, isMoving } = reading;
+export function useApi<R extends JsonRoute & `GET ${string}`, Given>(
+  route: R,
+  ...[input]: Args<Given, Input<R> & Reading<ReplyOf<R>>>
+): UseQueryResult<ReplyOf<R>> {
+  type T = ReplyOf<R>;
+  const { params, query, enabled, isMoving } = (input ?? {}) as Reading<T> &
+    Record<string, unknown>;
+  const subject = JSON.stringify([route, params]);
   return useQuery<T, Error, T>({
-    queryKey: ['live', path, query],
-    queryFn: ({ signal }) => json<T>(path, { query, signal }),
+    queryKey: ['live', subject, query],
+    queryFn: ({ signal }) => uncheckedJson(route, { params, query, signal }),
     enabled,
     refetchInterval: ({ state: { data } }) => (data && isMoving?.(data) ? 1000 : BACKSTOP_MS),
-    placeholderData: (last, previous) => (previous?.queryKey[1] === path ? last : undefined),
+    placeholderData: (last, previous) => (previous?.queryKey[1] === subject ? last : undefined),
   });
 }
 

@@ -1,7 +1,14 @@
 /** The console's one way to the server: the public API, as any other client sees it. */
 import type { Problem } from '../../../src/protocol/rest.ts';
+import type {
+  Args,
+  InputOf,
+  JsonRoute,
+  ReplyOf,
+  Route,
+} from '../../../src/protocol/routes/index.ts';
 import { cell, storedCell } from '../lib/cell.ts';
-import { type Query, queryString } from '../lib/params.ts';
+import { type Query, queryString, type UrlText } from '../lib/params.ts';
 import { pause } from '../lib/pause.ts';
 
 /** The half of a session that is not in its cookie. */
@@ -22,12 +29,25 @@ class ApiError extends Error {
 export const hasStatus = (error: unknown, status: number): boolean =>
   error instanceof ApiError && error.status === status;
 
-export interface Call {
-  readonly method?: 'GET' | 'POST' | 'PUT' | 'DELETE';
-  readonly query?: Query;
-  readonly body?: object;
+interface Options {
   readonly headers?: Record<string, string>;
   readonly signal?: AbortSignal;
+}
+
+export type Input<R extends Route> = InputOf<R, UrlText>;
+
+/** The input of any route, once it has been checked against its own. */
+interface Call extends Options {
+  readonly params?: Query;
+  readonly query?: Query;
+  readonly body?: object;
+}
+
+function pathOf(pattern: string, params: Query = {}): string {
+  return pattern.replaceAll(/:(\w+)/g, (_, name: string) => {
+    const text = String(params[name]);
+    return (name === 'job' ? text.split('/') : [text]).map(encodeURIComponent).join('/');
+  });
 }
 
 async function errorOf(response: Response): Promise<ApiError> {
@@ -36,8 +56,10 @@ async function errorOf(response: Response): Promise<ApiError> {
   return new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`);
 }
 
-export async function send(path: string, call: Call = {}): Promise<Response> {
-  const { method, query = {}, body, signal } = call;
+async function exchange(route: Route, call: Call = {}): Promise<Response> {
+  const [method, pattern = ''] = route.split(' ');
+  const { params, query = {}, body, signal } = call;
+  const path = pathOf(pattern, params);
   const sent = proof.get();
   const headers = {
     ...(sent && { 'boreal-proof': sent }),
@@ -51,15 +73,37 @@ export async function send(path: string, call: Call = {}): Promise<Response> {
     body: JSON.stringify(body),
     cache: 'no-store',
   } as const;
-  const response = await fetch(`/v1${path}${queryString(query)}`, request).catch(() => {
+  const response = await fetch(path + queryString(query), request).catch(() => {
     throw new ApiError(0, 'The server did not answer.');
   });
   if (response.ok) return response;
-  if (response.status === 401 && sent && sent === proof.get() && !path.startsWith('/session')) {
+  if (response.status === 401 && sent && sent === proof.get() && !path.startsWith('/v1/session')) {
     wasTurnedAway.set(true);
     proof.set(null);
   }
   throw await errorOf(response);
+}
+
+export function send<R extends Route, Given>(
+  route: R,
+  ...[input]: Args<Given, Input<R> & Options>
+): Promise<Response> {
+  return exchange(route, input as Call);
+}
+
+/** For a caller whose own signature has checked the input. */
+export async function uncheckedJson<R extends JsonRoute>(
+  route: R,
+  input: unknown,
+): Promise<ReplyOf<R>> {
+  return (await exchange(route, input as Call)).json();
+}
+
+export function json<R extends JsonRoute, Given>(
+  route: R,
+  ...[input]: Args<Given, Input<R> & Options>
+): Promise<ReplyOf<R>> {
+  return uncheckedJson(route, input);
 }
 
 /** The waits before a change is sent again. Together they outlast a change of leader. */
@@ -70,11 +114,15 @@ export const isInDoubt = (error: unknown): boolean =>
   [0, 502, 503, 504].some((status) => hasStatus(error, status));
 
 /** Changes the cluster. Its key makes it act once, so it is sent again if the answer is lost. */
-export async function change(path: string, call: Call = {}): Promise<void> {
+export async function change<R extends Exclude<Route, `GET ${string}`>, Given>(
+  route: R,
+  ...[input]: Args<Given, Input<R> & Options>
+): Promise<void> {
+  const call = (input ?? {}) as Call;
   // `randomUUID` is missing from a page that is served without TLS.
   const key = crypto.getRandomValues(new Uint32Array(4)).join('-');
   const headers = { ...call.headers, 'idempotency-key': key };
-  const attempt = (): Promise<Response> => send(path, { method: 'POST', ...call, headers });
+  const attempt = (): Promise<Response> => exchange(route, { ...call, headers });
   for (const delayMs of RETRY_DELAYS_MS) {
     try {
       await attempt();
@@ -85,14 +133,6 @@ export async function change(path: string, call: Call = {}): Promise<void> {
     await pause(delayMs);
   }
   await attempt();
-}
-
-export async function json<T>(path: string, call?: Call): Promise<T> {
-  return (await send(path, call)).json();
-}
-
-export function post<T>(path: string, body: object = {}, headers?: Call['headers']): Promise<T> {
-  return json(path, { method: 'POST', body, headers });
 }
 
 /** A reply's text as it arrives. Leaving the loop hangs up. */
@@ -107,15 +147,3 @@ export async function* textOf({ body }: Response): AsyncGenerator<string> {
     reader.cancel().catch(() => {});
   }
 }
-
-/** A plain link could not carry the proof. */
-export async function download(path: string, query: Query, name: string): Promise<void> {
-  const href = URL.createObjectURL(await (await send(path, { query })).blob());
-  Object.assign(document.createElement('a'), { href, download: name }).click();
-  URL.revokeObjectURL(href);
-}
-
-const part = encodeURIComponent;
-export const jobPath = (job: string): string => `/jobs/${job.split('/').map(part).join('/')}`;
-export const taskPath = (id: string): string => `/tasks/${part(id)}`;
-export const hostPath = (name: string): string => `/hosts/${part(name)}`;

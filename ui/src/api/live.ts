@@ -61,7 +61,7 @@ async function listen(
   });
   let isOpen = false;
   try {
-    const response = await send('/events', { signal: AbortSignal.any([line.signal, stop]) });
+    const response = await send('GET /v1/events', { signal: AbortSignal.any([line.signal, stop]) });
     isOpen = true;
     opened();
     // For whatever happened before the stream began.

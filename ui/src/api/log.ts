@@ -1,8 +1,7 @@
 /** Following a task's output. */
 import { endOf, tailFor } from '../lib/log-end.ts';
-import type { Query } from '../lib/params.ts';
 import { pause } from '../lib/pause.ts';
-import { hasStatus, send, taskPath, textOf } from './http.ts';
+import { hasStatus, type Input, send, textOf } from './http.ts';
 
 /** Between two reads, so that a task that floods its log is held back by the connection. */
 const PACE_MS = 100;
@@ -17,12 +16,17 @@ export interface Log {
   readonly error?: Error;
 }
 
+export type LogChoice = Pick<
+  NonNullable<Input<'GET /v1/tasks/:id/logs'>['query']>,
+  'output' | 'process'
+>;
+
 export const OPENING: Log = { text: '', phase: 'opening' };
 
 /** After a break it reads the tail afresh, so no line is shown twice or silently missed. */
 export async function followLog(
   task: string,
-  which: Query,
+  which: LogChoice,
   processes: readonly string[],
   show: (log: Log) => void,
   signal: AbortSignal,
@@ -35,7 +39,11 @@ export async function followLog(
   report(OPENING);
   while (!signal.aborted) {
     try {
-      const response = await send(`${taskPath(task)}/logs`, { query, signal });
+      const response = await send('GET /v1/tasks/:id/logs', {
+        params: { id: task },
+        query,
+        signal,
+      });
       report({ text, phase: 'following' });
       let fresh = '';
       for await (const part of textOf(response)) {

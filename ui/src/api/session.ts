@@ -1,7 +1,7 @@
 import type { SessionView } from '../../../src/protocol/sessions.ts';
 import { cell } from '../lib/cell.ts';
 import { cache } from './cache.ts';
-import { hasStatus, post, proof, send, wasTurnedAway } from './http.ts';
+import { hasStatus, json, proof, send, wasTurnedAway } from './http.ts';
 
 /** Of the sign-in link with which the page was opened. */
 export const link = cell<{ readonly isPending?: true; readonly error?: Error }>({});
@@ -18,7 +18,7 @@ function begin(session: SessionView): void {
 export async function signIn(token: string): Promise<void> {
   if (!/^[!-~]+$/.test(token)) throw new Error('That is not a token; copy it again.');
   try {
-    begin(await post('/session', {}, { authorization: `Bearer ${token}` }));
+    begin(await json('POST /v1/session', { headers: { authorization: `Bearer ${token}` } }));
   } catch (error) {
     if (!hasStatus(error, 401)) throw error;
     throw new Error('The server did not accept that token; it may have expired or been revoked.');
@@ -27,7 +27,7 @@ export async function signIn(token: string): Promise<void> {
 
 export async function signOut(): Promise<void> {
   // Even if the server is away, the cookie is of no use once the proof is gone.
-  await send('/session', { method: 'DELETE' }).catch(() => {});
+  await send('DELETE /v1/session').catch(() => {});
   proof.set(null);
 }
 
@@ -38,7 +38,7 @@ export function followSignInLinks(): void {
     if (code === null || location.pathname !== '/sign-in') return;
     history.replaceState(null, '', '/');
     link.set({ isPending: true });
-    post<SessionView>('/session/redeem', { code }).then(begin, (error: Error) =>
+    json('POST /v1/session/redeem', { body: { code } }).then(begin, (error: Error) =>
       link.set({ error }),
     );
   };

@@ -1,6 +1,8 @@
 import { useNavigate, useSearch } from '@tanstack/react-router';
 
 export type Params = Readonly<Record<string, string | undefined>>;
+/** Text from the page's URL. It may stand for any value of a request, since the server checks it. */
+export type UrlText = string & { readonly isFromUrl: true };
 export type Query = Readonly<Record<string, string | number | boolean | undefined>>;
 
 /** With its question mark. What is undefined or empty is left out. */
@@ -11,7 +13,10 @@ export function queryString(query: Query): string {
 }
 
 /** A view's state, which lives in its URL. A change of filter goes back to the first page. */
-export function useViewParams(): [Params, (changes: Params) => void] {
+export function useViewParams(): [
+  Readonly<Record<string, UrlText | undefined>>,
+  (changes: Params) => void,
+] {
   const navigate = useNavigate();
   const change = (changes: Params): void =>
     void navigate({
@@ -20,5 +25,5 @@ export function useViewParams(): [Params, (changes: Params) => void] {
       replace: true,
       resetScroll: false,
     });
-  return [useSearch({ from: '__root__' }), change];
+  return [useSearch({ from: '__root__' }) as Record<string, UrlText>, change];
 }

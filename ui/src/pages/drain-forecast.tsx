@@ -24,7 +24,7 @@ export function DrainTerms({ host }: { host: string }): ReactNode {
   const body = { drain: [host], deadline: deadline || undefined };
   const { data, error } = useQuery({
     queryKey: ['forecast', body],
-    queryFn: ({ signal }) => json<Prediction>('/simulate', { method: 'POST', body, signal }),
+    queryFn: ({ signal }) => json('POST /v1/simulate', { body, signal }),
     refetchInterval: false,
     refetchOnWindowFocus: false,
     gcTime: 0,

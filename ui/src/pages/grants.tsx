@@ -1,6 +1,6 @@
 import { Eye, EyeOff, Lock } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { GrantKey, GrantPage } from '../../../src/protocol/grants.ts';
+import type { GrantKey } from '../../../src/protocol/grants.ts';
 import { useMay } from '../api/access.ts';
 import { useApi } from '../api/cache.ts';
 import { change } from '../api/http.ts';
@@ -12,8 +12,6 @@ import { Ago } from '../parts/time.tsx';
 
 const EVERY = '*';
 
-const pathOf = ({ holder, role }: GrantKey): string =>
-  `/grants/${encodeURIComponent(holder)}/${encodeURIComponent(role)}`;
 const holderText = (holder: string): string => (holder === EVERY ? 'every reader' : holder);
 const roleText = (role: string): string => (role === EVERY ? 'all roles' : role);
 
@@ -24,7 +22,9 @@ function AddGrant({ role }: { role?: string }): ReactNode {
       icon={Eye}
       question="Show the content of a role's jobs?"
       act={(field) =>
-        change(pathOf({ holder: field('holder')!, role: field('role')! }), { method: 'PUT' })
+        change('PUT /v1/grants/:holder/:role', {
+          params: { holder: field('holder')!, role: field('role')! },
+        })
       }
       done="Granted."
     >
@@ -41,7 +41,7 @@ function RemoveGrant({ of }: { of: GrantKey }): ReactNode {
       verb="Remove"
       icon={EyeOff}
       question={`Remove the grant of ${roleText(of.role)} to ${holderText(of.holder)}?`}
-      act={() => change(pathOf(of), { method: 'DELETE' })}
+      act={() => change('DELETE /v1/grants/:holder/:role', { params: of })}
       done="Removed."
     >
       <p>It ends at once, also for streams that are open.</p>
@@ -52,7 +52,7 @@ function RemoveGrant({ of }: { of: GrantKey }): ReactNode {
 /** For admins. With `role`, only the grants that cover it. */
 export function Grants({ role }: { role?: string }): ReactNode {
   const isAdmin = useMay() === true;
-  const page = useApi<GrantPage>('/grants', { enabled: isAdmin });
+  const page = useApi('GET /v1/grants', { enabled: isAdmin });
   if (!isAdmin) return null;
   return (
     <Card title="Grants" aside={<AddGrant role={role} />}>
@@ -62,7 +62,7 @@ export function Grants({ role }: { role?: string }): ReactNode {
             <Table
               label="Who sees the content of other roles' jobs"
               rows={grants.filter((each) => !role || each.role === role || each.role === EVERY)}
-              keyOf={pathOf}
+              keyOf={(grant) => `${grant.holder}/${grant.role}`}
               empty={
                 <Empty icon={Lock} title="No grants">
                   Only a role and the admins see the content of its jobs.

@@ -1,10 +1,9 @@
 import { Link, useParams } from '@tanstack/react-router';
 import { Inbox, Power, Wrench } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { DrainView } from '../../../src/protocol/changes.ts';
-import type { HostView, TaskPage, TaskView } from '../../../src/protocol/rest.ts';
+import type { HostView, TaskView } from '../../../src/protocol/rest.ts';
 import { useApi } from '../api/cache.ts';
-import { change, hostPath } from '../api/http.ts';
+import { change } from '../api/http.ts';
 import { counted, RESOURCE_LABELS, RESOURCES } from '../lib/format.ts';
 import { useViewParams } from '../lib/params.ts';
 import { Action } from '../parts/action.tsx';
@@ -33,7 +32,7 @@ const ON_HOST: readonly TaskView['status'][] = [
 export function HostPage(): ReactNode {
   const { name } = useParams({ from: '/hosts/$name' });
   return (
-    <Loaded query={useApi<HostView>(hostPath(name))} page={name}>
+    <Loaded query={useApi('GET /v1/hosts/:name', { params: { name } })} page={name}>
       {(host) => (
         <Page
           title={name}
@@ -89,7 +88,10 @@ function HostActions({ of: { name, mode, tasks } }: { of: HostView }): ReactNode
           question={`Drain ${name}?`}
           isGrave
           act={(field) =>
-            change(`${hostPath(name)}/drain`, { body: { deadline: field('deadline') } })
+            change('POST /v1/hosts/:name/drain', {
+              params: { name },
+              body: { deadline: field('deadline') },
+            })
           }
           done={`Draining ${name}.`}
         >
@@ -105,7 +107,7 @@ function HostActions({ of: { name, mode, tasks } }: { of: HostView }): ReactNode
           verb="Activate"
           icon={Power}
           question={`Activate ${name}?`}
-          act={() => change(`${hostPath(name)}/activate`)}
+          act={() => change('POST /v1/hosts/:name/activate', { params: { name } })}
           done={`${name} is in service.`}
         >
           <p>Its maintenance ends, and it takes tasks again.</p>
@@ -116,7 +118,7 @@ function HostActions({ of: { name, mode, tasks } }: { of: HostView }): ReactNode
 }
 
 function Drain({ host }: { host: string }): ReactNode {
-  const drain = useApi<DrainView>(`${hostPath(host)}/drain`);
+  const drain = useApi('GET /v1/hosts/:name/drain', { params: { name: host } });
   const { since, deadline, left = 0 } = drain.data ?? {};
   const aside = since && (
     <p className="dotted">
@@ -159,7 +161,7 @@ function Tasks({ of: { name, mode } }: { of: HostView }): ReactNode {
   const query = { host: name, status: ON_HOST.join(), cursor, limit: PAGE_SIZE };
   return (
     <Card title="Tasks">
-      <Loaded query={useApi<TaskPage>('/tasks', { query })}>
+      <Loaded query={useApi('GET /v1/tasks', { query })}>
         {({ tasks, next }) => (
           <>
             <Table

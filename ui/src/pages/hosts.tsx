@@ -1,7 +1,7 @@
 import { SearchX, Server } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { HostView } from '../../../src/protocol/rest.ts';
-import type { FoundHosts, HostCondition } from '../../../src/protocol/summaries.ts';
+import type { HostCondition } from '../../../src/protocol/summaries.ts';
 import { useApi } from '../api/cache.ts';
 import { figure, quantitiesOf, type Resource, RESOURCE_LABELS } from '../lib/format.ts';
 import { useViewParams } from '../lib/params.ts';
@@ -48,7 +48,7 @@ const allocated = (resource: Resource, as = 'gauge minor'): Column<HostView> => 
 export function HostsPage(): ReactNode {
   const [{ q, rack, condition, cursor }] = useViewParams();
   const query = { q, rack, condition, cursor, limit: PAGE_SIZE };
-  const found = useApi<FoundHosts>('/search/hosts', { query });
+  const found = useApi('GET /v1/search/hosts', { query });
   const empty =
     q || rack || condition ? (
       <Empty icon={SearchX} title="No host matches">

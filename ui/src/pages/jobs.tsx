@@ -1,7 +1,6 @@
 import { Boxes, SearchX } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { InstanceState, JobStatus } from '../../../src/protocol/rest.ts';
-import type { FoundJobs } from '../../../src/protocol/summaries.ts';
 import { useApi } from '../api/cache.ts';
 import { figure } from '../lib/format.ts';
 import { useViewParams } from '../lib/params.ts';
@@ -62,7 +61,7 @@ export function JobList({ role: only }: { role?: string }): ReactNode {
   const [{ q, role, environment, kind, state, cursor }] = useViewParams();
   const filters = { q, role, environment, kind, state };
   const query = { ...filters, role: only ?? role, cursor, limit: PAGE_SIZE };
-  const found = useApi<FoundJobs>('/search/jobs', { query });
+  const found = useApi('GET /v1/search/jobs', { query });
   const empty = Object.values(filters).some(Boolean) ? (
     <Empty icon={SearchX} title="No job matches">
       Try fewer words or filters.

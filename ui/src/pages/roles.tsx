@@ -1,7 +1,7 @@
 import { Link, useParams } from '@tanstack/react-router';
 import { Users } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { Amounts, QuotaPage, QuotaView } from '../../../src/protocol/rest.ts';
+import type { Amounts, QuotaView } from '../../../src/protocol/rest.ts';
 import { useApi } from '../api/cache.ts';
 import { amount, quantitiesOf, type Resource, RESOURCE_LABELS, RESOURCES } from '../lib/format.ts';
 import { useViewParams } from '../lib/params.ts';
@@ -33,7 +33,7 @@ function Outside({ amounts }: { amounts: Amounts }): ReactNode {
 
 export function RolesPage(): ReactNode {
   const [{ cursor }] = useViewParams();
-  const page = useApi<QuotaPage>('/quotas', { query: { cursor, limit: PAGE_SIZE } });
+  const page = useApi('GET /v1/quotas', { query: { cursor, limit: PAGE_SIZE } });
   return (
     <Page title="Roles" summary={WHAT_COUNTS}>
       <div className="card">
@@ -87,7 +87,7 @@ export function RolePage(): ReactNode {
   return (
     <Page title={role} trail={[trail]}>
       <Card title="Quota" aside={WHAT_COUNTS}>
-        <Loaded query={useApi<QuotaView>(`/quotas/${encodeURIComponent(role)}`)}>
+        <Loaded query={useApi('GET /v1/quotas/:role', { params: { role } })}>
           {(quota) => (
             <div className="body abreast">
               {RESOURCES.map((resource) => (

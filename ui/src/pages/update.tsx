@@ -1,9 +1,9 @@
 import type { UseQueryResult } from '@tanstack/react-query';
 import { Link, useParams } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
-import type { UpdateView, VersionList } from '../../../src/protocol/changes.ts';
+import type { UpdateView } from '../../../src/protocol/changes.ts';
 import { useApi } from '../api/cache.ts';
-import { jobPath } from '../api/http.ts';
+import type { UrlText } from '../lib/params.ts';
 import { between, inWords } from '../lib/format.ts';
 import { TaskLink, toInstance, trailOf } from '../parts/links.tsx';
 import { Card, Facts, Page, Verbatim } from '../parts/page.tsx';
@@ -16,10 +16,8 @@ import { Timeline } from '../parts/timeline.tsx';
 import { isBackward, nameOfUpdate, Progress, UpdateActions } from '../parts/updates.tsx';
 import { Diff, valueText } from './job/versions.tsx';
 
-export function useUpdate(id: number | string): UseQueryResult<UpdateView> {
-  return useApi<UpdateView>(`/updates/${encodeURIComponent(id)}`, {
-    isMoving: ({ active }) => active,
-  });
+export function useUpdate(id: number | UrlText): UseQueryResult<UpdateView> {
+  return useApi('GET /v1/updates/:id', { params: { id }, isMoving: ({ active }) => active });
 }
 
 export function Steps({ of: { job, steps }, most }: { of: UpdateView; most?: number }): ReactNode {
@@ -62,7 +60,10 @@ function Failures({ of: { failures } }: { of: UpdateView }): ReactNode {
 }
 
 function Changes({ of: { job, version, kind } }: { of: UpdateView }): ReactNode {
-  const { data } = useApi<VersionList>(`${jobPath(job)}/versions`, { enabled: kind === 'update' });
+  const { data } = useApi('GET /v1/jobs/:job/versions', {
+    params: { job },
+    enabled: kind === 'update',
+  });
   const diff = data?.versions.find((each) => each.version === version)?.diff ?? [];
   if (diff.length === 0) return null;
   return (
@@ -77,7 +78,7 @@ function Changes({ of: { job, version, kind } }: { of: UpdateView }): ReactNode 
 export function UpdatePage(): ReactNode {
   const { id } = useParams({ from: '/updates/$id' });
   return (
-    <Loaded query={useUpdate(id)} page={`Update ${id}`}>
+    <Loaded query={useUpdate(id as UrlText)} page={`Update ${id}`}>
       {(update) => (
         <Page
           title={nameOfUpdate(update)}

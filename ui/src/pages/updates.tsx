@@ -28,7 +28,7 @@ export function UpdateList({ job }: { job?: string }): ReactNode {
       </Empty>
     );
   return (
-    <Loaded query={useApi<FoundUpdates>('/search/updates', { query, isMoving: anyRolls })}>
+    <Loaded query={useApi('GET /v1/search/updates', { query, isMoving: anyRolls })}>
       {({ updates, total, next }) => (
         <>
           <Table

@@ -40,7 +40,10 @@ export function UpdateActions({ of }: { of: UpdateSummary }): ReactNode {
   const terms = (action: UpdateAction) => ({
     role: roleOf(job),
     act: (field: (name: string) => string | undefined) =>
-      change(`/updates/${id}/${action}`, { body: { message: field('message') } }),
+      change(`POST /v1/updates/:id/${action}`, {
+        params: { id },
+        body: { message: field('message') },
+      }),
   });
   const reason = (
     <Field name="message" label="Reason" hint="Optional. It is kept in the history." />

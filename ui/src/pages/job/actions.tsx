@@ -1,18 +1,15 @@
 import { CircleStop, Play, RotateCw, Scaling } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { JobStatus } from '../../../../src/protocol/rest.ts';
-import { change, jobPath } from '../../api/http.ts';
+import { change } from '../../api/http.ts';
 import { counted, roleOf } from '../../lib/format.ts';
 import { Action, Field } from '../../parts/action.tsx';
 
-/** Refused if someone else has changed the job since it was read. */
-export function changeJob(
-  { job, version }: JobStatus,
-  verb: string,
-  body: object,
-): Promise<unknown> {
-  return change(`${jobPath(job)}/${verb}`, { body, headers: { 'if-match': `"${version}"` } });
-}
+/** For a change that is refused if someone else has changed the job since it was read. */
+export const asRead = ({ job, version }: JobStatus) => ({
+  params: { job },
+  headers: { 'if-match': `"${version}"` },
+});
 
 const WHICH = (
   <Field name="instances" label="Instances" placeholder="All" hint="Or some, such as 0-2,5." />
@@ -25,8 +22,11 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
   const isWhole = instance === undefined;
   const isUpdating = state === 'updating';
   const subject = isWhole ? job : `${job}/${instance}`;
-  const onChosen = (verb: string) => (field: (name: string) => string | undefined) =>
-    changeJob(of, verb, { instances: isWhole ? field('instances') : String(instance) });
+  const onChosen = (verb: 'stop' | 'restart') => (field: (name: string) => string | undefined) =>
+    change(`POST /v1/jobs/:job/${verb}`, {
+      ...asRead(of),
+      body: { instances: isWhole ? field('instances') : String(instance) },
+    });
   const mayStop = isWhole
     ? state !== 'stopped' && state !== 'scheduled'
     : !isUpdating && kind !== 'system';
@@ -39,7 +39,7 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
           icon={Play}
           role={role}
           question={`Run ${job} now?`}
-          act={() => change(`${jobPath(job)}/runs`)}
+          act={() => change('POST /v1/jobs/:job/runs', { params: { job } })}
           done="A run was asked for."
         >
           <p>
@@ -54,7 +54,12 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
           icon={Scaling}
           role={role}
           question={`Scale ${job}?`}
-          act={(field) => changeJob(of, 'scale', { instances: Number(field('instances')) })}
+          act={(field) =>
+            change('POST /v1/jobs/:job/scale', {
+              ...asRead(of),
+              body: { instances: Number(field('instances')) },
+            })
+          }
           done="Scaled."
         >
           <p>

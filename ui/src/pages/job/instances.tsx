@@ -1,10 +1,9 @@
 import { Link, useNavigate } from '@tanstack/react-router';
 import { Inbox, ShieldAlert, ShieldCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { InstancePage, JobStatus } from '../../../../src/protocol/rest.ts';
-import type { InstanceGrid, JobOutline, SlaStatus } from '../../../../src/protocol/summaries.ts';
+import type { JobStatus } from '../../../../src/protocol/rest.ts';
+import type { InstanceGrid, JobOutline } from '../../../../src/protocol/summaries.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath } from '../../api/http.ts';
 import { counted, figure } from '../../lib/format.ts';
 import { useViewParams } from '../../lib/params.ts';
 import { Cells, Swatch } from '../../parts/cells.tsx';
@@ -73,7 +72,7 @@ function List({ job }: { job: string }): ReactNode {
     </Empty>
   );
   return (
-    <Loaded query={useApi<InstancePage>(`${jobPath(job)}/instances`, { query })}>
+    <Loaded query={useApi('GET /v1/jobs/:job/instances', { params: { job }, query })}>
       {({ instances, next }) => (
         <>
           <Table
@@ -106,7 +105,8 @@ function List({ job }: { job: string }): ReactNode {
 }
 
 function Sla({ job, sla }: { job: string; sla: JobOutline['sla'] }): ReactNode {
-  const standing = useApi<SlaStatus>(`${jobPath(job)}/sla`, {
+  const standing = useApi('GET /v1/jobs/:job/sla', {
+    params: { job },
     enabled: sla !== undefined,
     isMoving: (data) => data.standing?.nextUp !== undefined,
   }).data?.standing;
@@ -163,12 +163,12 @@ function Shape({
 }
 
 export function Instances({ of }: { of: JobStatus }): ReactNode {
-  const path = jobPath(of.job);
-  const definition = useApi<JobOutline>(`${path}/outline`);
+  const params = { job: of.job };
+  const definition = useApi('GET /v1/jobs/:job/outline', { params });
   return (
     <div className="split">
       <Card title="Instances">
-        <Loaded query={useApi<InstanceGrid>(`${path}/grid`)}>
+        <Loaded query={useApi('GET /v1/jobs/:job/grid', { params })}>
           {(grid) => <Grid of={of} grid={grid} />}
         </Loaded>
         <List job={of.job} />

@@ -1,8 +1,7 @@
 import { useParams } from '@tanstack/react-router';
 import type { ReactNode } from 'react';
-import type { JobStatus, Why } from '../../../../src/protocol/rest.ts';
+import type { JobStatus } from '../../../../src/protocol/rest.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath } from '../../api/http.ts';
 import { counted, inWords } from '../../lib/format.ts';
 import { useViewParams } from '../../lib/params.ts';
 import { trailOf, UpdateLink } from '../../parts/links.tsx';
@@ -63,7 +62,7 @@ function ActiveUpdate({ id }: { id: number }): ReactNode {
 /** Only `why` knows whether a job that waits can ever be placed. */
 function Badge({ of: { job, state } }: { of: JobStatus }): ReactNode {
   const isWaiting = state === 'waiting';
-  const { data } = useApi<Why>(`${jobPath(job)}/why`, { enabled: isWaiting });
+  const { data } = useApi('GET /v1/jobs/:job/why', { params: { job }, enabled: isWaiting });
   const isHopeless = isWaiting && data?.groups.some(({ verdict }) => verdict === 'never');
   return <Status of={isHopeless ? 'cannot_fit' : state} isLarge />;
 }
@@ -72,7 +71,8 @@ export function JobPage(): ReactNode {
   const { role, environment, name } = useParams({ from: '/jobs/$role/$environment/$name' });
   const job = `${role}/${environment}/${name}`;
   const [{ tab: wanted }] = useViewParams();
-  const query = useApi<JobStatus>(`${jobPath(job)}/status`, {
+  const query = useApi('GET /v1/jobs/:job/status', {
+    params: { job },
     isMoving: ({ state }) => state === 'updating',
   });
   return (

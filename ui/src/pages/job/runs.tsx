@@ -1,9 +1,8 @@
 import { Clock } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { CronHistory, RunView } from '../../../../src/protocol/changes.ts';
+import type { RunView } from '../../../../src/protocol/changes.ts';
 import type { JobStatus } from '../../../../src/protocol/rest.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath } from '../../api/http.ts';
 import { between, inWords } from '../../lib/format.ts';
 import { Card, Facts } from '../../parts/page.tsx';
 import { Empty, Loaded } from '../../parts/states.tsx';
@@ -17,7 +16,7 @@ function lengthOf({ started, ended }: RunView): ReactNode {
 
 export function Runs({ of: { job } }: { of: JobStatus }): ReactNode {
   return (
-    <Loaded query={useApi<CronHistory>(`${jobPath(job)}/runs`)}>
+    <Loaded query={useApi('GET /v1/jobs/:job/runs', { params: { job } })}>
       {({ runs, schedule, timeZone, nextRuns }) => (
         <div className="split">
           <Card title="Runs">

@@ -4,13 +4,13 @@ import type { ReactNode } from 'react';
 import type { VersionList } from '../../../../src/protocol/changes.ts';
 import type { JobStatus } from '../../../../src/protocol/rest.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath, post } from '../../api/http.ts';
+import { change, json } from '../../api/http.ts';
 import { capitalized, roleOf } from '../../lib/format.ts';
 import { Action } from '../../parts/action.tsx';
 import { Card } from '../../parts/page.tsx';
 import { Hidden, Loaded } from '../../parts/states.tsx';
 import { Ago } from '../../parts/time.tsx';
-import { changeJob } from './actions.tsx';
+import { asRead } from './actions.tsx';
 
 type Version = VersionList['versions'][number];
 
@@ -39,8 +39,8 @@ function Entry({ of, entry }: { of: JobStatus; entry: Version }): ReactNode {
   // A revert that names the version it expects is refused during an update.
   const revert = (): Promise<unknown> =>
     isUpdating
-      ? post(`${jobPath(of.job)}/revert`, { version })
-      : changeJob(of, 'revert', { version });
+      ? json('POST /v1/jobs/:job/revert', { params: { job: of.job }, body: { version } })
+      : change('POST /v1/jobs/:job/revert', { ...asRead(of), body: { version } });
   const aside = (
     <>
       <span>
@@ -85,7 +85,7 @@ function Entry({ of, entry }: { of: JobStatus; entry: Version }): ReactNode {
 
 export function Versions({ of }: { of: JobStatus }): ReactNode {
   return (
-    <Loaded query={useApi<VersionList>(`${jobPath(of.job)}/versions`)}>
+    <Loaded query={useApi('GET /v1/jobs/:job/versions', { params: { job: of.job } })}>
       {({ versions }) =>
         versions.map((entry) => <Entry key={entry.version} of={of} entry={entry} />)
       }

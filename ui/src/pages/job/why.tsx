@@ -1,9 +1,8 @@
 /** Why a job's tasks wait: the hosts ruled out step by step, the nearest fit, and what would help. */
 import { ArrowRight, X } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { Why, WhyGroup } from '../../../../src/protocol/rest.ts';
+import type { WhyGroup } from '../../../../src/protocol/rest.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath } from '../../api/http.ts';
 import { capitalized, counted, figure } from '../../lib/format.ts';
 import { HostLink, TaskLink } from '../../parts/links.tsx';
 import { Card, Verbatim } from '../../parts/page.tsx';
@@ -119,7 +118,7 @@ function Explanation({ of }: { of: WhyGroup }): ReactNode {
 }
 
 export function Misplaced({ job }: { job: string }): ReactNode {
-  const { misplaced = [] } = useApi<Why>(`${jobPath(job)}/why`).data ?? {};
+  const { misplaced = [] } = useApi('GET /v1/jobs/:job/why', { params: { job } }).data ?? {};
   return (
     <Card title="Instances on a host that no longer suits them" tone="wait">
       <div className="body">
@@ -147,7 +146,7 @@ export function Explanations({ job, instance }: { job: string; instance?: number
     instances.includes(instance) ||
     (count > instances.length && instance > instances.at(-1)!);
   return (
-    <Loaded query={useApi<Why>(`${jobPath(job)}/why`)}>
+    <Loaded query={useApi('GET /v1/jobs/:job/why', { params: { job } })}>
       {({ groups }) =>
         groups.filter(mayHold).map((group) => <Explanation key={group.instances[0]} of={group} />)
       }

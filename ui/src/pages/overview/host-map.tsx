@@ -82,7 +82,7 @@ export function HostMap({ hasGpus }: { hasGpus: boolean }): ReactNode {
   );
   return (
     <Card title="Hosts by rack" aside={choice}>
-      <Loaded query={useApi<RackMap>('/racks', { query: { resource } })}>
+      <Loaded query={useApi('GET /v1/racks', { query: { resource } })}>
         {(map) => <Racks map={map} />}
       </Loaded>
     </Card>

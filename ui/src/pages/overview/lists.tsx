@@ -2,8 +2,7 @@
 import { Link } from '@tanstack/react-router';
 import { CircleCheck, type LucideIcon, RefreshCw, Zap } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type { EventOf } from '../../../../src/protocol/events.ts';
-import type { FoundUpdates, PendingWork } from '../../../../src/protocol/summaries.ts';
+import type { ClusterEvent, EventOf } from '../../../../src/protocol/events.ts';
 import { useApi } from '../../api/cache.ts';
 import { counted, figure } from '../../lib/format.ts';
 import { HostLink, JobLink, TaskLink, UpdateLink } from '../../parts/links.tsx';
@@ -19,7 +18,7 @@ const SHOWN = 5;
 const EVENTS_READ = 50;
 
 export function WaitingWork(): ReactNode {
-  const work = useApi<PendingWork>('/pending', { query: { limit: SHOWN } });
+  const work = useApi('GET /v1/pending', { query: { limit: SHOWN } });
   const total = work.data?.total ?? 0;
   const all = total > SHOWN && (
     <Link to="/jobs" search={{ state: 'waiting' }}>
@@ -55,7 +54,7 @@ export function RecentUpdates(): ReactNode {
   const reading = { query: { limit: SHOWN }, isMoving: anyRolls };
   return (
     <Card title="Recent updates" aside={<Link to="/updates">All updates</Link>}>
-      <Loaded query={useApi<FoundUpdates>('/search/updates', reading)}>
+      <Loaded query={useApi('GET /v1/search/updates', reading)}>
         {({ updates }) =>
           updates.length === 0 ? (
             <Empty icon={RefreshCw} title="No updates yet" />
@@ -83,9 +82,11 @@ export function RecentUpdates(): ReactNode {
 
 type TaskEvent = EventOf<'task'>;
 
-function latestOfEachJob(events: readonly TaskEvent[]): { event: TaskEvent; more: number }[] {
+const isOfTask = (event: ClusterEvent): event is TaskEvent => event.type.startsWith('task.');
+
+function latestOfEachJob(events: readonly ClusterEvent[]): { event: TaskEvent; more: number }[] {
   const byJob = new Map<string, { event: TaskEvent; more: number }>();
-  for (const event of events) {
+  for (const event of events.filter(isOfTask)) {
     const seen = byJob.get(event.data.job);
     if (seen) seen.more++;
     else byJob.set(event.data.job, { event, more: 0 });
@@ -104,7 +105,7 @@ function RecentTasks({ what, types, icon, describe }: RecentProps): ReactNode {
   const query = { type: types.join(), limit: EVENTS_READ };
   return (
     <Card title={`Recent ${what}`}>
-      <Loaded query={useApi<{ events: TaskEvent[] }>('/events/recent', { query })}>
+      <Loaded query={useApi('GET /v1/events/recent', { query })}>
         {({ events }) =>
           events.length === 0 ? (
             <Empty icon={icon} title={`No recent ${what}`} />

@@ -36,7 +36,7 @@ function Census({ of: { hosts, jobs } }: { of: Overview }): ReactNode {
 }
 
 export function OverviewPage(): ReactNode {
-  const overview = useApi<Overview>('/overview');
+  const overview = useApi('GET /v1/overview');
   const { data } = overview;
   return (
     <Page

@@ -73,7 +73,7 @@ const NAMES = [
 async function readSamples(): Promise<Samples> {
   const old = cache.getQueryData<Samples>(['samples']);
   const query = { names: NAMES.join(), afterMs: old?.timesMs.at(-1) };
-  const fresh = await json<Samples>('/metrics/samples', { query });
+  const fresh = await json('GET /v1/metrics/samples', { query });
   return {
     timesMs: [...(old?.timesMs ?? []), ...fresh.timesMs].slice(-KEPT),
     series: fresh.series.map(({ name, values }, i) => ({

@@ -1,21 +1,24 @@
 import { useMutation } from '@tanstack/react-query';
 import { Download as Icon } from 'lucide-react';
 import type { ReactNode } from 'react';
-import { download } from '../../api/http.ts';
-import type { Query } from '../../lib/params.ts';
 import { Notice } from '../../parts/states.tsx';
 
+/** A plain link could not carry the session's proof. */
+async function save(response: Response, name: string): Promise<void> {
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 export function Download({
-  path,
-  query,
+  read,
   name,
 }: {
-  path: string;
-  query: Query;
+  read: () => Promise<Response>;
   name: string;
 }): ReactNode {
   const { mutate, isPending, error } = useMutation({
-    mutationFn: () => download(path, query, name),
+    mutationFn: async () => save(await read(), name),
   });
   return (
     <>

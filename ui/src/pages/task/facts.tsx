@@ -1,10 +1,9 @@
 /** What a task is and uses. */
 import { useQuery } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import type { UsageList } from '../../../../src/protocol/inspection.ts';
 import type { Amounts, TaskView } from '../../../../src/protocol/rest.ts';
 import type { TaskDetails } from '../../../../src/protocol/summaries.ts';
-import { post } from '../../api/http.ts';
+import { json } from '../../api/http.ts';
 import { quantitiesOf } from '../../lib/format.ts';
 import { TaskLink } from '../../parts/links.tsx';
 import { Meter } from '../../parts/meters.tsx';
@@ -17,7 +16,7 @@ const MIB = 2 ** 20;
 export function Usage({ task, limits }: { task: string; limits: Amounts }): ReactNode {
   const query = useQuery({
     queryKey: ['usage', task],
-    queryFn: () => post<UsageList>('/usage', { tasks: [task] }),
+    queryFn: () => json('POST /v1/usage', { body: { tasks: [task] } }),
     refetchInterval: USAGE_MS,
   });
   const { cpu, ram, disk } = quantitiesOf(limits);

@@ -4,7 +4,7 @@ import { Link } from '@tanstack/react-router';
 import { File, FileSymlink, Folder, FolderOpen } from 'lucide-react';
 import type { ReactNode } from 'react';
 import type { FileEntry, Listing } from '../../../../src/protocol/inspection.ts';
-import { hasStatus, json, send, taskPath, textOf } from '../../api/http.ts';
+import { hasStatus, json, send, textOf } from '../../api/http.ts';
 import { bytes, figure } from '../../lib/format.ts';
 import { useViewParams } from '../../lib/params.ts';
 import { Verbatim } from '../../parts/page.tsx';
@@ -16,17 +16,21 @@ import { Download } from './download.tsx';
 const MAX_PREVIEW = 100_000;
 const ICONS = { directory: Folder, file: File, link: FileSymlink, other: File };
 
+const read = (id: string, path: string): Promise<Response> =>
+  send('GET /v1/tasks/:id/file', { params: { id }, query: { path } });
+
 /** Only the host knows whether a link leads to a directory, so every path is tried as one first. */
 async function open(task: string, path: string, cursor?: string): Promise<Listing | string> {
   try {
-    return await json<Listing>(`${taskPath(task)}/files`, {
+    return await json('GET /v1/tasks/:id/files', {
+      params: { id: task },
       query: { path, cursor, limit: PAGE_SIZE },
     });
   } catch (error) {
     if (!hasStatus(error, 409)) throw error;
   }
   let text = '';
-  for await (const part of textOf(await send(`${taskPath(task)}/file`, { query: { path } }))) {
+  for await (const part of textOf(await read(task, path))) {
     text += part;
     if (text.length > MAX_PREVIEW) break;
   }
@@ -113,11 +117,7 @@ export function Files({ task }: { task: string }): ReactNode {
           ))}
         </nav>
         {typeof query.data === 'string' && (
-          <Download
-            path={`${taskPath(task)}/file`}
-            query={{ path }}
-            name={parts.at(-1) ?? 'file'}
-          />
+          <Download read={() => read(task, path)} name={parts.at(-1) ?? 'file'} />
         )}
       </div>
       <Loaded query={query}>

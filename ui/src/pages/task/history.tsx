@@ -1,9 +1,9 @@
 /** The tasks that have been one instance. */
 import { useQuery } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
-import type { TaskPage, TaskView } from '../../../../src/protocol/rest.ts';
+import type { TaskView } from '../../../../src/protocol/rest.ts';
 import { json } from '../../api/http.ts';
-import { type Query, useViewParams } from '../../lib/params.ts';
+import { useViewParams } from '../../lib/params.ts';
 import { HostLink, TaskLink } from '../../parts/links.tsx';
 import { Loaded } from '../../parts/states.tsx';
 import { Status } from '../../parts/status.tsx';
@@ -12,11 +12,14 @@ import { changedAt, remarkOn } from '../../parts/tasks.tsx';
 import { Ago } from '../../parts/time.tsx';
 
 /** The API lists the oldest first, so the newest are known only after the last page. */
-async function newestFirst(query: Query, signal: AbortSignal): Promise<TaskView[]> {
+async function newestFirst(
+  query: { job: string; instance: number; limit?: number },
+  signal: AbortSignal,
+): Promise<TaskView[]> {
   const all: TaskView[] = [];
   let cursor: string | undefined;
   do {
-    const page = await json<TaskPage>('/tasks', { query: { ...query, cursor }, signal });
+    const page = await json('GET /v1/tasks', { query: { ...query, cursor }, signal });
     all.push(...page.tasks);
     cursor = page.next ?? undefined;
   } while (cursor !== undefined);

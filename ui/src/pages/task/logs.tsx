@@ -2,8 +2,8 @@ import { ArrowDown, ScrollText } from 'lucide-react';
 import { type ReactNode, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'react';
 import type { TaskView } from '../../../../src/protocol/rest.ts';
 import type { TaskDetails } from '../../../../src/protocol/summaries.ts';
-import { taskPath } from '../../api/http.ts';
-import { followLog, type Log, OPENING } from '../../api/log.ts';
+import { send } from '../../api/http.ts';
+import { followLog, type LogChoice, type Log, OPENING } from '../../api/log.ts';
 import { useCell } from '../../lib/cell.ts';
 import { figure, shortId } from '../../lib/format.ts';
 import { tailFor } from '../../lib/log-end.ts';
@@ -20,7 +20,7 @@ const PHASES: Readonly<Record<Log['phase'], string>> = {
   broken: 'Cut off; trying again',
 };
 
-function useLog(task: string, names: readonly string[], output?: string, process?: string): Log {
+function useLog(task: string, names: readonly string[], { output, process }: LogChoice): Log {
   const [log, show] = useState(OPENING);
   const isVisible = useCell(visibility) === 'visible';
   useEffect(() => {
@@ -76,7 +76,7 @@ export function Logs(props: { task: TaskView; processes?: TaskDetails['processes
     () => (process ? [process] : (props.processes ?? []).map(({ name }) => name)),
     [process, props.processes],
   );
-  const { text, phase, error } = useLog(task.id, names, output, process);
+  const { text, phase, error } = useLog(task.id, names, { output, process });
   const shown = q ? linesWith(text, q) : text;
   const stream = output ?? 'stdout';
 
@@ -107,8 +107,9 @@ export function Logs(props: { task: TaskView; processes?: TaskDetails['processes
         )}
         <SearchBox label="Filter lines" />
         <Download
-          path={`${taskPath(task.id)}/logs`}
-          query={{ output, process }}
+          read={() =>
+            send('GET /v1/tasks/:id/logs', { params: { id: task.id }, query: { output, process } })
+          }
           name={`${shortId(task.id)}.${stream}.log`}
         />
       </div>

@@ -5,7 +5,7 @@ import type { ProcessList } from '../../../../src/protocol/inspection.ts';
 import type { TaskView } from '../../../../src/protocol/rest.ts';
 import type { TaskDetails } from '../../../../src/protocol/summaries.ts';
 import { useMay } from '../../api/access.ts';
-import { json, taskPath } from '../../api/http.ts';
+import { json } from '../../api/http.ts';
 import { counted, roleOf } from '../../lib/format.ts';
 import { Verbatim } from '../../parts/page.tsx';
 import { Hidden } from '../../parts/states.tsx';
@@ -43,7 +43,7 @@ export function Processes({ task, details }: { task: TaskView; details: TaskDeta
   const mayAsk = useMay(roleOf(task.job)) === true && task.host !== null;
   const { data, error } = useQuery({
     queryKey: ['processes', task.id],
-    queryFn: () => json<ProcessList>(`${taskPath(task.id)}/processes`),
+    queryFn: () => json('GET /v1/tasks/:id/processes', { params: { id: task.id } }),
     enabled: mayAsk,
     refetchInterval: ASK_MS,
   });

@@ -1,15 +1,9 @@
 import { Link, useParams } from '@tanstack/react-router';
 import { Hourglass, Inbox, Lock } from 'lucide-react';
 import type { ReactNode } from 'react';
-import type {
-  InstancePage as Instances,
-  JobStatus,
-  TaskView,
-} from '../../../../src/protocol/rest.ts';
-import type { TaskDetails } from '../../../../src/protocol/summaries.ts';
+import type { TaskView } from '../../../../src/protocol/rest.ts';
 import { useMay } from '../../api/access.ts';
 import { useApi } from '../../api/cache.ts';
-import { jobPath, taskPath } from '../../api/http.ts';
 import { roleOf, shortId } from '../../lib/format.ts';
 import { useViewParams } from '../../lib/params.ts';
 import { HostLink, TaskLink, toInstance, trailOf } from '../../parts/links.tsx';
@@ -33,7 +27,7 @@ const TABS = ['logs', 'files', 'processes', 'history'];
 export function TaskPage(): ReactNode {
   const { id } = useParams({ from: '/tasks/$id' });
   return (
-    <Loaded query={useApi<TaskView>(taskPath(id))} page="Task">
+    <Loaded query={useApi('GET /v1/tasks/:id', { params: { id } })} page="Task">
       {(task) => (
         <Task
           of={task}
@@ -57,12 +51,12 @@ export function InstancePage(): ReactNode {
   const title = `Instance ${params.instance}`;
   const instance = Number(params.instance);
   const query = {
-    cursor: Number.isSafeInteger(instance) && instance >= 0 ? instance : 0,
+    cursor: String(Number.isSafeInteger(instance) && instance >= 0 ? instance : 0),
     limit: 1,
   };
-  const { data: status } = useApi<JobStatus>(`${jobPath(job)}/status`);
+  const { data: status } = useApi('GET /v1/jobs/:job/status', { params: { job } });
   return (
-    <Loaded query={useApi<Instances>(`${jobPath(job)}/instances`, { query })} page={title}>
+    <Loaded query={useApi('GET /v1/jobs/:job/instances', { params: { job }, query })} page={title}>
       {({ instances }) => {
         const found = instances.find((each) => each.instance === instance);
         const actions = found && status && <JobActions of={status} instance={instance} />;
@@ -99,7 +93,7 @@ function Task({ of: task, title, trail, actions }: TaskProps): ReactNode {
   const { id, job, instance, status, host, note, ready, stderr } = task;
   const [{ tab: wanted }] = useViewParams();
   const tab = TABS.find((each) => each === wanted) ?? 'logs';
-  const query = useApi<TaskDetails>(`${taskPath(id)}/details`);
+  const query = useApi('GET /v1/tasks/:id/details', { params: { id } });
   const details = query.data;
   const steps = task.events.map((event) => {
     const by = event.status === 'PREEMPTING' && details?.preemptedBy;
