@@ -7,7 +7,7 @@ import { isEnded } from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
 import { nextInDrain } from '../../src/scheduler/controllers/drains.ts';
 import { statusOf } from '../../src/scheduler/jobs/progress.ts';
-import { couldEverHold } from '../../src/scheduler/state/fit.ts';
+import { aheadOf, couldEverHold } from '../../src/scheduler/state/fit.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { footprintOf, leftOn } from './recount.ts';
@@ -125,7 +125,10 @@ function checkDoesNotFit({ state, settings }: Simulation, task: Task, active: Ta
   const constraints = Object.entries(spec.constraints);
   if (spec.kind === 'system') constraints.push(['host', { limit: 1 }]);
   const placed = active.filter((other) => other.host !== undefined);
-  for (const { host } of state.ledger.hosts()) {
+  for (const entry of state.ledger.hosts()) {
+    const { host } = entry;
+    // It keeps its free room for a system job, and no hold is left by now.
+    if (aheadOf(state.ledger, entry, task.config).length > 0) continue;
     if (host.mode.startsWith('DRAIN') || (task.lineage.home ?? host.name) !== host.name) continue;
     const staying = placed
       .filter((other) => other.host === host.name)

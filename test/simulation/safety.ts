@@ -23,6 +23,7 @@ import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
 import type { Command } from './host.ts';
+import { watchHolds } from './holds.ts';
 import { watchIds } from './ids.ts';
 import { watchProgress } from './progress.ts';
 import { firstCopiesOf, footprintOf, leftOn, recount, straysOn } from './recount.ts';
@@ -73,6 +74,7 @@ export function watchSafety(simulation: Simulation): () => void {
     if (state !== watched) {
       watched = state;
       referee.watch(blame);
+      watchHolds(state, blame);
       rollbacks.watch(state, blame);
       watchProgress(state, blame);
       watchCollisions(state, blame);

@@ -1,0 +1,37 @@
+/** An instance keeps its room between its tasks, and a move that makes room never costs service. */
+import assert from 'node:assert/strict';
+import { SECOND } from '../../src/model/clock.ts';
+import { exitedByItself, isHealthy, type Task } from '../../src/model/task.ts';
+import type { Cluster } from '../../src/scheduler/cluster.ts';
+
+/** Call for each server. Watchers run when a transaction is over, so they see where it led. */
+export function watchHolds(cluster: Cluster, blame: (error: unknown) => void): void {
+  cluster.tables.tasks.watch('applied', (before, after) => {
+    try {
+      if (after?.status === 'THROTTLED' && !before) checkKeepsRoom(cluster, after);
+      if (after?.status === 'DRAINING' && before && isHealthy(before)) checkMove(cluster, after);
+    } catch (error) {
+      blame(error);
+    }
+  });
+}
+
+function checkKeepsRoom({ tables, indexes, ledger }: Cluster, task: Task): void {
+  const ended = indexes.task(task.lineage.ancestor!);
+  if (tables.tasks.get(task.key) !== task || !ended || !exitedByItself(ended)) return;
+  const { link, host, holds } = ledger.host(ended.host!)!;
+  const isOpen = link === 'up' && !host.mode.startsWith('DRAIN') && host.fault === undefined;
+  const isPromised = holds.some(({ kind }) => kind === 'preemption');
+  if (!isOpen || isPromised || task.lineage.penaltyMs > 30 * SECOND) return;
+  assert.equal(tables.holds.get(task.key)?.host, host.name, `${task.id} has lost its room`);
+}
+
+function checkMove({ indexes }: Cluster, { id, config, instance, eviction }: Task): void {
+  if (eviction?.cause !== 'rebalance') return;
+  const { job, current } = indexes.entryOf(config);
+  const isWanted = job!.intent.some(
+    (span) => span.config === config && span.first <= instance && instance <= span.last,
+  );
+  const next = current[instance];
+  assert(!isWanted || (next && isHealthy(next)), `${id} is moved before its successor is healthy`);
+}
