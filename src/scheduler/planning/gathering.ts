@@ -10,7 +10,7 @@ import type { Config } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import { hostsToTry, type Request, waitingTasks } from '../queue/request.ts';
-import { couldEverHold } from '../state/fit.ts';
+import { aheadOf, couldEverHold } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { apply } from './apply.ts';
@@ -31,7 +31,11 @@ export function gathering(cluster: Cluster): Activity {
     const eventual = new Map<HostEntry, Room>();
     const suits = (config: Config, entry: HostEntry): boolean => {
       const demand = ledger.demandOf(config);
-      const room = (): Room => ensure(eventual, entry, () => eventualRoom(cluster, entry));
+      const room = (): Room =>
+        aheadOf(ledger, entry, config).reduce(
+          (left, other) => combine(left, ledger.demandOf(other).need, -1),
+          ensure(eventual, entry, () => eventualRoom(cluster, entry)),
+        );
       return (
         entry.link === 'up' &&
         couldEverHold(entry, demand, ledger.siblingsOf(config.job)) &&
