@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { specFromAurora } from '../../src/aurora/from-aurora.ts';
 import { jobConfigurationOf } from '../../src/aurora/to-aurora.ts';
-import { evaluate } from '../../src/client/jobfile/aurora-python.ts';
+import { evaluate } from '../../src/aurora/evaluate.ts';
 import { writeBriefly } from '../../src/client/jobfile/brief.ts';
 import { readJobFiles } from '../../src/client/jobfile/job-files.ts';
 import { partsOf } from '../../src/model/job.ts';

@@ -4,7 +4,7 @@ import { jobFromAurora } from '../../aurora/from-aurora.ts';
 import type { Fault } from '../../files/faults.ts';
 import type { Tree } from '../../files/tree.ts';
 import { Refusal } from '../../model/errors.ts';
-import { type AuroraJob, type Entry, evaluate, type FileOptions } from './aurora-python.ts';
+import { type AuroraJob, type Entry, evaluate, type FileOptions } from '../../aurora/evaluate.ts';
 import type { Source } from './source.ts';
 
 /** The native fields are not in the file, so each has the line of the job. */

@@ -5,7 +5,7 @@ import { readTrees } from '../../files/yaml-tree.ts';
 import { Refusal } from '../../model/errors.ts';
 import { type JobSpec, jobKeyOf, MAX_JOBS_AT_ONCE } from '../../model/job.ts';
 import { jobSchema } from '../../model/job-schema.ts';
-import type { FileOptions } from './aurora-python.ts';
+import type { FileOptions } from '../../aurora/evaluate.ts';
 import { runScript } from './script-tree.ts';
 import type { Source } from './source.ts';
 

@@ -3,9 +3,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
-import type { JobConfiguration, JobUpdateSettings } from '../../aurora/types.ts';
-import { type Fault, refusalOf } from '../../files/faults.ts';
-import { messageOf } from '../../model/errors.ts';
+import type { JobConfiguration, JobUpdateSettings } from './types.ts';
+import { type Fault, refusalOf } from '../files/faults.ts';
+import { messageOf } from '../model/errors.ts';
 
 const MAX_ANSWER_LENGTH = 64 * 2 ** 20;
 const TOO_OLD = 9;
