@@ -6,6 +6,7 @@
 import type { Grant, Token } from '../../model/access.ts';
 import { SECOND, timeOf } from '../../model/clock.ts';
 import type { CronRun } from '../../model/cron-run.ts';
+import { changeBetween } from '../../model/job-change.ts';
 import { ensure } from '../../model/maps.ts';
 import { nextTickMs } from '../../model/schedule.ts';
 import { isEnded } from '../../model/status.ts';
@@ -14,7 +15,7 @@ import type { Piece, TableName } from '../../store/database.ts';
 import type { Row } from '../../store/table.ts';
 import type { Backup } from './backup-file.ts';
 import type { Snapshot } from './snapshot.ts';
-import { instanceOf, type StoredRows, storedRowsOf } from './stored-rows.ts';
+import { type StoredRows, type StoredTask, storedRowsOf } from './stored-rows.ts';
 
 /** In place of a server's name, for the term that covers the time which a restore has undone. */
 export const RESTORE_TERM = '(restore)';
@@ -63,7 +64,7 @@ export async function carryOver(
   const then = await storedRowsOf(backup, ({ status }) => !isEnded(status));
   const known =
     replaced?.cluster === backup.cluster
-      ? await storedRowsOf(replaced, (task) => then.batchTasks.has(instanceOf(task)))
+      ? await storedRowsOf(replaced, (_, instance) => then.batchTasks.has(instance))
       : undefined;
   // An old copy of the database knows less than the backup does.
   const since = known && known.lastAuditMs >= then.lastAuditMs ? known : undefined;
@@ -224,14 +225,21 @@ function keepHostCredentials(amendments: Amendments, then: StoredRows, since: St
   }
 }
 
-/** An instance that has finished gets the rows of its attempts, from the one in the backup on. */
+/**
+ * An instance that has finished gets the rows of its attempts, from the one in the backup on. They
+ * may have had a configuration that the backup lacks, which counts if it ran the same.
+ */
 function keepTasksFinished(amendments: Amendments, then: StoredRows, since: StoredRows): void {
   for (const [instance, [live]] of then.batchTasks) {
-    const attempts = since.batchTasks.get(instance)?.filter(({ key }) => key >= live!.key) ?? [];
-    if (attempts[0]?.id !== live!.id) continue;
+    const { key, id, config } = live!;
+    const isAttempt = (task: StoredTask): boolean =>
+      task.key >= key &&
+      changeBetween(then.batchSpecs.get(config)!, since.batchSpecs.get(task.config)!) !== 'work';
+    const attempts = since.batchTasks.get(instance)?.filter(isAttempt) ?? [];
+    if (attempts[0]?.id !== id) continue;
     const finished = attempts.findIndex(({ status }) => status === 'FINISHED');
     for (const task of attempts.slice(0, finished + 1)) {
-      amendments.put('tasks', task);
+      amendments.put('tasks', { ...task, config });
       amendments.delete('holds', task.key);
     }
   }

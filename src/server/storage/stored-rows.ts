@@ -3,7 +3,7 @@ import type { AuditEntry, Grant, Secret, Token } from '../../model/access.ts';
 import type { CronRun } from '../../model/cron-run.ts';
 import type { Host } from '../../model/host.ts';
 import type { Job } from '../../model/intent.ts';
-import { isLongRunning, type TaskSpec } from '../../model/job.ts';
+import { isLongRunning, jobKeyOf, type TaskSpec } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import type { NumberedRole } from '../../model/role-ids.ts';
 import type { Task } from '../../model/task.ts';
@@ -33,11 +33,11 @@ export interface StoredRows extends KeptRows {
   readonly lastKeys: Map<TableName, number>;
   /** When someone last changed something. */
   readonly lastAuditMs: number;
-  /** Those that were asked for, by `instanceOf`, oldest first. */
+  /** By the key of their configuration. */
+  readonly batchSpecs: Map<number, TaskSpec>;
+  /** Those that were asked for, by their job and instance, oldest first. */
   readonly batchTasks: Map<string, StoredTask[]>;
 }
-
-export const instanceOf = ({ config, instance }: StoredTask): string => `${config}/${instance}`;
 
 /** A damaged row tells nothing. It may be the very reason for the restore. */
 function parse(key: number, data: string): object | undefined {
@@ -50,7 +50,7 @@ function parse(key: number, data: string): object | undefined {
 
 export async function storedRowsOf(
   snapshot: Snapshot,
-  wantsTask: (task: StoredTask) => boolean,
+  wantsTask: (task: StoredTask, instance: string) => boolean,
 ): Promise<StoredRows> {
   const kept: KeptRows = {
     hosts: [],
@@ -64,19 +64,19 @@ export async function storedRowsOf(
     counters: [],
   };
   const lastKeys = new Map<TableName, number>();
-  const batchConfigs = new Set<number>();
+  const batchSpecs = new Map<number, TaskSpec>();
   const batchTasks = new Map<string, StoredTask[]>();
   let lastAuditMs = 0;
 
   function take(table: TableName, key: number, row: object): void {
     if (table in kept) (kept[table as keyof KeptRows] as object[]).push(row);
     else if (table === 'audit') lastAuditMs = (row as AuditEntry).atMs;
-    else if (table === 'configs' && !isLongRunning(row as TaskSpec)) batchConfigs.add(key);
+    else if (table === 'configs' && !isLongRunning(row as TaskSpec)) batchSpecs.set(key, row as TaskSpec);
     else if (table === 'tasks') {
       const task = row as StoredTask;
-      if (batchConfigs.has(task.config) && wantsTask(task)) {
-        ensure(batchTasks, instanceOf(task), () => []).push(task);
-      }
+      const spec = batchSpecs.get(task.config);
+      const instance = spec && `${jobKeyOf(spec)}/${task.instance}`;
+      if (instance && wantsTask(task, instance)) ensure(batchTasks, instance, () => []).push(task);
     }
   }
 
@@ -87,5 +87,5 @@ export async function storedRowsOf(
       if (row) take(table, key, row);
     });
   }
-  return { ...kept, terms: snapshot.terms, lastKeys, lastAuditMs, batchTasks };
+  return { ...kept, terms: snapshot.terms, lastKeys, lastAuditMs, batchSpecs, batchTasks };
 }
