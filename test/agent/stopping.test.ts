@@ -37,6 +37,17 @@ asEachUser((user) => {
     expect(await stopped(`trap 'echo parent; exit' TERM; ${child} & wait`)).toBe('parent\nchild\n');
   });
 
+  test.concurrent.for([
+    ['', ''],
+    [' and writes to tee', '| tee log'],
+  ])('a program gets to finish under a launcher that relays its output%s', async ([, filter]) => {
+    // More than a pipe holds.
+    const APP = 'trap "seq 30000; exit" TERM; echo up; while :; do sleep 0.05; done';
+    const launcher = `perl -e '$| = 1; open(APP, "-|", "sh", "-c", $ENV{APP}); print while <APP>'`;
+    const said = await stopped(`${launcher} ${filter}; echo next`, { env: { APP } });
+    expect(said.split('\n').slice(29_999)).toEqual(['30000', '']);
+  });
+
   test.concurrent("bash's exit trap and its filter wait for the program", async () => {
     const command = `exec > >(cat); trap 'echo cleaned' EXIT; ${STOPS[0][1]}`;
     expect(await stopped(command, { shell: 'bash' })).toBe('term\nsaved\ncleaned\n');

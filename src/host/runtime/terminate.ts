@@ -3,7 +3,7 @@
  *
  * 1. The topmost processes that handle it get it, and see to their own children. What started
  *    them, such as `sh -c`, is paused: running on, it would start its next command, and dying, it
- *    would take a container with it.
+ *    would take a container with it. A program that collects their output is not, or they could block.
  * 2. What reads their output through a pipe is left to reach the end of it.
  * 3. Everything else gets it once they have gone.
  */
@@ -25,6 +25,10 @@ const withAllBeneath = (target: Target): Target[] => [
 const feeds = (writer: Traits, reader: Traits | undefined): boolean =>
   writer.writes.includes(reader?.reads ?? '');
 
+/** As a launcher does that prefixes its child's lines. A shell's pipes lead to other children. */
+const collectsOutput = ({ isShell, writes, beneath }: Target): boolean =>
+  !isShell && beneath.some((child) => child.writes.some((pipe) => !writes.includes(pipe)));
+
 export class Termination {
   readonly #killAtMs: number;
   /** Each process gets one SIGTERM, since many programs take a second to mean "at once". */
@@ -35,6 +39,8 @@ export class Termination {
   readonly #pipes = new Set<string>();
   /** What reads those, and its children. Remembered, as a shell redirects its own stdin at times. */
   readonly #readers = new Set<number>();
+  /** Those above a handler that were not paused. */
+  readonly #collectors = new Set<number>();
   #drainedAtMs = Infinity;
 
   constructor(killAtMs: number) {
@@ -53,16 +59,20 @@ export class Termination {
     for (const target of others) {
       if (this.#paused.has(target.pid)) continue;
       const [, ...beneath] = withAllBeneath(target);
-      if (beneath.some((each) => handlers.has(each))) this.#pause(target);
+      const isAboveHandler = beneath.some((each) => handlers.has(each));
+      if (isAboveHandler && collectsOutput(target)) this.#collectors.add(target.pid);
+      else if (isAboveHandler) this.#pause(target);
       else if (handlers.has(target))
         this.#terminate([target, ...beneath.filter((each) => !isReader(each))]);
     }
     if (members.some(({ pid }) => this.#signalled.has(pid))) return;
 
-    const readers = targets.filter(isReader);
-    if (readers.length === 0) return this.#terminate(others);
     // A reader that does not end with its input still has half of the time to take the signal in.
     this.#drainedAtMs = Math.min(this.#drainedAtMs, (Date.now() + this.#killAtMs) / 2);
+    const isCollecting = ({ pid, isBusy }: Target): boolean => isBusy && this.#collectors.has(pid);
+    if (others.some(isCollecting) && Date.now() < this.#drainedAtMs) return;
+    const readers = targets.filter(isReader);
+    if (readers.length === 0) return this.#terminate(others);
     const holdsPipeOpen = (target: Target): boolean => readers.some((each) => feeds(target, each));
     this.#terminate(others.filter((each) => !this.#paused.has(each.pid) || holdsPipeOpen(each)));
   }
@@ -99,7 +109,7 @@ export class Termination {
       for (const target of targets) {
         if (this.#pipes.has(target.reads ?? '')) this.#readers.add(target.pid);
         const isReader = this.#readers.has(target.pid);
-        if (isReader || target.onSigterm === 'handles')
+        if (isReader || target.onSigterm === 'handles' || this.#collectors.has(target.pid))
           for (const pipe of target.writes) this.#pipes.add(pipe);
         // Not the program in `while read line; do …; done < <(program)`.
         for (const child of isReader ? target.beneath : [])

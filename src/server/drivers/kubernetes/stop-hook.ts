@@ -1,7 +1,7 @@
 /**
  * The `preStop` hook of a container that runs a command. The kubelet signals only the container's
  * first process, and the rest are killed when that ends, so a program beneath `sh -c` would never
- * hear of the stop. This keeps the order of runner/terminate.ts, with nothing but a shell and `sleep`.
+ * hear of the stop. This keeps the order of host/runtime/terminate.ts, with nothing but a shell and `sleep`.
  *
  * - The pod shares its process ids, so the first process is the lowest in this mount namespace.
  * - `visit` sorts a process and those beneath it into `now` (the topmost handlers, and the command
@@ -18,8 +18,10 @@ await() {
     while field $pid State && [ "\${value#Z}" = "$value" ]; do sleep 0.1 || sleep 1; done
   done
 }
+isShell() { [ /proc/$1/exe -ef /bin/sh ] || [ /proc/$1/exe -ef /bin/bash ]; }
+collectsOutput() { ! isShell $1 && [ -p /proc/$2/fd/1 ] && ! [ /proc/$1/fd/1 -ef /proc/$2/fd/1 ]; }
 runsCommand() {
-  [ /proc/$1/exe -ef /bin/sh ] || [ /proc/$1/exe -ef /bin/bash ] || return
+  isShell $1 || return
   read -r value </proc/$1/wchan; [ "\${value#*sigsuspend}" = "$value" ]
 }
 visit() {
@@ -34,7 +36,7 @@ visit() {
     runsCommand $1 && for child in $all; do has $child SigIgn 2 || children="$children $child"; done
   fi
   rest="$rest $1"
-  [ "$children" ] && parents="$parents $1"
+  [ "$children" ] && ! collectsOutput $1 $children && parents="$parents $1"
   for child in $children; do visit $child; done
   if [ $5 = handler ] && [ "$handlers" = "$2" ]; then
     handlers="$handlers $1" now="$now\${rest#"$4"}" parents=$3 rest=$4
