@@ -155,20 +155,22 @@ test('a batch instance that has finished stays so, whichever attempt it took', a
 });
 
 test.for([
-  ['priority', { priority: 5 }, ['LOST', 'FINISHED']],
-  ['resources', { resources: { ram: 512 } }, ['LOST', 'FINISHED']],
-  ['command', { command: 'other' }, ['RUNNING']],
-])('a batch instance that finished after its %s changed', async ([, change, statuses]) => {
-  const before = { key: 1, kind: 'batch', command: 'sum' };
-  const task = (key, status, config) => ({ key, id: `t${key}`, config, instance: 0, status });
-  const configs = [before, { ...before, ...change, key: 2 }];
-  const first = task(1, 'LOST', 'priority' in change ? 2 : 1);
-  const { tasks } = await restored(
-    { configs: [before], tasks: [task(1, 'RUNNING', 1)] },
-    later({ configs, tasks: [first, task(2, 'FINISHED', 2)] }),
-  );
-  expect(tasks).toEqual(statuses.map((status, i) => task(i + 1, status, 1)));
-});
+  { change: { priority: 5 }, firstConfig: 2, statuses: ['LOST', 'FINISHED'] },
+  { change: { resources: { ram: 512 } }, firstConfig: 1, statuses: ['LOST', 'FINISHED'] },
+  { change: { command: 'other' }, firstConfig: 1, statuses: ['RUNNING'] },
+])(
+  'a batch instance that finished under $change counts if it ran the same',
+  async ({ change, firstConfig, statuses }) => {
+    const before = { key: 1, kind: 'batch', command: 'sum' };
+    const task = (key, status, config) => ({ key, id: `t${key}`, config, instance: 0, status });
+    const configs = [before, { ...before, ...change, key: 2 }];
+    const { tasks } = await restored(
+      { configs: [before], tasks: [task(1, 'RUNNING', 1)] },
+      later({ configs, tasks: [task(1, 'LOST', firstConfig), task(2, 'FINISHED', 2)] }),
+    );
+    expect(tasks).toEqual(statuses.map((status, i) => task(i + 1, status, 1)));
+  },
+);
 
 describe('counters', () => {
   const backup = { updates: [{ key: 4 }], jobs: [{ key: 1, name: 'a', version: 90 }] };

@@ -71,7 +71,8 @@ export async function storedRowsOf(
   function take(table: TableName, key: number, row: object): void {
     if (table in kept) (kept[table as keyof KeptRows] as object[]).push(row);
     else if (table === 'audit') lastAuditMs = (row as AuditEntry).atMs;
-    else if (table === 'configs' && !isLongRunning(row as TaskSpec)) batchSpecs.set(key, row as TaskSpec);
+    else if (table === 'configs' && !isLongRunning(row as TaskSpec))
+      batchSpecs.set(key, row as TaskSpec);
     else if (table === 'tasks') {
       const task = row as StoredTask;
       const spec = batchSpecs.get(task.config);

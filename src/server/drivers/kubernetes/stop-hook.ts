@@ -6,6 +6,7 @@
  * - The pod shares its process ids, so the first process is the lowest in this mount namespace.
  * - `visit` sorts a process and those beneath it into `now` (the topmost handlers, and the command
  *   that a shell with a trap waits for), `readers` of their output, and the `rest`.
+ * - A paused parent that holds a reader's pipe open is ended before that reader is waited for.
  * - In the masks of /proc/PID/status, 2 is SIGINT and 16384 is SIGTERM.
  * - If the kubelet's own signal will do, the hook ends at once. Otherwise it ends with the container,
  *   so that no process gets a second signal.
@@ -50,6 +51,10 @@ done
 visit $first
 [ "$now" ] && [ "$now" != " $first" ] || exit 0
 kill -STOP $parents; kill -TERM $now
-await $handlers $readers
+await $handlers
+for pid in $parents; do
+  [ /proc/$pid/fd/1 -ef /proc/$first/fd/1 ] || { kill -TERM $pid; kill -CONT $pid; }
+done
+await $readers
 kill -TERM $rest; kill -CONT $parents
 await $first`;
