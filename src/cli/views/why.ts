@@ -30,7 +30,7 @@ function headline(job: string, { verdict, count, instances }: WhyGroup): string 
     fits: [good('✓'), 'will be placed in a moment'],
     'not-now': [busy('●'), `${count === 1 ? 'is' : 'are'} waiting for room`],
     never: [bad('✗'), 'cannot fit on any host'],
-    throttled: [bad('✗'), `${count === 1 ? 'is' : 'are'} held back after ending too soon`],
+    throttled: [bad('✗'), `${count === 1 ? 'is' : 'are'} held back before the next try`],
   }[verdict];
   const ranges = someRanges(formatRanges(rangesOf(instances)));
   const listed = count > instances.length ? '' : ` (${ranges})`;
