@@ -28,6 +28,7 @@ export const updateSummary = z.object({
 });
 
 export const update = updateSummary.extend({
+  latest: z.boolean().describe('Whether it, or its rollback, is the last change to the job.'),
   instances: z.object({
     waiting: instanceRanges,
     inFlight: instanceRanges,

@@ -12,7 +12,11 @@ export const STOPS: readonly (readonly [name: string, command: string, after: st
   ['a program under a plain shell', `${app()}; echo next`, 'term\nsaved\n'],
   ['a program that a shell runs in a loop', `while :; do ${app()}; done`, 'term\nsaved\n'],
   ['a program that writes to tee', `${app()} | tee log`, 'term\nsaved\n'],
-  ['a program in a script that writes to tee', `{ ${app()}; echo next; } | tee log`, 'term\nsaved\n'],
+  [
+    'a program in a script that writes to tee',
+    `{ ${app()}; echo next; } | tee log`,
+    'term\nsaved\n',
+  ],
   [
     'a program between a feeder and slow readers',
     `sleep 600 | ${app()} | cat | while read -r line; do (sleep 0.2 </dev/null) && echo $line; done`,

@@ -1,7 +1,6 @@
 /** Which watch suits a change. */
 import type { BorealClient } from '../../client/client.ts';
 import { isLongRunning } from '../../model/job.ts';
-import type { UpdateView } from '../../protocol/changes.ts';
 import type { JobStatus } from '../../protocol/rest.ts';
 import { cronRunWatch, scheduleWatch } from './cron-watch.ts';
 import { updateWatch } from './update-watch.ts';
@@ -18,11 +17,6 @@ export async function prepareWatch(
   return (update) => (update === undefined ? rollout : updateWatch(client, job, update));
 }
 
-/** A rollback gives the job a version of its own. */
-function lastVersionOf({ version, events }: UpdateView): number {
-  return events.some(({ status }) => /BACK/.test(status)) ? version + 1 : version;
-}
-
 /** For `wait`. It judges the job's last change, so its answer is the same however soon it is asked. */
 export async function watchOfLastChange(client: BorealClient, job: string): Promise<Watch> {
   const status = await client.status(job);
@@ -34,7 +28,7 @@ export async function watchOfLastChange(client: BorealClient, job: string): Prom
   }
   const seen = status.update && (await client.update(status.update.id));
   const wentWrong = seen?.status !== 'ROLLED_FORWARD';
-  return seen && (seen.active || (wentWrong && lastVersionOf(seen) === status.version))
+  return seen && (seen.active || (wentWrong && seen.latest))
     ? updateWatch(client, job, seen.id, { untilDone: true, seen })
     : watchUntilDone(job);
 }

@@ -6,10 +6,10 @@ import { service, simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { running } from '../../../test/simulation/telling.ts';
 import { MINUTE } from '../../model/clock.ts';
 import { deleteJob } from '../../scheduler/controllers/changes.ts';
-import { MAX_COUNTERS } from '../../store/counters.ts';
+import { MAX_COUNTERS, RESTORE_FLOOR } from '../../store/counters.ts';
 import { startCronRun } from './cron.ts';
 import { changeJob, putJob, revert } from './jobs.ts';
-import { actOnUpdate } from './updates.ts';
+import { actOnUpdate, getUpdate } from './updates.ts';
 
 const WEB = 'www/devel/web';
 
@@ -58,6 +58,18 @@ test('an update that makes a job of a deleted name can be rolled back', async ()
 
   expect(cluster.state.tables.updates.get(update).status).toBe('ROLLED_BACK');
   expect(cluster.runningInstances('web')).toEqual([]);
+});
+
+test('a rollback is the last change to its job, though a restore skipped versions', async () => {
+  const cluster = await running(web(1));
+  const { update } = await ask(cluster, putJob, specOf(web(2)), {});
+  cluster.write(({ store }) => store.counters.raise(RESTORE_FLOOR, 100));
+  await ask(cluster, actOnUpdate, update, 'rollback');
+  outcome(cluster);
+  expect(await ask(cluster, getUpdate, update)).toMatchObject({ version: 2, latest: true });
+
+  await ask(cluster, changeJob, WEB, 101, { verb: 'stop' });
+  expect(await ask(cluster, getUpdate, update)).toMatchObject({ latest: false });
 });
 
 test('the runs of a deleted cron job keep their ids', async () => {

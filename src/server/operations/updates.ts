@@ -1,11 +1,11 @@
 /** Rolling updates, and the versions of a job. */
 import { timeOf } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
-import { writeDefinition } from '../../model/intent.ts';
+import { type Job, writeDefinition } from '../../model/intent.ts';
 import { type JobInput, roleOf } from '../../model/job.ts';
 import { mapPaced } from '../../model/pacer.ts';
 import { policyFields } from '../../model/policy.ts';
-import { countOf, formatRanges } from '../../model/ranges.ts';
+import { countOf, formatRanges, rangeHolding } from '../../model/ranges.ts';
 import { isActive, type Update } from '../../model/update.ts';
 import type {
   UpdateAction,
@@ -55,9 +55,16 @@ export function summaryOfUpdate(update: Update): UpdateSummary {
   };
 }
 
+/** A rollback gives the job a version of its own, which after a restore is not the next number. */
+function isLatest(job: Job, { version, direction }: Update): boolean {
+  const skippedTo = rangeHolding(job.skippedVersions ?? [], version + 1)?.last ?? version;
+  return job.version === (direction === 'back' ? skippedTo + 1 : version);
+}
+
 function viewOfUpdate({ cluster, caller }: Context, update: Update): UpdateView {
   return {
     ...summaryOfUpdate(update),
+    latest: isLatest(findJob(cluster, update.job), update),
     instances: {
       waiting: formatRanges(update.waiting),
       inFlight: formatRanges(update.inFlight),
