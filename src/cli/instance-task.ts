@@ -1,6 +1,7 @@
 /** Finds the task that a person means by JOB/N, or by its id. */
 import type { BorealClient } from '../client/client.ts';
 import { Refusal } from '../model/errors.ts';
+import { KINDS } from '../model/kinds.ts';
 import { isEnded } from '../model/status.ts';
 import type { JobStatus, TaskView } from '../protocol/rest.ts';
 import { collect } from './iterate.ts';
@@ -27,7 +28,7 @@ export async function historyOf(
 }
 
 function noTaskText({ job, kind, instances, nextRun }: JobStatus, instance: number): string {
-  if (kind === 'system') {
+  if (KINDS[kind].perHost) {
     return `${job} has no instance ${instance}; \`${command(`status ${job}`)}\` lists them.`;
   }
   if (instance >= instances) {
@@ -60,7 +61,7 @@ export async function instancesOf(
       all: Math.max(instances, listed.length),
     };
   }
-  if (kind === 'system') throw new Refusal('not-found', `${job} has no task on any host.`);
+  if (KINDS[kind].perHost) throw new Refusal('not-found', `${job} has no task on any host.`);
   return {
     numbers: Array.from({ length: Math.min(instances, limit) }, (_, i) => i),
     all: instances,

@@ -16,6 +16,7 @@ import {
   variableName,
   wholeNumber,
 } from './field-types.ts';
+import { JOB_KINDS } from './kinds.ts';
 import { policyFields } from './policy.ts';
 import { processes } from './processes.ts';
 import { WHOLE_GPU } from './resources.ts';
@@ -88,8 +89,6 @@ const metadata = z
     'must be a list, such as [{ key: build, value: "42" }]',
   )
   .max(MAX_METADATA, `give at most ${MAX_METADATA} entries`);
-
-export const JOB_KINDS = ['service', 'batch', 'cron', 'system'] as const;
 
 export const identityFields = {
   role: keyPart('the team that owns the job').describe(

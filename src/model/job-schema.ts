@@ -9,6 +9,7 @@ import { jobFields, portVariable } from './job-fields.ts';
 import {
   allowsTwoCopies,
   isLongRunning,
+  isPerHost,
   type JobInput,
   type JobSpec,
   stopBudgetMs,
@@ -63,8 +64,8 @@ function kindMistakes(job: JobSpec): Mistake[] {
   if (job.kind === 'cron' && job.schedule === undefined) {
     mistakes.push({ path: ['schedule'], message: 'missing; give one, such as "0 3 * * *"' });
   }
-  if (job.kind === 'system' && job.instances !== 1) {
-    const message = 'a system job has one on each host that suits it; use constraints instead';
+  if (isPerHost(job) && job.instances !== 1) {
+    const message = `a ${job.kind} job has one on each host that suits it; use constraints instead`;
     mistakes.push({ path: ['instances'], message });
   }
   if (job.stop.withdraw !== undefined && !isLongRunning(job)) {
@@ -103,7 +104,7 @@ const RULES = [
   across(['kind', 'instances', 'stop'], [], kindMistakes),
   across(['kind', 'ports', 'processes', 'stop'], ['stop'], slowStopMistake),
   across(['kind', 'sla', 'instances'], ['sla', 'count'], ({ kind, sla, instances }) =>
-    kind !== 'system' && sla?.count !== undefined && sla.count >= instances
+    !isPerHost({ kind }) && sla?.count !== undefined && sla.count >= instances
       ? `must be below the job's instances (${instances}), or none could ever be moved; lower it`
       : undefined,
   ),

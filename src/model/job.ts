@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { stopRequestsMs } from './checks.ts';
 import { CONTAINERS, volumeFeature } from './containers.ts';
 import type { jobFields, schedulingFields } from './job-fields.ts';
+import { KINDS } from './kinds.ts';
 import { type Policy, policyFields } from './policy.ts';
 import { finalizeMs } from './processes.ts';
 
@@ -34,14 +35,17 @@ export function jobKeyOf(job: Pick<JobSpec, 'role' | 'environment' | 'name'>): s
   return `${job.role}/${job.environment}/${job.name}`;
 }
 
-/** Its tasks are not meant to end, and are replaced whenever they do. */
 export function isLongRunning({ kind }: Pick<TaskSpec, 'kind'>): boolean {
-  return kind === 'service' || kind === 'system';
+  return KINDS[kind].longRunning;
+}
+
+export function isPerHost({ kind }: Pick<TaskSpec, 'kind'>): boolean {
+  return KINDS[kind].perHost;
 }
 
 /** No other host could take over from its tasks. */
 export function staysOnHost({ kind, sticky }: Pick<TaskSpec, 'kind' | 'sticky'>): boolean {
-  return kind === 'system' || sticky === true;
+  return KINDS[kind].perHost || sticky === true;
 }
 
 /** Whether an instance's next task may start before its last has stopped. */

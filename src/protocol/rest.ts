@@ -1,8 +1,8 @@
 /** The bodies of the REST API. Amounts are written as in job files; times are ISO 8601. */
 import { z } from 'zod';
 import { HOST_MODES } from '../model/host.ts';
-import { JOB_KINDS } from '../model/job-fields.ts';
 import { jobSchema } from '../model/job-schema.ts';
+import { JOB_KINDS } from '../model/kinds.ts';
 import { fields } from '../model/schema.ts';
 import { STATUSES } from '../model/status.ts';
 import { size, thousandths } from '../model/units.ts';

@@ -1,6 +1,6 @@
 /** Answers whose size does not grow with the cluster: what the console draws. */
 import { z } from 'zod';
-import { JOB_KINDS } from '../model/job-fields.ts';
+import { JOB_KINDS } from '../model/kinds.ts';
 import { RESOURCE_NAMES } from '../model/resources.ts';
 import { fields, oneOf } from '../model/schema.ts';
 import { updateSummary } from './changes.ts';

@@ -3,10 +3,9 @@ import { type Database, TABLE_NAMES } from '../store/database.ts';
 import { Indexes } from '../store/indexes.ts';
 import { Store } from '../store/store.ts';
 import type { Cluster } from './cluster.ts';
-import { cron } from './controllers/cron.ts';
 import { drains } from './controllers/drains.ts';
+import { CONTROLLERS } from './controllers/kinds.ts';
 import { rebalancing } from './controllers/rebalance.ts';
-import { systemJobs } from './controllers/system.ts';
 import { updater } from './controllers/updates.ts';
 import type { Driver, DriverListener } from './driver.ts';
 import { engineDown, engineUp } from './hosts/engine.ts';
@@ -121,7 +120,9 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     hostTimeouts(cluster),
     deadlines(cluster),
     restoreHold(cluster),
-    ...[systemJobs(cluster), cron(cluster)].map(held),
+    ...Object.values(CONTROLLERS).flatMap(({ activity }) =>
+      activity ? held(activity(cluster)) : [],
+    ),
     convergence(cluster),
     ...[updater(cluster), drains(cluster)].map(held),
     ...[

@@ -6,7 +6,7 @@ import { type Job, wantedConfig } from '../../src/model/intent.ts';
 import { isEnded } from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
 import { nextInDrain } from '../../src/scheduler/controllers/drains.ts';
-import { statusOf } from '../../src/scheduler/jobs/progress.ts';
+import { statusOf } from '../../src/scheduler/controllers/status.ts';
 import { aheadOf, couldEverHold } from '../../src/scheduler/state/fit.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';

@@ -3,23 +3,14 @@ import { type CronRun, isOpen } from '../../model/cron-run.ts';
 import { Refusal } from '../../model/errors.ts';
 import { assign, type Job } from '../../model/intent.ts';
 import { below } from '../../model/ranges.ts';
-import { nextTickMs } from '../../model/schedule.ts';
 import { isBusy, type JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { statusOf } from '../jobs/progress.ts';
+import { countsOf } from '../jobs/progress.ts';
 import { setIntent } from '../jobs/revisions.ts';
 
 const MAX_RUNS = 100;
 
 type Firing = Pick<CronRun, 'trigger' | 'dueAtMs'>;
-
-/** A new or changed schedule counts from now. */
-export function withSchedule({ clock }: Cluster, old: Job, job: Job): Job {
-  const { schedule, timeZone } = job.policy;
-  const isSame =
-    old.version > 0 && old.policy.schedule === schedule && old.policy.timeZone === timeZone;
-  return isSame || !schedule ? job : { ...job, nextTickMs: nextTickMs(job.policy, clock.now()) };
-}
 
 export function record(cluster: Cluster, job: Job, fields: Omit<CronRun, 'key' | 'job'>): CronRun {
   const { runs } = cluster.tables;
@@ -86,7 +77,7 @@ function resultOf(job: Job, entry: JobEntry, next?: CronRun): Pick<CronRun, 'sta
           : 'Stopped by request.',
     };
   }
-  const { failed, finished } = statusOf(job, entry).counts;
+  const { failed, finished } = countsOf(job, entry);
   if (failed === 0) return { state: 'finished' };
   const last = entry.ended.take(Infinity).filter((task) => task.status === 'FAILED');
   const cause = last.reduce((a, b) => (a.key > b.key ? a : b), last[0]!)?.event.message;

@@ -4,9 +4,9 @@ import { run, stopsIn } from '../../../test/simulation/stories.ts';
 import { running } from '../../../test/simulation/telling.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { START_MS } from '../../server/simulator/time.ts';
-import { statusOf } from '../jobs/progress.ts';
 import { deleteJob, restartJob, scaleJob, stopJob } from './changes.ts';
 import { startRun } from './cron-runs.ts';
+import { statusOf } from './status.ts';
 
 const cron = (schedule, fields = {}) => batch('report', { kind: 'cron', schedule, ...fields });
 

@@ -1,12 +1,21 @@
-/** Fires schedules. A run and the job's next tick are written together, so no tick fires twice. */
+/** A cron job starts a batch run at each tick of its schedule. cron-runs.ts keeps the runs. */
 import { MINUTE } from '../../model/clock.ts';
-import type { Job } from '../../model/intent.ts';
+import { isOpen } from '../../model/cron-run.ts';
+import { sameJson } from '../../model/equal.ts';
+import { Refusal } from '../../model/errors.ts';
+import { assign, type Intent, instancesWhere, type Job } from '../../model/intent.ts';
+import { changeBetween } from '../../model/job-change.ts';
+import { type Ranges, union } from '../../model/ranges.ts';
 import { nextTickMs, ticksAfter } from '../../model/schedule.ts';
 import { isEnded } from '../../model/status.ts';
 import { Agenda } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
+import { takeSameRoom } from '../jobs/amendments.ts';
+import { setIntent, type Written } from '../jobs/revisions.ts';
 import type { Activity } from '../work-loop.ts';
-import { fire, record, settleRuns } from './cron-runs.ts';
+import type { Controller } from './controller.ts';
+import { cancelWaitingRun, fire, record, settleRuns } from './cron-runs.ts';
+import { applyCount, stopInstances } from './instances.ts';
 
 /** A tick that is older than this when a server first sees it was missed. */
 const LATE_MS = MINUTE;
@@ -14,7 +23,59 @@ const LATE_MS = MINUTE;
 const MAX_TICKS_COUNTED = 250;
 const JOBS_PER_STEP = 10;
 
-export function cron(cluster: Cluster): Activity {
+export const cron: Controller = {
+  intentFor: intentOfRun,
+  apply: (cluster, { old, next, intent }) => ({
+    job: setIntent(cluster, withSchedule(cluster, old, next), intent),
+  }),
+  // Its next run has the new size.
+  scale: (cluster, job, instances) => applyCount(cluster, cron, job, instances),
+  add(_, { name }) {
+    throw new Refusal('invalid', `${name} is a cron job; schedule it with more instances.`);
+  },
+  stop: stopRun,
+  reset: stopRun,
+  restart(_, { name }) {
+    const fix = `"boreal cron start ${name}" runs it now`;
+    throw new Refusal('invalid', `${name} is a cron job, which is not restarted; ${fix}.`);
+  },
+  summarize: ({ instances }, _, { runs }) => ({
+    instances,
+    outdated: [],
+    idleState: runs.some(isOpen) ? 'changing' : 'scheduled',
+  }),
+  activity: fireSchedules,
+};
+
+/** A run goes on with what it began, but takes the new values that cannot stop its tasks. */
+function intentOfRun(cluster: Cluster, { intent }: Job, { config }: Written): Intent {
+  const amended = instancesWhere(
+    intent,
+    assign([], union(intent), config),
+    (from) =>
+      changeBetween(from.spec, config.spec) === 'scheduling' &&
+      takeSameRoom(cluster, from, config) &&
+      sameJson(from.spec.constraints, config.spec.constraints),
+  );
+  return amended.length > 0 ? assign(intent, amended, config) : intent;
+}
+
+/** A new or changed schedule counts from now. */
+function withSchedule({ clock }: Cluster, old: Job, job: Job): Job {
+  const { schedule, timeZone } = job.policy;
+  const isSame =
+    old.version > 0 && old.policy.schedule === schedule && old.policy.timeZone === timeZone;
+  return isSame || !schedule ? job : { ...job, nextTickMs: nextTickMs(job.policy, clock.now()) };
+}
+
+/** The schedule goes on. */
+function stopRun(cluster: Cluster, job: Job, instances?: Ranges): Job {
+  if (!instances) cancelWaitingRun(cluster, job);
+  return stopInstances(cluster, job, instances);
+}
+
+/** A run and the job's next tick are written together, so no tick fires twice. */
+function fireSchedules(cluster: Cluster): Activity {
   const { tables, indexes, store } = cluster;
   const agenda = new Agenda();
   const mark = (job: Job | undefined): void => {

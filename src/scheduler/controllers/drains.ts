@@ -1,4 +1,5 @@
 /** Moves tasks off DRAINING hosts. It keeps no state: what to do next follows from the tasks. */
+import { isPerHost } from '../../model/job.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import { counted } from '../../model/words.ts';
@@ -85,7 +86,7 @@ export function nextInDrain(cluster: Cluster, task: Task): Move | undefined {
     return () => evict(cluster, task, DRAIN, ' Its deadline has passed.');
   }
   const move =
-    (task.config.spec.kind === 'system'
+    (isPerHost(task.config.spec)
       ? untilAlone(cluster, entry)
       : untilReplaced(cluster, task, DRAIN)) ??
     untilBudget(cluster, task, drain) ??
@@ -96,7 +97,7 @@ export function nextInDrain(cluster: Cluster, task: Task): Move | undefined {
 
 /** System tasks go last, since the others may rely on them to the end. */
 function untilAlone({ ledger }: Cluster, entry: HostEntry): Wait | undefined {
-  const others = ledger.tasksOn(entry).filter((task) => task.config.spec.kind !== 'system').length;
+  const others = ledger.tasksOn(entry).filter((task) => !isPerHost(task.config.spec)).length;
   if (others === 0) return undefined;
   const detail = `a system job goes last, after ${counted(others, 'other task')}`;
   return { kind: 'others', detail, line: lastInLine(entry) };

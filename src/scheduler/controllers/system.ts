@@ -3,7 +3,8 @@
  * many instances as there are hosts that suit it. So placement, preemption, updates and `why` need
  * to know nothing more of it.
  */
-import { assign, difference, type Job, wantedConfig } from '../../model/intent.ts';
+import { Refusal } from '../../model/errors.ts';
+import { assign, difference, type Job, specOf, wantedConfig } from '../../model/intent.ts';
 import {
   below,
   countOf,
@@ -17,17 +18,66 @@ import { isEnded } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { setIntent } from '../jobs/revisions.ts';
+import { outdatedIn } from '../jobs/progress.ts';
+import { nextVersion, setIntent } from '../jobs/revisions.ts';
 import { mayStayOn } from '../rules/demand.ts';
 import { couldEverHold } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER } from '../work-loop.ts';
+import { applyWith } from './apply.ts';
+import type { Controller } from './controller.ts';
+import { abortForStop, intentOver } from './instances.ts';
+import { anyServes, service } from './service.ts';
 
 /** A look goes over every host, so hosts that join together share one. */
 const PAUSE_MS = 100;
 
+export const system: Controller = {
+  intentFor(cluster, old, { config }, only) {
+    const all = systemInstances(cluster, old, () => config);
+    if (all.length === 0 && anyServes(cluster, old, union(old.intent))) {
+      const fix = `check them, or stop it with "boreal stop ${old.name}"`;
+      throw new Refusal(
+        'conflict',
+        `No host suits the new constraints of ${old.name}, so all its tasks would stop; ${fix}.`,
+      );
+    }
+    return intentOver(old, all, config, only);
+  },
+  apply: service.apply,
+  scale: (_, job) => refuse(job, 'scaled'),
+  add: (_, job) => refuse(job, 'scaled'),
+  stop: (cluster, job, instances) =>
+    instances ? refuse(job, 'stopped in part') : suspend(cluster, job),
+  reset: suspend,
+  restart: (cluster, job, instances) =>
+    job.suspended
+      ? applyWith(cluster, system, specOf(job)).job
+      : service.restart(cluster, job, instances),
+  summarize: (job) => ({
+    instances: countOf(job.intent),
+    outdated: outdatedIn(job),
+    idleState: job.suspended ? 'stopped' : 'running',
+  }),
+  activity: followHosts,
+};
+
+function refuse({ name }: Job, what: string): never {
+  const fix = 'change its constraints, or drain the host';
+  throw new Refusal('invalid', `${name} is a system job and cannot be ${what}; ${fix}.`);
+}
+
+/** Stops its tasks, and gives none to hosts that join. */
+function suspend(cluster: Cluster, job: Job): Job {
+  abortForStop(cluster, job);
+  const old = cluster.indexes.job(job.name)!;
+  if (old.suspended && old.intent.length === 0) return old;
+  const next = old.deleting ? old : nextVersion(cluster, old);
+  return setIntent(cluster, { ...next, suspended: true }, []);
+}
+
 /** The instances that the job should have. `configOf` gives what one would run, or a new one. */
-export function systemInstances(
+function systemInstances(
   { ledger, indexes }: Cluster,
   job: Job,
   configOf: (instance?: number) => Config,
@@ -65,7 +115,7 @@ export function hasLostItsHost({ ledger }: Cluster, { config }: Task): boolean {
 }
 
 /** Follows hosts as they join, change and go. A job that is being updated catches up afterwards. */
-export function systemJobs(cluster: Cluster): Activity {
+function followHosts(cluster: Cluster): Activity {
   const { tables, indexes, store } = cluster;
   const isSystem = (job: Job | undefined): job is Job => job?.config.spec.kind === 'system';
   const all = new Set(

@@ -1,7 +1,7 @@
 /** What an update does next with one instance, or what it waits for. */
 import { startBudgetMs } from '../../model/checks.ts';
 import { assign } from '../../model/intent.ts';
-import { allowsTwoCopies, stopBudgetMs } from '../../model/job.ts';
+import { allowsTwoCopies, isPerHost, stopBudgetMs } from '../../model/job.ts';
 import { countOf, rangeHolding, rangesOf, subtract, union } from '../../model/ranges.ts';
 import { isStopping } from '../../model/status.ts';
 import {
@@ -89,7 +89,7 @@ function toBegin(context: StepContext): Move {
   if (!task || !target || (task.config === target && update.kind === 'update')) return replace;
   // A host that is full or lost must not hold up a system job everywhere else. One that is only
   // not connected is waited for: just after a server starts, that is every host.
-  if (target.spec.kind === 'system' && (!task.host || task.status === 'PARTITIONED')) {
+  if (isPerHost(target.spec) && (!task.host || task.status === 'PARTITIONED')) {
     return () => begin(context, 'skip');
   }
   // A drain left two copies, and the new task may not run beside either.

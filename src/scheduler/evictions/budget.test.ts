@@ -15,7 +15,8 @@ import { simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { cores, preferred, run, victimsIn } from '../../../test/simulation/stories.ts';
 import { running } from '../../../test/simulation/telling.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
-import { mistakesIn, restartJob, scaleJob } from '../controllers/changes.ts';
+import { restartJob, scaleJob } from '../controllers/changes.ts';
+import { mistakesIn } from '../jobs/admission.ts';
 import { isAllowed } from '../state/approvals.ts';
 
 const SLOW = { env: { START_MS: '5000' } };

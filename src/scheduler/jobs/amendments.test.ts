@@ -18,8 +18,8 @@ import { parseRanges } from '../../model/ranges.ts';
 import { isLive } from '../../model/task.ts';
 import { scaleJob, stopJob } from '../controllers/changes.ts';
 import { startRun } from '../controllers/cron-runs.ts';
+import { statusOf } from '../controllers/status.ts';
 import { planJobs } from '../explain/plan.ts';
-import { statusOf } from './progress.ts';
 import { setQuota } from './quota.ts';
 
 const plan = ({ state }: Simulation, input: JobInput) =>

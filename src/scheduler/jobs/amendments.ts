@@ -1,18 +1,15 @@
 /** A task that has not ended is amended, rather than replaced, by a change that leaves it what it runs. */
 import { valuesOf } from '../../model/constraints.ts';
 import { sameJson } from '../../model/equal.ts';
-import { assign, type Intent, instancesWhere, type Job } from '../../model/intent.ts';
 import { allowsTwoCopies } from '../../model/job.ts';
-import { attemptsOf, changeBetween, mayFixFailure } from '../../model/job-change.ts';
+import { changeBetween } from '../../model/job-change.ts';
 import { ensure } from '../../model/maps.ts';
-import { intersect, type Ranges, union } from '../../model/ranges.ts';
 import { isOnHost } from '../../model/status.ts';
 import { type Config, enteredAtMs, type Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { mayStayOn } from '../rules/demand.ts';
 import { limitsOf } from '../rules/limits.ts';
 import { homeFor } from '../tasks/homes.ts';
-import { instancesIn } from './progress.ts';
 
 /** Whether the task can go on where it is under this configuration. */
 export type CanAmend = (task: Task, config: Config) => boolean;
@@ -36,7 +33,7 @@ export function amendmentTest(cluster: Cluster): CanAmend {
 }
 
 /** A revocable tier takes its CPU from another pool. */
-function takeSameRoom({ ledger }: Cluster, a: Config, b: Config): boolean {
+export function takeSameRoom({ ledger }: Cluster, a: Config, b: Config): boolean {
   return ledger.demandOf(a).tier.revocable === ledger.demandOf(b).tier.revocable;
 }
 
@@ -79,31 +76,4 @@ function tasksByValue(
       ensure(byValue, value, () => []).push(task);
   }
   return byValue;
-}
-
-/** The instances of a batch job that have failed for good, and to which `intent` gives another chance. */
-export function instancesToRetry({ indexes }: Cluster, job: Job, intent: Intent): Ranges {
-  if (job.config.spec.kind !== 'batch') return [];
-  const helped = instancesWhere(
-    job.intent,
-    intent,
-    ({ spec: from }, { spec: to }) =>
-      changeBetween(from, to) !== 'work' &&
-      (mayFixFailure(from, to) || attemptsOf(to) > attemptsOf(from)),
-  );
-  if (helped.length === 0) return [];
-  return intersect(helped, instancesIn(job, indexes.entryOf(job.config), ['failed']));
-}
-
-/** A cron job's run goes on with what it began, but takes the new values that cannot stop its tasks. */
-export function intentOfRun(cluster: Cluster, { intent }: Job, config: Config): Intent {
-  const amended = instancesWhere(
-    intent,
-    assign([], union(intent), config),
-    (from) =>
-      changeBetween(from.spec, config.spec) === 'scheduling' &&
-      takeSameRoom(cluster, from, config) &&
-      sameJson(from.spec.constraints, config.spec.constraints),
-  );
-  return amended.length > 0 ? assign(intent, amended, config) : intent;
 }

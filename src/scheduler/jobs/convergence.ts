@@ -1,6 +1,8 @@
 /** Brings tasks in line with what their jobs want, a few at a time. Progress is in the job's row. */
 import { type Job, wantedConfig } from '../../model/intent.ts';
 import { attemptsOf, mayFixFailure } from '../../model/job-change.ts';
+import { isPerHost } from '../../model/job.ts';
+import { KINDS } from '../../model/kinds.ts';
 import { ensure } from '../../model/maps.ts';
 import {
   countOf,
@@ -154,7 +156,7 @@ function convergeOne(
 
 /** A batch instance that runs again only for a higher `maxFailures` has the attempts that are left. */
 function lineageFor(entry: JobEntry, instance: number, { spec }: Config): Lineage {
-  if (spec.kind !== 'batch' || entry.ended.size === 0) return NO_LINEAGE;
+  if (!KINDS[spec.kind].keepsFailures || entry.ended.size === 0) return NO_LINEAGE;
   const last = historyOf(entry, instance).at(-1);
   if (last?.status !== 'FAILED' || mayFixFailure(last.config.spec, spec)) return NO_LINEAGE;
   const { failures } = last.lineage;
@@ -165,7 +167,7 @@ function lineageFor(entry: JobEntry, instance: number, { spec }: Config): Lineag
 function reasonToStop(job: Job, { runs }: JobEntry): string {
   const isDue = runs.some((run) => run.state === 'waiting');
   if (isDue && job.policy.onCollision === 'kill-existing') return 'Killed by cronScheduler';
-  const isSurplus = job.config.spec.kind === 'system' && !job.suspended;
+  const isSurplus = isPerHost(job.config.spec) && !job.suspended;
   return isSurplus ? 'Its host no longer suits the job.' : 'Stopped by request.';
 }
 

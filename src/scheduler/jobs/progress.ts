@@ -1,12 +1,11 @@
 /** How far a job has got, instance by instance. */
-import { timeIfAny } from '../../model/clock.ts';
-import { isOpen } from '../../model/cron-run.ts';
 import { extentOf, type Job, wantedConfig } from '../../model/intent.ts';
-import { countOf, formatRanges, type Ranges, rangeHolding, union } from '../../model/ranges.ts';
+import { KINDS } from '../../model/kinds.ts';
+import { type Ranges, rangeHolding, union } from '../../model/ranges.ts';
 import type { Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { InstanceState, JobStatus } from '../../protocol/rest.ts';
-import { activeUpdateOf, type JobEntry } from '../../store/indexes.ts';
+import type { JobEntry } from '../../store/indexes.ts';
 
 const STATE_OF: Partial<Record<Status, InstanceState>> = {
   PENDING: 'pending',
@@ -23,9 +22,7 @@ type Visit = (instance: number, state: InstanceState, latest: Task | undefined) 
 export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
   const { current, outgoing } = entry;
   const history = entry.ended.take(Infinity);
-  // Only these kinds keep the place of an instance that is not wanted.
-  const { kind } = job.config.spec;
-  const kept = kind === 'service' || kind === 'batch' ? job.instances : 0;
+  const kept = KINDS[job.config.spec.kind].fixedInstances ? job.instances : 0;
   let next = 0;
   const extent = Math.max(extentOf(job), current.length);
   for (let instance = 0; instance < extent; instance++) {
@@ -71,7 +68,7 @@ function stateOfIdle(job: Job, instance: number, lastEnded: Task | undefined): I
   return failed ? 'failed' : 'finished';
 }
 
-export function statusOf(job: Job, entry: JobEntry): JobStatus {
+export function countsOf(job: Job, entry: JobEntry): JobStatus['counts'] {
   const counts: JobStatus['counts'] = {
     pending: 0,
     throttled: 0,
@@ -84,35 +81,16 @@ export function statusOf(job: Job, entry: JobEntry): JobStatus {
     failed: 0,
   };
   visitInstances(job, entry, (_, state) => counts[state]++);
-  const { kind, tier } = job.config.spec;
-  const { name, version, nextTickMs } = job;
-  const update = entry.updates.at(-1);
-  const outdated = kind === 'cron' ? [] : job.intent.filter(({ config }) => config !== job.config);
-  return {
-    job: name,
-    kind,
-    tier,
-    version,
-    instances: kind === 'system' ? countOf(job.intent) : job.instances,
-    state: stateOfJob(job, entry, counts),
-    counts,
-    update: update && { id: update.key, kind: update.kind, status: update.status },
-    outdated: formatRanges(union(outdated)) || undefined,
-    nextRun: timeIfAny(nextTickMs),
-  };
+  return counts;
 }
 
-function stateOfJob(job: Job, entry: JobEntry, counts: JobStatus['counts']): JobStatus['state'] {
-  if (job.deleting) return 'deleting';
-  if (activeUpdateOf(entry)) return 'updating';
-  const { pending, throttled, starting, stopping, unreachable } = counts;
-  if (throttled > 0) return 'crashing';
-  if (pending > 0) return 'waiting';
-  if (starting + stopping + unreachable > 0) return 'changing';
-  if (counts.running > 0) return 'running';
-  const { kind } = job.config.spec;
-  if (kind === 'cron') return entry.runs.some(isOpen) ? 'changing' : 'scheduled';
-  if (kind === 'system') return job.suspended ? 'stopped' : 'running';
-  if (counts.failed > 0) return 'failed';
-  return counts.stopped > 0 ? 'stopped' : 'finished';
+/** The instances that are meant to run an older configuration than the job's own. */
+export function outdatedIn(job: Job): Ranges {
+  return union(job.intent.filter(({ config }) => config !== job.config));
+}
+
+/** What became of instances of which none is active. */
+export function idleStateOf({ failed, stopped }: JobStatus['counts']): JobStatus['state'] {
+  if (failed > 0) return 'failed';
+  return stopped > 0 ? 'stopped' : 'finished';
 }

@@ -1,5 +1,5 @@
 import { valuesOf } from '../../model/constraints.ts';
-import type { TaskSpec } from '../../model/job.ts';
+import { isPerHost, type TaskSpec } from '../../model/job.ts';
 import { PASS, type Rule } from './rule.ts';
 
 const code = 'LIMIT_NOT_SATISFIED';
@@ -15,7 +15,7 @@ export function limitsOf(spec: TaskSpec): Limit[] {
   const all = Object.entries(spec.constraints).flatMap(([attribute, { limit }]) =>
     limit === undefined ? [] : { attribute, limit },
   );
-  return spec.kind === 'system' ? [...all, { attribute: 'host', limit: 1 }] : all;
+  return isPerHost(spec) ? [...all, { attribute: 'host', limit: 1 }] : all;
 }
 
 /** At most so many of a job's tasks on hosts that share a value. A system job has one on each host. */

@@ -2,6 +2,7 @@
  * The order in which hosts are taken: the policy's, except that a service first prefers a host,
  * and then a rack, with fewer of its own instances.
  */
+import { KINDS } from '../../model/kinds.ts';
 import type { Config } from '../../model/task.ts';
 import { fitsOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
@@ -42,6 +43,7 @@ export function* bestHosts(
   }
 
   const racks = racksWithRoom(ledger, config, seats, costAt, 'all');
+  const { spreads } = KINDS[config.spec.kind];
   for (let rack = bestRack(racks); rack && count > 0; rack = bestRack(racks)) {
     const seat = rack.hosts[0]!;
     const entry = ledger.atSeat(seat);
@@ -53,7 +55,7 @@ export function* bestHosts(
       rack.siblings++;
     }
     if (fits && ledger.columns.covers(seat, need)) {
-      ranks[seat] = (spreads(config) ? siblingsAt(seat) + 1 : 0) * PER_SIBLING + costAt(seat);
+      ranks[seat] = (spreads ? siblingsAt(seat) + 1 : 0) * PER_SIBLING + costAt(seat);
       sink(rack.hosts, 0, seat);
     } else {
       const last = rack.hosts.pop()!;
@@ -61,8 +63,6 @@ export function* bestHosts(
     }
   }
 }
-
-const spreads = (config: Config): boolean => config.spec.kind === 'service';
 
 /** A job that does not spread sees one rack. */
 function racksWithRoom(
@@ -74,7 +74,7 @@ function racksWithRoom(
 ): Rack[] {
   const { columns } = ledger;
   const { need } = ledger.demandOf(config);
-  const byRack = spreads(config);
+  const byRack = KINDS[config.spec.kind].spreads;
   const onHost = byRack ? ledger.presenceOf(config.job)?.onHost : undefined;
   const byNumber: (Rack | undefined)[] = [];
   for (let i = 0; i < seats.length; i++) {

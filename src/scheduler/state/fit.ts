@@ -1,4 +1,5 @@
 /** The rules, applied to the hosts in the ledger. */
+import { isPerHost } from '../../model/job.ts';
 import { combine, covers } from '../../model/room.ts';
 import type { Config } from '../../model/task.ts';
 import { mayPreempt, tierRank } from '../../model/tiers.ts';
@@ -35,7 +36,8 @@ export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config
 
 /** Waiting work that a task of this configuration must leave room for. More important work need not. */
 export function aheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
-  const system = config.spec.kind === 'system' ? NOBODY : systemJobsDue(ledger, entry);
+  const yields = ledger.systemConfigs.length > 0 && !isPerHost(config.spec);
+  const system = yields ? systemJobsDue(ledger, entry) : NOBODY;
   if (system.length + entry.holds.length === 0) return NOBODY;
   const ours = ledger.demandOf(config);
   const gathering = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? hold.config : []));

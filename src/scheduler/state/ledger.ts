@@ -4,6 +4,7 @@ import { must } from '../../model/errors.ts';
 import type { Hold } from '../../model/hold.ts';
 import type { HeldTask, Host, Withheld } from '../../model/host.ts';
 import type { Job } from '../../model/intent.ts';
+import { isPerHost } from '../../model/job.ts';
 import { ensure, tally } from '../../model/maps.ts';
 import { NO_RESOURCES, plus, type Resources } from '../../model/resources.ts';
 import { combine, covers, NO_ROOM, needOf, type Room, sizeOf, Usage } from '../../model/room.ts';
@@ -29,7 +30,7 @@ const isAmended = (before: Task, after: Task | undefined): boolean =>
   after !== undefined && after.config !== before.config;
 
 const systemConfigOf = (job: Job | undefined): Config | undefined =>
-  job?.config.spec.kind === 'system' && !job.suspended ? job.config : undefined;
+  job && isPerHost(job.config.spec) && !job.suspended ? job.config : undefined;
 
 /** It is connected, and would take the demand if it were empty and large enough. */
 export function isEligible({ link, host }: HostEntry, demand: Demand): boolean {

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { batch, service } from '../../../test/simulation/cluster.ts';
 import { running, statusesOf } from '../../../test/simulation/telling.ts';
 import { DAY, HOUR, MINUTE } from '../../model/clock.ts';
-import { statusOf } from '../jobs/progress.ts';
+import { statusOf } from '../controllers/status.ts';
 
 const instancesOf = (cluster, job) => cluster.tasks(job).map(({ instance }) => instance);
 

@@ -1,6 +1,6 @@
 /** Several jobs are stored in one transaction, which cannot pause, so its work has a bound. */
 import { Refusal } from '../../model/errors.ts';
-import { type JobSpec, jobKeyOf } from '../../model/job.ts';
+import { isPerHost, jobKeyOf, type JobSpec } from '../../model/job.ts';
 import type { Ranges } from '../../model/ranges.ts';
 import type { ClusterView } from '../../scheduler/index.ts';
 
@@ -16,7 +16,7 @@ export function checkBatchSize(
   let work = 0;
   for (const [i, spec] of specs.entries()) {
     const ranges = only.length + (indexes.job(jobKeyOf(spec))?.intent.length ?? 0);
-    work += WORK_PER_RANGE * ranges + (spec.kind === 'system' ? ledger.hostCount : 0);
+    work += WORK_PER_RANGE * ranges + (isPerHost(spec) ? ledger.hostCount : 0);
     if (work <= MAX_WORK || i === 0) continue;
     throw new Refusal(
       'too-large',

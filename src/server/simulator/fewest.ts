@@ -2,7 +2,7 @@
  * How few hosts would hold the work. Every task that can move is taken off its host and placed again,
  * the most awkward first, on hosts that are brought into use only as they are needed.
  */
-import { featuresOf, staysOnHost } from '../../model/job.ts';
+import { featuresOf, isPerHost, staysOnHost } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
 import { NO_RESOURCES, plus, RESOURCE_NAMES, type Resources } from '../../model/resources.ts';
 import { sizeOf } from '../../model/room.ts';
@@ -26,7 +26,7 @@ function repack({ cluster, report }: World): FewestHosts {
   const hosts = ledger.hosts().filter(isInService);
   // A system job's tasks are there for their host's sake, and go when it does.
   const isUsed = (entry: HostEntry): boolean =>
-    ledger.tasksOn(entry).some(({ config }) => config.spec.kind !== 'system');
+    ledger.tasksOn(entry).some(({ config }) => !isPerHost(config.spec));
   const usedNow = new Set(ledger.hosts().filter((entry) => entry.link === 'up' && isUsed(entry)));
   const work = withdrawAll(cluster);
   const total = [...work.values()].reduce((sum, count) => sum + count, 0);

@@ -1,5 +1,6 @@
 /** Watches the tasks during a simulation, and says afterwards what became of each instance. */
 import { wantedConfig } from '../../model/intent.ts';
+import { isPerHost } from '../../model/job.ts';
 import { isOnHost, isStopping, type Status } from '../../model/status.ts';
 import { enteredAtMs, isHealthy, type Task } from '../../model/task.ts';
 import type { Departure, Prediction } from '../../protocol/simulation.ts';
@@ -26,7 +27,7 @@ export const byInstance = (
 function isWaiting({ ledger, indexes }: Cluster, task: Task): boolean {
   const { status, outgoing, config, host, instance } = task;
   if (status === 'PENDING' || status === 'THROTTLED') return true;
-  if (outgoing || config.spec.kind === 'system') return false;
+  if (outgoing || isPerHost(config.spec)) return false;
   if (!isStopping(status)) return status === 'PARTITIONED';
   // With atMostOne, nothing follows it until its host says that it has stopped.
   const { job } = indexes.entryOf(config);

@@ -1,5 +1,5 @@
 /** What still waits when a simulation has come to rest, and why. */
-import { isLongRunning } from '../../model/job.ts';
+import { isLongRunning, isPerHost } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { formatRanges, rangesOf } from '../../model/ranges.ts';
 import { isOnHost } from '../../model/status.ts';
@@ -80,7 +80,7 @@ function whyKept({ config: { spec } }: Task): string {
 
 /** The tasks that are still on draining hosts. */
 export function whatIsStuck(cluster: Cluster, hosts: readonly HostEntry[]): Prediction['stuck'] {
-  const isSystem = ({ config }: Task): number => Number(config.spec.kind === 'system');
+  const isSystem = ({ config }: Task): number => Number(isPerHost(config.spec));
   return hosts
     .flatMap((entry) => cluster.ledger.tasksOn(entry))
     .sort((a, b) => isSystem(a) - isSystem(b))

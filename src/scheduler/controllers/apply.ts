@@ -1,0 +1,187 @@
+/** Applies a definition to a job, as far as that is the same for every kind. */
+import { sameJson } from '../../model/equal.ts';
+import { Refusal } from '../../model/errors.ts';
+import { assign, difference, type Job, overlay } from '../../model/intent.ts';
+import {
+  isLongRunning,
+  isPerHost,
+  type JobSpec,
+  jobKeyOf,
+  partsOf,
+  type TaskSpec,
+} from '../../model/job.ts';
+import { KINDS } from '../../model/kinds.ts';
+import { below, intersect, type Ranges, union } from '../../model/ranges.ts';
+import type { Config } from '../../model/task.ts';
+import type { Update } from '../../model/update.ts';
+import { activeUpdateOf } from '../../store/indexes.ts';
+import type { Cluster } from '../cluster.ts';
+import { withinBounds } from '../jobs/bounds.ts';
+import { withinQuota } from '../jobs/quota.ts';
+import { definitionAt, isSameDefinition, nextVersion, type Written } from '../jobs/revisions.ts';
+import type { Controller } from './controller.ts';
+import { failedUpdateOf, supersede, unprovenIn } from './takeover.ts';
+import { refuseWhileUpdating } from './update-control.ts';
+
+export interface Applied {
+  readonly job: Job;
+  readonly result: 'created' | 'changed' | 'unchanged';
+  /** The update that carries the change out, if it needs one. */
+  readonly update?: Update;
+  /** The one that was under way, and that this change ended. */
+  readonly superseded?: Update;
+}
+
+export interface ApplyOptions {
+  /** A canary: other instances keep what they have. */
+  readonly only?: Ranges;
+  /** For the job's history. */
+  readonly cause?: string;
+  /** Makes it an update even if there is nothing to disrupt, as when instances are only added. */
+  readonly paced?: boolean;
+  /** Refuses while an update is under way, rather than take over from it. */
+  readonly exclusive?: boolean;
+}
+
+export function applyWith(
+  cluster: Cluster,
+  controller: Controller,
+  spec: JobSpec,
+  options: ApplyOptions = {},
+): Applied {
+  return withinBounds(cluster, jobKeyOf(spec), () =>
+    applyIfChanged(cluster, controller, spec, options),
+  );
+}
+
+function applyIfChanged(
+  cluster: Cluster,
+  controller: Controller,
+  spec: JobSpec,
+  options: ApplyOptions,
+): Applied {
+  const { only, exclusive } = options;
+  const written = writtenFrom(cluster, spec);
+  const existing = cluster.indexes.job(written.config.job);
+  const old = existing ?? blankJob(cluster, written);
+  checkKind(old, written.config.spec, only);
+
+  const active = existing && activeUpdateOf(cluster.indexes.entryOf(old.config));
+  if (active && isRepeatOf(cluster, active, written, only)) {
+    return { job: old, result: 'unchanged', update: active };
+  }
+  if (exclusive) refuseWhileUpdating(cluster, old);
+
+  const isInForce =
+    existing &&
+    active?.kind !== 'update' &&
+    isSameDefinition(old, written) &&
+    !old.suspended &&
+    !old.deleting &&
+    difference(old.intent, controller.intentFor(cluster, old, written, only)).length === 0;
+  if (isInForce) {
+    const { policy } = written;
+    if (old.policy.aurora === policy.aurora) return { job: old, result: 'unchanged' };
+    const reworded = { ...old, policy };
+    cluster.tables.jobs.put(reworded);
+    return { job: reworded, result: 'unchanged' };
+  }
+  return withinQuota(cluster, written.config, () =>
+    revise(cluster, controller, old, written, options),
+  );
+}
+
+/** Makes the job's next version. An update that is under way ends, and the new one finishes its work. */
+function revise(
+  cluster: Cluster,
+  controller: Controller,
+  before: Job,
+  written: Written,
+  options: ApplyOptions,
+): Applied {
+  const { only, paced } = options;
+  const result = before.version > 0 ? 'changed' : 'created';
+  const active = activeUpdateOf(cluster.indexes.entryOf(before.config));
+  const unproven = active ? unprovenIn(active, before) : [];
+  const superseded = active && supersede(cluster, before, active);
+  const old = cluster.indexes.job(before.name) ?? before;
+  // Aurora's clients expect a rollback to return to what they found.
+  const predecessor = paced ? undefined : failedUpdateOf(cluster, old);
+
+  const intent = controller.intentFor(cluster, old, written, only);
+  const changed = union(
+    difference(old.intent, intent),
+    intersect(intersect(unproven, union(intent)), only ?? unproven),
+  );
+  const takeover = active ? `, taking over from ${active.kind} ${active.key}` : '';
+  const revised = nextVersion(cluster, old, written, (options.cause ?? result) + takeover);
+  const { job, update } = controller.apply(cluster, {
+    old,
+    next: { ...revised, suspended: undefined },
+    intent,
+    changed,
+    paced: paced === true || active?.kind === 'update',
+    predecessor,
+  });
+  return { job, result, update, superseded };
+}
+
+export function blankJob({ tables }: Cluster, written: Written): Job {
+  return {
+    key: tables.jobs.nextKey,
+    name: written.config.job,
+    version: 0,
+    ...written,
+    since: { version: 0, atMs: 0, cause: '' },
+    intent: [],
+    unapplied: [],
+    restarting: [],
+    failed: [],
+    deleting: false,
+  };
+}
+
+/** Whether this very request started the update, and only its answer was lost. */
+function isRepeatOf(cluster: Cluster, update: Update, written: Written, only?: Ranges): boolean {
+  const asked = definitionAt(cluster.indexes.entryOf(update), update.version);
+  if (update.kind === 'restart' || !asked || !isSameDefinition(asked, written)) return false;
+  const { config, instances } = written;
+  const all = isPerHost(config.spec) ? union(update.to) : below(instances);
+  const intent = assign([], all, config);
+  // One that took over began from something other than its `from`.
+  const others = update.goodVersion === undefined ? update.from : update.to;
+  return difference(update.to, only ? overlay(others, intent, only) : intent).length === 0;
+}
+
+function checkKind(old: Job, { kind }: TaskSpec, only: Ranges | undefined): void {
+  const was = old.config.spec.kind;
+  if (was !== kind && !(KINDS[was].fixedInstances && KINDS[kind].fixedInstances)) {
+    const fix = `delete it first ("boreal delete ${old.name}"), or use another name`;
+    throw new Refusal(
+      'conflict',
+      `${old.name} is a ${was} job and cannot become a ${kind} job; ${fix}.`,
+    );
+  }
+  if (only && !isLongRunning({ kind })) {
+    throw new Refusal('invalid', `A ${kind} job has no canaries; apply all of ${old.name}.`);
+  }
+  if (only && was !== kind) {
+    const why = `${old.name} is a ${was} job, and cannot become a ${kind} in part`;
+    throw new Refusal('invalid', `${why}; apply all of it.`);
+  }
+}
+
+/** Stores its configuration, unless the job has that already. */
+export function writtenFrom(cluster: Cluster, spec: JobSpec): Written {
+  const { task, instances, policy } = partsOf(spec);
+  return { config: configFor(cluster, jobKeyOf(spec), task), instances, policy };
+}
+
+function configFor({ indexes, tables }: Cluster, job: string, spec: TaskSpec): Config {
+  for (const config of indexes.jobs.get(job)?.configs ?? []) {
+    if (sameJson(config.spec, spec)) return config;
+  }
+  const config = { key: tables.configs.nextKey, job, spec };
+  tables.configs.put(config);
+  return config;
+}

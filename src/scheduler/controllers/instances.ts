@@ -1,0 +1,144 @@
+/** The steps that controllers share: to choose a job's instances, and to add, stop and restart them. */
+import { Refusal } from '../../model/errors.ts';
+import {
+  assign,
+  difference,
+  extentOf,
+  type Intent,
+  type Job,
+  overlay,
+  specOf,
+} from '../../model/intent.ts';
+import { isPerHost } from '../../model/job.ts';
+import { MAX_INSTANCES } from '../../model/job-fields.ts';
+import {
+  below,
+  formatRanges,
+  type Range,
+  type Ranges,
+  subtract,
+  union,
+} from '../../model/ranges.ts';
+import type { Config } from '../../model/task.ts';
+import { activeUpdateOf } from '../../store/indexes.ts';
+import type { Cluster } from '../cluster.ts';
+import { withinBounds } from '../jobs/bounds.ts';
+import { withinQuota } from '../jobs/quota.ts';
+import { nextVersion, setIntent } from '../jobs/revisions.ts';
+import { applyWith } from './apply.ts';
+import type { Controller } from './controller.ts';
+import { abortUpdate, refuseWhileUpdating, startUpdate } from './update-control.ts';
+
+/** All these instances get the configuration, or `only` some while the rest keep what they have. */
+export function intentOver(old: Job, all: Ranges, config: Config, only?: Ranges): Intent {
+  const intent = assign([], all, config);
+  if (!only) return intent;
+  return overlay(old.intent, intent, within(old, only, union(all, old.intent)));
+}
+
+/** Applies the job's definition again, with another count. */
+export function applyCount(
+  cluster: Cluster,
+  controller: Controller,
+  job: Job,
+  instances: number,
+): Job {
+  checkSlaAllows(job, instances);
+  const spec = { ...specOf(job), instances };
+  return applyWith(cluster, controller, spec, { cause: 'scaled', exclusive: true }).job;
+}
+
+/** Instances that were stopped stay so, unless all were. */
+export function scaleInstances(
+  cluster: Cluster,
+  controller: Controller,
+  job: Job,
+  instances: number,
+): Job {
+  if (job.intent.length === 0) return applyCount(cluster, controller, job, instances);
+  checkSlaAllows(job, instances);
+  refuseWhileUpdating(cluster, job);
+  if (instances === job.instances && extentOf(job) === instances) return job;
+  // After a canary that lowered the count, some beyond it may still run.
+  const added = subtract(below(instances), union(below(job.instances), job.intent));
+  const grown = assign(job.intent, added, job.config);
+  const intent = overlay([], grown, below(instances));
+  return withinLimits(cluster, job.config, () =>
+    setIntent(cluster, nextVersion(cluster, job, { ...job, instances }, 'scaled'), intent),
+  );
+}
+
+function checkSlaAllows({ name, policy }: Job, instances: number): void {
+  const least = policy.sla?.count ?? 0;
+  if (instances > least) return;
+  const why = `The SLA of ${name} keeps ${least} up, so it needs more than that to move any`;
+  throw new Refusal('invalid', `${why}; lower sla.count first.`);
+}
+
+export function addInstances(cluster: Cluster, job: Job, config: Config, added: Range): Job {
+  if (added.last >= MAX_INSTANCES) {
+    throw new Refusal('invalid', `A job has at most ${MAX_INSTANCES} instances; add fewer.`);
+  }
+  refuseWhileUpdating(cluster, job);
+  const instances = Math.max(job.instances, added.last + 1);
+  return withinLimits(cluster, config, () => {
+    const next = nextVersion(cluster, job, { ...job, instances }, 'scaled');
+    return setIntent(cluster, next, assign(job.intent, [added], config), [added]);
+  });
+}
+
+/** Stopping all of a job aborts its update. */
+export function stopInstances(
+  cluster: Cluster,
+  job: Job,
+  instances?: Ranges,
+  spared: Ranges = [],
+): Job {
+  if (instances) refuseWhileUpdating(cluster, job);
+  else abortForStop(cluster, job);
+  const old = cluster.indexes.job(job.name)!;
+  const intent = assign(old.intent, subtract(chosen(old, instances), spared), undefined);
+  if (difference(old.intent, intent).length === 0) return old;
+  return setIntent(cluster, old.deleting ? old : nextVersion(cluster, old), intent);
+}
+
+export function abortForStop(cluster: Cluster, job: Job): void {
+  const update = activeUpdateOf(cluster.indexes.entryOf(job.config));
+  if (update) abortUpdate(cluster, update, 'The job was stopped.');
+}
+
+/** All at once, or by an update if `isPaced` says so of the instances that were chosen. */
+export function restartInstances(
+  cluster: Cluster,
+  job: Job,
+  instances?: Ranges,
+  isPaced?: (restarting: Ranges) => boolean,
+): Job {
+  refuseWhileUpdating(cluster, job);
+  const restarting = chosen(job, instances);
+  const stopped = subtract(restarting, union(job.intent));
+  const intent = assign(job.intent, stopped, job.config);
+  return withinLimits(cluster, job.config, () => {
+    const next = nextVersion(cluster, job);
+    if (!isPaced?.(restarting)) return setIntent(cluster, next, intent, restarting);
+    const stored = setIntent(cluster, next, job.intent);
+    startUpdate(cluster, stored, 'restart', intent, restarting);
+    return stored;
+  });
+}
+
+function withinLimits<T>(cluster: Cluster, config: Config, change: () => T): T {
+  return withinBounds(cluster, config.job, () => withinQuota(cluster, config, change));
+}
+
+function chosen(job: Job, instances: Ranges | undefined): Ranges {
+  const all = union(job.intent, isPerHost(job.config.spec) ? [] : below(job.instances));
+  return instances ? within(job, instances, all) : all;
+}
+
+function within({ name }: Job, instances: Ranges, all: Ranges): Ranges {
+  const unknown = subtract(instances, all);
+  if (unknown.length === 0) return instances;
+  const fix = all.length > 0 ? `choose from ${formatRanges(all)}` : 'it has none';
+  throw new Refusal('invalid', `${name} has no instance ${formatRanges(unknown)}; ${fix}.`);
+}

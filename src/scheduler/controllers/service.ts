@@ -1,0 +1,72 @@
+/** A service keeps a number of tasks running. A change that would disrupt them is paced by an update. */
+import { difference, type Intent, type Job, wantedConfig } from '../../model/intent.ts';
+import { isLongRunning, isPerHost } from '../../model/job.ts';
+import { below, type Ranges, rangeHolding } from '../../model/ranges.ts';
+import { isOnHost } from '../../model/status.ts';
+import type { Task } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
+import { amendmentTest } from '../jobs/amendments.ts';
+import { idleStateOf, outdatedIn } from '../jobs/progress.ts';
+import { setIntent } from '../jobs/revisions.ts';
+import type { Controller } from './controller.ts';
+import {
+  addInstances,
+  intentOver,
+  restartInstances,
+  scaleInstances,
+  stopInstances,
+} from './instances.ts';
+import { startUpdate } from './update-control.ts';
+
+export const service: Controller = {
+  intentFor: (_, old, { config, instances }, only) =>
+    intentOver(old, below(instances), config, only),
+  apply(cluster, { old, next, intent, changed, paced, predecessor }) {
+    // An update must be able to go back, and a batch task cannot be watched for staying up.
+    const isUpdate =
+      isLongRunning(old.config.spec) &&
+      (paced ? changed.length > 0 : disruptsAny(cluster, old, intent));
+    if (!isUpdate) return { job: setIntent(cluster, next, intent) };
+    const job = setIntent(cluster, next, old.intent);
+    return { job, update: startUpdate(cluster, job, 'update', intent, changed, predecessor) };
+  },
+  scale: (cluster, job, instances) => scaleInstances(cluster, service, job, instances),
+  add: addInstances,
+  stop: stopInstances,
+  reset: stopInstances,
+  restart: (cluster, job, instances) =>
+    restartInstances(cluster, job, instances, (restarting) => anyServes(cluster, job, restarting)),
+  summarize: (job, counts) => ({
+    instances: job.instances,
+    outdated: outdatedIn(job),
+    idleState: idleStateOf(counts),
+  }),
+};
+
+/** Whether a change to these instances has anything to disrupt. If not, it need not be paced. */
+export function anyServes(
+  { indexes }: Cluster,
+  job: Job,
+  instances: Ranges,
+  isDisrupted: (task: Task) => boolean = () => true,
+): boolean {
+  const { current, outgoing } = indexes.entryOf(job.config);
+  const serves = (task: Task | undefined): boolean =>
+    task !== undefined &&
+    isLongRunning(task.config.spec) &&
+    isOnHost(task.status) &&
+    task.status !== 'KILLING' &&
+    rangeHolding(instances, task.instance) !== undefined &&
+    isDisrupted(task);
+  return current.some(serves) || [...(outgoing?.values() ?? [])].some(serves);
+}
+
+/** A lower count stops tasks at once, but a system job leaves its hosts at the pace of an update. */
+function disruptsAny(cluster: Cluster, job: Job, intent: Intent): boolean {
+  const canAmend = amendmentTest(cluster);
+  return anyServes(cluster, job, difference(job.intent, intent), (task) => {
+    const wanted = rangeHolding(intent, task.instance)?.config;
+    if (!wantedConfig(job, task.instance)) return false;
+    return wanted ? !canAmend(task, wanted) : isPerHost(task.config.spec);
+  });
+}

@@ -1,0 +1,41 @@
+/** A job's status, as people see it. */
+import { timeIfAny } from '../../model/clock.ts';
+import type { Job } from '../../model/intent.ts';
+import { formatRanges } from '../../model/ranges.ts';
+import type { JobStatus } from '../../protocol/rest.ts';
+import { activeUpdateOf, type JobEntry } from '../../store/indexes.ts';
+import { countsOf } from '../jobs/progress.ts';
+import { CONTROLLERS } from './kinds.ts';
+
+export function statusOf(job: Job, entry: JobEntry): JobStatus {
+  const { kind, tier } = job.config.spec;
+  const counts = countsOf(job, entry);
+  const { instances, outdated, idleState } = CONTROLLERS[kind].summarize(job, counts, entry);
+  const update = entry.updates.at(-1);
+  return {
+    job: job.name,
+    kind,
+    tier,
+    version: job.version,
+    instances,
+    state: activeStateOf(job, entry, counts) ?? idleState,
+    counts,
+    update: update && { id: update.key, kind: update.kind, status: update.status },
+    outdated: formatRanges(outdated) || undefined,
+    nextRun: timeIfAny(job.nextTickMs),
+  };
+}
+
+function activeStateOf(
+  job: Job,
+  entry: JobEntry,
+  counts: JobStatus['counts'],
+): JobStatus['state'] | undefined {
+  if (job.deleting) return 'deleting';
+  if (activeUpdateOf(entry)) return 'updating';
+  const { pending, throttled, starting, stopping, unreachable } = counts;
+  if (throttled > 0) return 'crashing';
+  if (pending > 0) return 'waiting';
+  if (starting + stopping + unreachable > 0) return 'changing';
+  return counts.running > 0 ? 'running' : undefined;
+}

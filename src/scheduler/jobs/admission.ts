@@ -1,0 +1,24 @@
+/** What the cluster's driver and settings refuse of a job that is well formed. */
+import type { Mistake } from '../../model/errors.ts';
+import { type JobSpec, partsOf } from '../../model/job.ts';
+import type { Sla } from '../../model/policy.ts';
+import { suggest } from '../../model/schema.ts';
+import type { Cluster } from '../cluster.ts';
+import { isAllowed } from '../state/approvals.ts';
+
+export function mistakesIn(cluster: Cluster, spec: JobSpec): Mistake[] {
+  const { settings, driver } = cluster;
+  const { tier, sla } = spec;
+  const mistakes = driver.objections?.(partsOf(spec).task) ?? [];
+  if (!Object.hasOwn(settings.tiers, tier)) {
+    const fix = suggest(tier, Object.keys(settings.tiers));
+    mistakes.push({ path: ['tier'], message: `Invalid tier '${tier}'; ${fix}` });
+  }
+  return [...mistakes, ...slaMistakes(cluster, sla)];
+}
+
+export function slaMistakes({ settings }: Cluster, sla: Sla | undefined): Mistake[] {
+  if (!sla?.coordinator || isAllowed(sla.coordinator, settings.coordinatorUrls)) return [];
+  const message = "is not allowed; ask the operator to add it to the server's coordinators.allow";
+  return [{ path: ['sla', 'coordinator'], message }];
+}
