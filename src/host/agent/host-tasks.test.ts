@@ -1,9 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { filesOf } from '../runtime/files.ts';
 import { Warnings } from './warnings.ts';
+import { makeRoom } from './collector.ts';
 import { HostTasks } from './host-tasks.ts';
 import { Journal } from './journal.ts';
 import { Outbox } from './outbox.ts';
@@ -41,6 +43,36 @@ test("one role's many tasks do not cost another its logs", () => {
   }
   load().bar({ taskId: 'www-2', state: 'TASK_KILLED' });
   expect([...new Journal(path).records.keys()]).toContain('db-0');
+});
+
+/** Ended tasks, oldest first, each with a log of so many KiB. Its role is its name without digits. */
+function withLogs(sizes) {
+  const { tasksDir, path, load } = scratch();
+  const journal = new Journal(path);
+  for (const [atMs, [taskId, kib]] of Object.entries(sizes).entries()) {
+    journal.put({ taskId, role: taskId.replace(/\d/, ''), statuses: [{ atMs }], settled: true });
+    const { root } = filesOf(tasksDir, taskId);
+    mkdirSync(root);
+    writeFileSync(join(root, 'stdout'), randomBytes(kib * 1024));
+  }
+  const left = () => Object.keys(sizes).filter((id) => existsSync(filesOf(tasksDir, id).root));
+  return { tasks: load(), left };
+}
+
+test('a disk that is short takes the oldest files of the role that holds the most bytes', async () => {
+  const { tasks, left } = withLogs({ db1: 100, db2: 100, db3: 100, www1: 900, www2: 200 });
+  await makeRoom(tasks, async () => left().length > 4);
+  expect(left()).toEqual(['db1', 'db2', 'db3', 'www2']);
+  await makeRoom(tasks, async () => left().length > 3);
+  expect(left()).toEqual(['db2', 'db3', 'www2']);
+  await makeRoom(tasks, async () => true);
+  expect(left()).toEqual([]);
+});
+
+test("while the largest role's files are too recent to go, another's do not go in their place", async () => {
+  const { tasks, left } = withLogs({ db1: 100, www1: 900 });
+  await makeRoom(tasks, async ({ taskId }) => taskId !== 'www1');
+  expect(left()).toEqual(['db1', 'www1']);
 });
 
 test('the journal does not grow with the number of changes', () => {

@@ -1,8 +1,10 @@
 /** The real tasks of this host: runs each, and journals what it does before the server hears. */
+import { setImmediate } from 'node:timers/promises';
 import { SECOND } from '../../model/clock.ts';
 import { messageOf, must, Refusal } from '../../model/errors.ts';
 import type { HeldTask } from '../../model/host.ts';
 import type { TaskSpec } from '../../model/job.ts';
+import { ensure } from '../../model/maps.ts';
 import type { SecretValues } from '../../model/secrets.ts';
 import { trimFairly } from '../../model/shared-history.ts';
 import { REASON_DISK, type StatusUpdate } from '../../model/status.ts';
@@ -13,9 +15,10 @@ import type { Checkpoint } from '../runtime/checkpoint.ts';
 import type { Runtime } from '../runtime/context.ts';
 import { filesOf, removeTree, type TaskFiles } from '../runtime/files.ts';
 import { measureDisksNow } from '../runtime/limits.ts';
+import { diskBytes } from '../runtime/measure.ts';
 import { TaskRunner } from '../runtime/task.ts';
 import { within } from '../runtime/waiting.ts';
-import type { Collectable } from './collector.ts';
+import type { Collectable, EndedTask } from './collector.ts';
 import type { Tasks } from './commands.ts';
 import type { Warnings } from './warnings.ts';
 import type { Journal, TaskRecord } from './journal.ts';
@@ -52,6 +55,8 @@ export class HostTasks implements Tasks, Collectable {
   readonly #lastDelivery = new Map<string, number>();
   /** Ended and acknowledged, oldest first. */
   readonly #forgettable = new Set<string>();
+  /** Of ended tasks' files, which are measured once, and only when the disk is short. */
+  readonly #bytes = new Map<string, Promise<number>>();
   #cluster: string | undefined;
   #mayStart = Promise.resolve();
 
@@ -168,16 +173,22 @@ export class HostTasks implements Tasks, Collectable {
       : { processes: [] };
   }
 
-  *ended(): Iterable<{ taskId: string; atMs: number }> {
+  *ended(): Iterable<EndedTask> {
     for (const taskId of this.#forgettable) {
-      const { statuses, collected } = this.#recordOf(taskId);
+      const { role = '', statuses, collected } = this.#recordOf(taskId);
       // A task that was barred from starting has no end time and no files.
       const atMs = statuses.at(-1)?.atMs;
-      if (!collected && atMs !== undefined) yield { taskId, atMs };
+      if (!collected && atMs !== undefined) yield { taskId, role, atMs };
     }
   }
 
+  bytesOf(taskId: string): Promise<number> {
+    const { root } = filesOf(this.#parts.tasksDir, taskId);
+    return ensure(this.#bytes, taskId, () => setImmediate().then(() => diskBytes(root)));
+  }
+
   async removeFiles(taskId: string): Promise<void> {
+    this.#bytes.delete(taskId);
     const { journal, tasksDir, warnings } = this.#parts;
     await removeTree(filesOf(tasksDir, taskId).root).catch((error) =>
       warnings.once(`Cannot remove the files of an old task (${messageOf(error)}).`),
