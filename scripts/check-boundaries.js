@@ -13,7 +13,7 @@ const LAYERS = {
   'server/': [
     '*',
     'api aurora-api coordinators discovery drivers metrics simulator storage webhooks',
-    'operations workers.ts',
+    'operations poster.ts workers.ts',
   ],
   'host/': ['agent mesos-executor', 'runtime'],
   'scheduler/': [

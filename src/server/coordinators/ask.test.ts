@@ -1,5 +1,6 @@
-import { once } from 'node:events';
+import { getEventListeners, once } from 'node:events';
 import { createServer } from 'node:http';
+import { createServer as createTcpServer } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
@@ -92,4 +93,27 @@ test('a question that is under way ends when the server stops', async () => {
   const stopping = new AbortController();
   const { url } = await coordinator(() => stopping.abort());
   expect(await ask({ url }, stopping.signal)).toMatch(/^could not be asked .*aborted/);
+});
+
+/** It accepts connections, and never answers the TLS handshake. */
+async function neverConnecting(accepted) {
+  const server = createTcpServer((socket) => accepted(socket.resume()));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  return `https://127.0.0.1:${server.address().port}/`;
+}
+
+test('the time limit, and a stop, also end a connection that is still being made', async () => {
+  const slow = await neverConnecting(() => {});
+  expect(await ask({ url: slow }, undefined, 100)).toContain('no answer within 100ms');
+  const stopping = new AbortController();
+  const url = await neverConnecting(() => stopping.abort());
+  expect(await ask({ url }, stopping.signal)).toMatch(/aborted/);
+});
+
+test('a connection that has closed is let go', async () => {
+  const { signal } = new AbortController();
+  const { url } = await coordinator((response) => response.destroy());
+  await ask({ url }, signal);
+  await expect.poll(() => getEventListeners(signal, 'abort')).toEqual([]);
 });

@@ -5,6 +5,7 @@ import type { Log } from '../../model/log.ts';
 import { trimFairly } from '../../model/shared-history.ts';
 import type { WebhookCounts } from '../../protocol/metrics.ts';
 import { gapAt, type Notice } from '../operations/events/event.ts';
+import { Poster } from '../poster.ts';
 import { post } from './post.ts';
 import type { WebhookSettings } from './settings.ts';
 
@@ -21,6 +22,7 @@ export class WebhookSender {
   readonly #cluster: string;
   readonly #log: Log;
   readonly #stopping = new AbortController();
+  readonly #poster: Poster;
   readonly #totals = { delivered: 0, failures: 0, dropped: 0 };
   /** The first is being sent. */
   readonly #queue: Notice[] = [];
@@ -31,6 +33,7 @@ export class WebhookSender {
     this.#hook = hook;
     this.#cluster = cluster;
     this.#log = log;
+    this.#poster = new Poster(hook.timeout, this.#stopping.signal);
   }
 
   get counts(): WebhookCounts {
@@ -87,7 +90,7 @@ export class WebhookSender {
     const giveUpAt = type === 'gap' ? Infinity : performance.now() + retry.giveUpAfter;
     const messageId = `${type === 'gap' ? 'gap' : 'msg'}_${this.#cluster}_${id}`;
     for (let delayMs = 0; !signal.aborted; ) {
-      const attempt = await post(this.#hook, messageId, json, signal);
+      const attempt = await post(this.#poster, this.#hook, messageId, json);
       if (signal.aborted) break;
       if (attempt.result === 'delivered') {
         if (this.#isFailing) this.#log.info({ webhook }, 'A webhook works again');

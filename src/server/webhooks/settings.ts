@@ -12,7 +12,8 @@ import { eventTypeList, subjectFields } from '../../protocol/events.ts';
 
 const MAX_WEBHOOKS = 32;
 const MAX_QUEUE_SIZE = 100_000;
-const OUR_HEADERS = /^(webhook-.*|content-(type|length)|transfer-encoding|connection)$/i;
+const OUR_HEADERS =
+  /^(webhook-.*|content-(type|length)|transfer-encoding|connection|keep-alive|upgrade|expect)$/i;
 
 const url = z.string(required('the URL to post to')).refine((text) => {
   const parsed = URL.canParse(text) ? new URL(text) : undefined;
