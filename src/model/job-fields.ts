@@ -1,4 +1,4 @@
-/** The fields of a job, each by itself. job-schema.ts has the rules that span them. */
+/** The fields of a job, each checked on its own. job-schema.ts has the rules that span several. */
 import { z } from 'zod';
 import { announce } from './announce.ts';
 import { artifacts } from './artifacts.ts';
@@ -130,7 +130,10 @@ export const workFields = {
   processes: processes.optional().describe('Several commands, in place of command.'),
 };
 
-/** What a host fixes when it starts a task. A change replaces live tasks, but what has finished stays so. */
+/**
+ * What is set when a task starts. A change replaces live tasks, but finished instances do not run
+ * again.
+ */
 export const setupFields = {
   resources: resources.prefault({}),
   maxFailedProcesses: countOrUnlimited

@@ -1,4 +1,7 @@
-/** The rules that span the fields of a job, and the way between a job as written and as used. */
+/**
+ * The rules that span several fields of a job, and the conversion between a job as written and as
+ * used.
+ */
 import { z } from 'zod';
 import { announceMistakes } from './announce.ts';
 import { checkMistakes } from './checks.ts';
@@ -22,7 +25,7 @@ import { formatDuration } from './units.ts';
 /** A task keeps its room while it stops, so this is how long it can hold up a preemptor or a drain. */
 const MAX_STOP_MS = 2 * HOUR;
 
-/** A rule across fields. It runs whenever those fields are sound, whatever else is wrong. */
+/** A rule across fields. It runs whenever those fields are valid, even if others are not. */
 function across(
   needs: readonly (keyof JobSpec)[],
   path: string[],
@@ -139,7 +142,10 @@ export function parseJob(input: unknown): ParsedJob {
   return 'value' in checked ? { job: checked.value } : checked;
 }
 
-/** The job was checked when it came in. Checking as it is written would go over each part many times. */
+/**
+ * The job was validated when it came in. Validating it again on encoding would visit each part many
+ * times.
+ */
 const UNCHECKED: z.core.ParseContextInternal<z.core.$ZodIssue> = { skipChecks: true };
 
 /** The inverse of `parseJob`: the job as a JSON job file would give it. */

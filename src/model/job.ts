@@ -43,7 +43,7 @@ export function isPerHost({ kind }: Pick<TaskSpec, 'kind'>): boolean {
   return KINDS[kind].perHost;
 }
 
-/** No other host could take over from its tasks. */
+/** Its tasks are bound to their hosts, so they cannot be moved. */
 export function staysOnHost({ kind, sticky }: Pick<TaskSpec, 'kind' | 'sticky'>): boolean {
   return KINDS[kind].perHost || sticky === true;
 }
@@ -53,7 +53,7 @@ export function allowsTwoCopies(spec: Pick<TaskSpec, 'kind' | 'sticky' | 'atMost
   return isLongRunning(spec) && !staysOnHost(spec) && !spec.atMostOne;
 }
 
-/** How long a running task goes on after it has left discovery, so that clients can notice. */
+/** How long a task keeps running after it has left discovery, so that clients can notice. */
 export function withdrawalMs(spec: TaskSpec): number {
   const isListed = isLongRunning(spec) && spec.ports.length > 0;
   return spec.stop.withdraw ?? (isListed ? DEFAULT_WITHDRAWAL_MS : 0);

@@ -1,4 +1,7 @@
-/** What /proc says about how a process would take SIGTERM. Without /proc, each would simply die. */
+/**
+ * What /proc says about how a process would react to SIGTERM. Without /proc, each is assumed to die
+ * of it.
+ */
 import { readlinkSync, statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { basename } from 'node:path';

@@ -11,7 +11,10 @@ import { signal } from './cgroups.ts';
 import { type Traits, traitsOf } from './process-traits.ts';
 import type { Process } from './processes.ts';
 
-/** A process that is yet to get the signal, and those that would not hear of it from that one. */
+/**
+ * A process that is yet to get the signal, and its descendants to which it would not pass the
+ * signal on.
+ */
 interface Target extends Traits {
   readonly pid: number;
   readonly beneath: readonly Target[];
@@ -67,7 +70,8 @@ export class Termination {
     }
     if (members.some(({ pid }) => this.#signalled.has(pid))) return;
 
-    // A reader that does not end with its input still has half of the time to take the signal in.
+    // A reader that does not exit at the end of its input still gets half of the grace period after
+    // its SIGTERM.
     this.#drainedAtMs = Math.min(this.#drainedAtMs, (Date.now() + this.#killAtMs) / 2);
     const isCollecting = ({ pid, isBusy }: Target): boolean => isBusy && this.#collectors.has(pid);
     if (others.some(isCollecting) && Date.now() < this.#drainedAtMs) return;
@@ -111,7 +115,8 @@ export class Termination {
         const isReader = this.#readers.has(target.pid);
         if (isReader || target.onSigterm === 'handles' || this.#collectors.has(target.pid))
           for (const pipe of target.writes) this.#pipes.add(pipe);
-        // Not the program in `while read line; do …; done < <(program)`.
+        // A reader's children are readers too, except one that feeds it, like `program` in `while
+        // read line; do …; done < <(program)`.
         for (const child of isReader ? target.beneath : [])
           if (!feeds(child, target)) this.#readers.add(child.pid);
       }
@@ -132,7 +137,8 @@ export class Termination {
       if (this.#signalled.has(pid)) continue;
       if (onSigterm !== 'ignores') this.#signalled.add(pid);
       signal(pid, 'SIGTERM');
-      // Whoever paused it: this may be the agent's second attempt at the stop.
+      // Resume it even if we did not pause it: an earlier agent may have, in its attempt at this
+      // stop.
       signal(pid, 'SIGCONT');
       this.#paused.delete(pid);
     }

@@ -27,7 +27,7 @@ export function checkIsCron({ name, config }: Job): void {
   throw new Refusal('invalid', `${name} is a ${config.spec.kind} job, not a cron job; ${fix}.`);
 }
 
-/** An extra run, under the same collision policy. */
+/** Starts a run outside the schedule, under the same collision policy. */
 export function startRun(cluster: Cluster, job: Job): CronRun {
   checkIsCron(job);
   if (job.deleting) throw new Refusal('conflict', `${job.name} is being deleted.`);
@@ -41,7 +41,7 @@ export function fire(cluster: Cluster, { config }: Job, firing: Firing): CronRun
   const open = entry.runs.findLast(isOpen);
   const { onCollision } = job.policy;
   if (open && onCollision === 'kill-existing' && job.intent.length > 0) setIntent(cluster, job, []);
-  // One waiting run stands for all that fall due, however long the last goes on.
+  // At most one run waits, however many ticks pass while the current one goes on.
   if (open?.state === 'waiting' || (open && onCollision === 'cancel-new')) {
     const message = `Run ${open.key} was still ${open.state}.`;
     return record(cluster, job, { ...firing, state: 'skipped', message });
@@ -62,7 +62,7 @@ export function settleRuns(cluster: Cluster, entry: JobEntry): void {
   if (running) runs.put({ ...running, endedAtMs: nowMs, ...resultOf(job, entry, waiting) });
   if (!waiting) return;
   runs.put({ ...waiting, state: 'running', startedAtMs: nowMs });
-  // The job as it is now, not as it was at the tick.
+  // The run uses the job's present definition, not the one at its tick.
   const all = below(job.instances);
   setIntent(cluster, job, assign([], all, job.config), all);
 }

@@ -19,7 +19,7 @@ import { applyCount, stopInstances } from './instances.ts';
 
 /** A tick that is older than this when a server first sees it was missed. */
 const LATE_MS = MINUTE;
-/** Each takes a tenth of a millisecond or more to work out. */
+/** Missed ticks that are counted. Each takes a tenth of a millisecond or more to work out. */
 const MAX_TICKS_COUNTED = 250;
 const JOBS_PER_STEP = 10;
 

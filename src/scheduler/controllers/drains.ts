@@ -50,7 +50,8 @@ export function drains(cluster: Cluster): Activity {
     if (draining.size === 0 || !before?.host || !draining.has(before.host)) return;
     if (!after || !isOnHost(after.status)) maybeEmpty.add(before.host);
   });
-  // An update that lets go of an instance leaves any second copy of it to the drain.
+  // When an update is done with an instance, its outgoing task, if any, is the drain's to deal
+  // with.
   tables.steps.watch('applied', (before, after) => {
     const old = before && !after && indexes.jobs.get(before.job)?.outgoing?.get(before.instance);
     if (old) agenda.mark(old.key);
@@ -68,7 +69,10 @@ export function drains(cluster: Cluster): Activity {
   };
 }
 
-/** A job's line is named by its key and a coordinator's by its URL, so none can be this. */
+/**
+ * The wait list of a host's system tasks. The spaces keep it apart from job keys and coordinator
+ * URLs.
+ */
 const lastInLine = ({ host }: HostEntry): string => `the rest of ${host.name}`;
 
 /** For a task on a host. Undefined if no drain is concerned with it. */

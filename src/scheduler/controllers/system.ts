@@ -29,7 +29,7 @@ import type { Controller } from './controller.ts';
 import { abortForStop, intentOver } from './instances.ts';
 import { anyServes, service } from './service.ts';
 
-/** A look goes over every host, so hosts that join together share one. */
+/** Each pass covers every host. This delay lets hosts that join together share one pass. */
 const PAUSE_MS = 100;
 
 export const system: Controller = {
@@ -76,7 +76,10 @@ function suspend(cluster: Cluster, job: Job): Job {
   return setIntent(cluster, { ...next, suspended: true }, []);
 }
 
-/** The instances that the job should have. `configOf` gives what one would run, or a new one. */
+/**
+ * The instances that the job should have. `configOf` gives an instance's configuration, or with no
+ * argument a new instance's.
+ */
 function systemInstances(
   { ledger, indexes }: Cluster,
   job: Job,
@@ -89,8 +92,8 @@ function systemInstances(
   for (const task of indexes.entryOf(job.config).current) {
     const entry = task?.host === undefined ? undefined : ledger.host(task.host);
     if (!task || !entry || !wantedConfig(job, task.instance)) continue;
-    // Only constraints take a host away. A release too large for it must fail, not stop its task,
-    // and a drain stops it in its own time: last.
+    // Only constraints remove a task from its host here. A release that is too large for the host
+    // must fail without stopping the task, and a drain stops system tasks itself, last.
     const demand = ledger.demandOf(configOf(task.instance));
     const stays = mayStayOn(demand, entry.host);
     (stays ? placed : misplaced).push(task.instance);
@@ -106,7 +109,10 @@ function systemInstances(
   return union(rangesOf(placed), waiting, added);
 }
 
-/** Whether a PENDING task is a system job's, and every host that could have it is served or lost. */
+/**
+ * Whether a PENDING task is a system job's, and every host that suits it already has one or is
+ * lost.
+ */
 export function hasLostItsHost({ ledger }: Cluster, { config }: Task): boolean {
   const served = ledger.presenceOf(config.job)?.onHost;
   const isBare = (entry: HostEntry): boolean =>

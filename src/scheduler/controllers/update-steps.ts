@@ -34,10 +34,10 @@ import { changeStatus } from '../tasks/lifecycle.ts';
 import { hasLostItsHost } from './system.ts';
 import { dropStep, endUpdate, jobOf, rollBack } from './update-control.ts';
 
-/** Causes that an update keeps for each direction. The first usually says it all. */
+/** Failures that an update keeps for each direction. The first usually explains the rest. */
 const MAX_FAILURES_KEPT = 10;
 
-/** A step with all that it concerns. */
+/** A step, with the rows that deciding on it needs. */
 interface StepContext {
   readonly cluster: Cluster;
   readonly update: Update;
@@ -87,8 +87,8 @@ function toBegin(context: StepContext): Move {
   const { cluster, update, task, old, target } = context;
   const replace = (): void => begin(context, 'replace');
   if (!task || !target || (task.config === target && update.kind === 'update')) return replace;
-  // A host that is full or lost must not hold up a system job everywhere else. One that is only
-  // not connected is waited for: just after a server starts, that is every host.
+  // A host that is full or lost must not block a system job's update on all the others. A host that
+  // is merely disconnected is waited for, because just after a server starts every host is.
   if (isPerHost(target.spec) && (!task.host || task.status === 'PARTITIONED')) {
     return () => begin(context, 'skip');
   }
@@ -129,7 +129,8 @@ function toStart(context: StepContext): Move {
   }
   const silence = untilConnected(cluster, task);
   if (silence) return silence;
-  // Time in which the host could not have reported a crash, or no server have heard it, is no watch.
+  // The watch starts again when the host reconnects: until then, a crash could have gone
+  // unreported.
   const connectedMs = cluster.ledger.host(task.host!)!.sinceMs;
   const untilMs =
     Math.max(step.healthySinceMs, task.event.atMs, connectedMs) + update.settings.watch;
@@ -163,13 +164,16 @@ const stopping = ({ host }: Task): Wait => ({
 const killedFor = ({ kind, key }: Update): string =>
   kind === 'update' ? `Killed for job update ${key}` : `Restarted by request (restart ${key}).`;
 
-/** Time that the job itself asks for, or that was spent paused or with no server, is not held against it. */
+/**
+ * When a waiting step fails. Delays that the job itself configures do not count, nor does time
+ * spent paused or without a server.
+ */
 function deadlineOf(context: StepContext, { kind }: Wait, ended: readonly Task[]): number {
   const { cluster, update, step, task, old } = context;
   const { deadline, watch } = update.settings;
   const forMs = jobOf(cluster, update).policy.sla?.for ?? 0;
   let fromMs = Math.max(step.sinceMs, update.events.at(-1)!.atMs);
-  // Those who share a budget take turns, so while any of them moves, all are making progress.
+  // Instances that share an SLA take turns, so progress by any of them extends the deadline of all.
   if (kind === 'sla' || kind === 'coordinator')
     fromMs = Math.max(fromMs, update.progressAtMs) + forMs;
   if (kind === 'stop') fromMs += stopBudgetMs((old ?? task)!.config.spec);
@@ -178,7 +182,10 @@ function deadlineOf(context: StepContext, { kind }: Wait, ended: readonly Task[]
   return Math.max(fromMs + deadline, cluster.startedAtMs + graceMs);
 }
 
-/** Each attempt gets its whole grace. One that was preempted or lost counts for what it used of it. */
+/**
+ * Time allowed for starting. Each attempt gets the whole start budget; one that was preempted or
+ * lost adds only the part that it used.
+ */
 function timeToStartMs({ step, target, task }: StepContext, ended: readonly Task[]): number {
   const budgetMs = target ? startBudgetMs(target.spec) : 0;
   if (budgetMs === 0) return 0;

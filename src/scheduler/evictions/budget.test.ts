@@ -80,7 +80,7 @@ describe('a count or a percentage', () => {
     expect(outcome(cluster)).toBe('ROLLED_FORWARD');
   });
 
-  test('fails an update that it holds up for good, and lets a sick instance be mended', async () => {
+  test('fails an update that it holds up for good, and lets a sick instance be fixed', async () => {
     const job = { instances: 3, sla: { count: 2 } };
     const cluster = await running(web(1, job));
     cluster.host('host-0').setReady(cluster.task('web', 2).id, false);
@@ -162,7 +162,7 @@ describe('a coordinator', () => {
     expect(cluster.questions).toEqual([]);
   });
 
-  test('that is no longer allowed is not asked, and holds a drain until the job is mended', async () => {
+  test('that is no longer allowed is not asked, and holds a drain until the job is fixed', async () => {
     const cluster = await running(web(1, { ...job, instances: 1 }), { hosts: 2 });
     const { host } = cluster.task('web');
     drain(cluster, host);

@@ -1,4 +1,7 @@
-/** A task that has not ended is amended, rather than replaced, by a change that leaves it what it runs. */
+/**
+ * A change that does not affect what a task runs amends the live task in place, instead of
+ * replacing it.
+ */
 import { valuesOf } from '../../model/constraints.ts';
 import { sameJson } from '../../model/equal.ts';
 import { allowsTwoCopies } from '../../model/job.ts';
@@ -25,7 +28,8 @@ export function amendmentTest(cluster: Cluster): CanAmend {
     if (task.host === undefined) return true;
     if (!takeSameRoom(cluster, task.config, config)) return false;
     if ((homeFor(cluster, config, task.instance) ?? task.host) !== task.host) return false;
-    // A host that has changed under its task is no reason to stop it for, say, a new priority.
+    // Unchanged constraints are not checked again: a new priority, say, must not stop a misplaced
+    // task.
     if (sameJson(task.config.spec.constraints, config.spec.constraints)) return true;
     const { host } = cluster.ledger.host(task.host)!;
     return mayStayOn(cluster.ledger.demandOf(config), host) && isWithinLimits(task, config);

@@ -85,7 +85,7 @@ function readyInstances({ memory }: Cluster, job: Job): Ranges {
     : all;
 }
 
-/** Why none of the job's unapplied instances can be dealt with now, if so. */
+/** Why none of the job's unapplied instances can be dealt with now, or undefined if some can. */
 export function whyHeldBack(cluster: Cluster, { job }: JobEntry): string | undefined {
   if (!job || job.unapplied.length === 0 || readyInstances(cluster, job).length > 0)
     return undefined;

@@ -83,7 +83,8 @@ function racksWithRoom(
     const number = byRack ? columns.rack(seat) : 0;
     const hosts = byNumber[number]?.hosts;
     ranks[seat] = costAt(seat);
-    // Siblings only make it worse, so they need not be looked up for a host that has already lost.
+    // Siblings only raise a host's rank, so they need not be counted for one that is already
+    // behind.
     if (hosts && keep === 'best' && !isAhead(seat, hosts[0]!)) continue;
     if (onHost) ranks[seat]! += (onHost.get(ledger.atSeat(seat)) ?? 0) * PER_SIBLING;
     if (!hosts) byNumber[number] = { hosts: [seat], siblings: 0 };

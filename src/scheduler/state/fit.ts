@@ -11,7 +11,10 @@ import type { Ledger } from './ledger.ts';
 
 const NOBODY: readonly Config[] = [];
 
-/** System jobs have first call on this share of a host. Beyond it they queue, or any role could take every host. */
+/**
+ * The share of a host that is kept for system jobs. Beyond it they queue like others, or any role
+ * could take every host.
+ */
 const SYSTEM_SHARE = 0.25;
 
 /** The system jobs that have no task on the host yet, and for which it keeps room. */
@@ -34,7 +37,10 @@ export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config
   });
 }
 
-/** Waiting work that a task of this configuration must leave room for. More important work need not. */
+/**
+ * The waiting work that a task of this configuration must leave room for. It ignores work that it
+ * outranks.
+ */
 export function aheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
   const yields = ledger.systemConfigs.length > 0 && !isPerHost(config.spec);
   const system = yields ? systemJobsDue(ledger, entry) : NOBODY;

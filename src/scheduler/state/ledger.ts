@@ -103,7 +103,7 @@ export class Ledger {
     };
     tasks.watch('applied', (before, after) => {
       if (holdsRoom(before) && !holdsRoom(after)) left(before.host!, before.config);
-      // Back within reach, or with another tier or priority, it may now be a victim.
+      // Reachable again, or with another tier or priority, the task may now be a possible victim.
       else if (before?.host && (before.status === 'PARTITIONED' || isAmended(before, after)))
         changes.hostChanged(this.host(before.host));
       // Its back-off is over, so it can use the room that was held for it.
@@ -187,8 +187,8 @@ export class Ledger {
   }
 
   /**
-   * What is free once preemptions have theirs. Each holds what it needs less what its victims
-   * have yet to give back, so the hold grows as they end and the rest of the host stays in use.
+   * What is free after holds. A preemption holds what it needs, less what its victims have yet to
+   * free, so the hold grows as they end and the rest of the host stays in use.
    */
   offerOn(entry: HostEntry): Room {
     const free = entry.usage.roomOn(entry.host);
@@ -200,7 +200,7 @@ export class Ledger {
       held = combine(held, this.demandOf(hold.config).need, 1);
       for (const key of hold.awaited) awaited.add(key);
     }
-    // Which devices will come free is not known, so one who needs any holds them all.
+    // Which GPUs will come free is not known, so a hold that needs any blocks them all.
     const gpu = held.gpu > 0 ? free.gpu : 0;
     for (const key of awaited) {
       const task = this.#tables.tasks.get(key);
@@ -209,7 +209,7 @@ export class Ledger {
     return combine(free, { ...held, gpu }, -1);
   }
 
-  /** Counts one more task on the host while a plan is made. Returns what takes it away again. */
+  /** Counts one more task on the host while a plan is made. Returns a function that undoes this. */
   suppose(entry: HostEntry, config: Config): () => void {
     const { need } = this.demandOf(config);
     const gpus = need.gpu > 0 ? entry.usage.chooseGpus(entry.host, need.gpu) : NONE;
@@ -229,7 +229,7 @@ export class Ledger {
     if (link === 'up') this.changes.hostChanged(entry);
   }
 
-  /** Keeps the room of a task that was given up on until its host confirms that it is gone. */
+  /** Keeps the room of a lost task until its host confirms that it is gone. */
   holdStray(task: Task): void {
     const entry = this.host(task.host!);
     // A host that is not connected lists what it holds when it returns.
@@ -258,7 +258,7 @@ export class Ledger {
     if (!covers(before, entry.offer) || entry.holds.length > 0) this.changes.hostChanged(entry);
   }
 
-  /** Has blocked requests try the host again. */
+  /** Makes blocked requests try the host again. */
   reopen(host: string): void {
     this.changes.hostChanged(this.host(host));
   }
@@ -350,7 +350,7 @@ export class Ledger {
       tally(this.#preempting, hold.config, times);
     } else if (hold.kind === 'instance') {
       entry.usage.add(hold.need, hold.gpus, times);
-      // It can be preempted as its task could.
+      // An instance's hold can be preempted, just as its task could.
       this.shares.add(this.demandOf(hold.config), NO_RESOURCES, times);
     }
     this.#refresh(entry);

@@ -25,7 +25,7 @@ export interface GateOptions {
   readonly limits: LimitSettings;
 }
 
-/** A route that forgot to say is for admins. */
+/** A route that declares no access is for admins only. */
 function accessOf({ is404, routeOptions }: FastifyRequest): Access {
   return is404 ? 'read' : (routeOptions.config.access ?? 'admin');
 }
@@ -37,7 +37,7 @@ function needOf(access: Exclude<Access, 'public' | 'any-token'>, request: Fastif
   return role === undefined ? 'some-role' : { role };
 }
 
-/** Anyone can claim to forward, so the connection's own address is always kept. */
+/** The forwarding header can be forged, so the connection's own address is always kept too. */
 function addressOf({ headers, ip }: FastifyRequest): string {
   const origin = headers[FORWARDED_HEADER];
   return typeof origin === 'string' && isIP(origin) ? `${origin} via ${ip}` : ip;
@@ -48,7 +48,8 @@ export function addGate(app: App, { services, open, limits }: GateOptions): void
   function callerOf(request: FastifyRequest, access: Access): Caller {
     const token = bearerToken(request.headers.authorization);
     if (token !== undefined) return services().keyring.authenticate(token, addressOf(request));
-    // A browser that has been told a login sends it unasked, whichever site's page makes the request.
+    // Basic authentication is ignored from browsers: they send a cached login unasked, whichever
+    // site's page makes the request.
     const login = request.headers.origin === undefined && basicLogin(request.headers.authorization);
     if (login) return services().keyring.authenticateLogin(login, addressOf(request));
     const tokenHash = sessionTokenHash(request, services);

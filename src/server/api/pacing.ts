@@ -1,6 +1,7 @@
 /**
  * Keeps requests, however many and however costly, from crowding out the scheduler and each other.
- * All of them share a slice of the event loop. Those that may hold much memory also need a place.
+ * All of them share a slice of the event loop. Those that may hold much memory must also get one of
+ * a few places.
  */
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { type Clock, MINUTE } from '../../model/clock.ts';
@@ -18,7 +19,7 @@ const SLICE_MS = 10;
 /** A tenant may take half of those that are free. */
 const HEAVY_AT_ONCE = 32;
 const LARGE_BODY_BYTES = 64 * 1024;
-/** A caller who takes none of an answer for this long loses it, and the place with it. */
+/** A caller that reads none of its answer for this long is disconnected, which frees its place. */
 const STALLED_MS = MINUTE;
 
 const READING: readonly (Access | undefined)[] = ['read', 'content', 'metrics'];
@@ -80,7 +81,10 @@ export class Places {
   }
 }
 
-/** A place is kept until the caller has gone and the handler has ended, or hanging up would free it. */
+/**
+ * A place is kept until the caller has gone and the handler has ended. Otherwise hanging up would
+ * free it while the work went on.
+ */
 interface Stay {
   isOpen: boolean;
   isWorking: boolean;
@@ -94,7 +98,7 @@ export function addPacing(app: App, clock: Clock): void {
   const stays = new WeakMap<FastifyRequest, Stay>();
 
   function waitForPlace(request: FastifyRequest, { raw }: FastifyReply, enter: () => void): void {
-    // Not within the request that has just given its place back.
+    // Deferred, so that it does not run inside the request that has just released its place.
     const leave = places.request(tenantOfRequest(request), () => queueMicrotask(enter));
     const stay = { isOpen: true, isWorking: false, leave };
     stays.set(request, stay);

@@ -5,7 +5,7 @@ import { MINUTE } from '../../model/clock.ts';
 import type { Sent } from './stream-reply.ts';
 
 export const EVENT_STREAM = 'text/event-stream';
-/** A reader that takes nothing for this long loses its place. It is above the longest heartbeat. */
+/** A reader that reads nothing for this long is disconnected. It is above the longest heartbeat. */
 const STALLED_MS = 2 * MINUTE;
 const RECONNECT_MS = 1000;
 

@@ -33,7 +33,10 @@ export interface ServersetParts {
 const ROUND_MS = 100;
 const RETRY_MS = SECOND;
 const REQUESTS_AT_ONCE = 100;
-/** Clients want a 32-bit number. ZooKeeper's own, as Aurora's executors get them, stay far below. */
+/**
+ * Member ids must fit in 32 bits. ZooKeeper's own sequence numbers, which Aurora's executors use,
+ * stay far below this.
+ */
 const FIRST_MEMBER = 1e9;
 const OWN_MEMBER = /\/member_1\d{9}$/;
 
@@ -206,7 +209,7 @@ export class Serversets {
       [...nodes].filter((node) => !wanted.has(node)),
       (node) => session.call('remove', node).then(() => nodes.delete(node)),
     );
-    // In a new session, or once a host has a new address, what the nodes say must be checked too.
+    // In a new session, or once a host has a new address, the nodes' contents must be checked too.
     const doubted = [...wanted].filter(
       ([node]) => !nodes.has(node) || generation !== announced.generation,
     );

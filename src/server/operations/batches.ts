@@ -4,7 +4,7 @@ import { isPerHost, jobKeyOf, type JobSpec } from '../../model/job.ts';
 import type { Ranges } from '../../model/ranges.ts';
 import type { ClusterView } from '../../scheduler/index.ts';
 
-/** In tests of a host. Together they take under a tenth of a second. */
+/** Work is counted in host tests. This many take under a tenth of a second. */
 const MAX_WORK = 250_000;
 const WORK_PER_RANGE = 10;
 

@@ -73,7 +73,10 @@ export function addHosts(
   }
 }
 
-/** What every host can do, such as run images, a new one will be set up to do too. */
+/**
+ * The features that every existing host has, such as running images. New hosts are assumed to have
+ * them too.
+ */
 function featuresOfAll({ ledger }: Cluster): string[] {
   const all = ledger.hosts().map(({ host }) => valuesOf(host.attributes, FEATURES));
   return (all[0] ?? []).filter((feature) => all.every((each) => each.includes(feature)));
@@ -117,7 +120,10 @@ export function submit(world: World, specs: readonly JobSpec[]): void {
   if (keys.size > 0) cluster.store.onSuccess(() => attendTo(world, keys));
 }
 
-/** Whoever starts an update is taken to pulse and resume it, so that the answer is of all of it. */
+/**
+ * Pulses and resumes these updates as their owners would, so that the prediction covers them to the
+ * end.
+ */
 function attendTo({ cluster, time }: World, keys: ReadonlySet<number>): void {
   const { store, tables } = cluster;
   const pulsedAtMs = time.nowMs + HORIZON_MS;

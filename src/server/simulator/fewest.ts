@@ -1,6 +1,6 @@
 /**
- * How few hosts would hold the work. Every task that can move is taken off its host and placed again,
- * the most awkward first, on hosts that are brought into use only as they are needed.
+ * How few hosts would hold the work. Every task that can move is taken off its host and placed
+ * again, the hardest to place first, on hosts that are brought into use only as they are needed.
  */
 import { featuresOf, isPerHost, staysOnHost } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
@@ -24,7 +24,7 @@ export function findFewestHosts(world: World): FewestHosts {
 function repack({ cluster, report }: World): FewestHosts {
   const { ledger } = cluster;
   const hosts = ledger.hosts().filter(isInService);
-  // A system job's tasks are there for their host's sake, and go when it does.
+  // A system job's tasks do not make a host needed: they go when it does.
   const isUsed = (entry: HostEntry): boolean =>
     ledger.tasksOn(entry).some(({ config }) => !isPerHost(config.spec));
   const usedNow = new Set(ledger.hosts().filter((entry) => entry.link === 'up' && isUsed(entry)));
@@ -62,7 +62,8 @@ function repack({ cluster, report }: World): FewestHosts {
 
   const { constrained, others } = hardestFirst(cluster, [...work.keys()]);
   constrained.forEach(pack);
-  // These are needed in any case. Having them from the start mixes tasks of different shapes.
+  // At least this many hosts are needed in any case. Having them from the start mixes tasks of
+  // different shapes.
   for (const entry of [...unused].slice(0, Math.max(0, atLeast - seats.length))) bringIn(entry);
   others.forEach(pack);
 
@@ -116,7 +117,7 @@ function lowerBound(hosts: readonly HostEntry[], demand: Resources): number {
   return Math.max(...needed);
 }
 
-/** A resource counts for as much as it is scarce. */
+/** Resources are weighted by how scarce they are. */
 function mostUsefulFirst(hosts: readonly HostEntry[], demand: Resources): HostEntry[] {
   const supply = hosts.reduce((sum, entry) => plus(sum, roomOf(entry)), NO_RESOURCES);
   const worthOf = (room: Resources): number =>
@@ -130,7 +131,10 @@ function mostUsefulFirst(hosts: readonly HostEntry[], demand: Resources): HostEn
     .map(({ entry }) => entry);
 }
 
-/** The choosy can go on some hosts only. In each list, those with limits lead, and then the large. */
+/**
+ * `constrained` can go on some hosts only. In each list, those with limits come first, and then the
+ * large.
+ */
 function hardestFirst(
   { ledger }: Cluster,
   configs: readonly Config[],

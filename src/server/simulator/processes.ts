@@ -11,7 +11,10 @@ import { isSimulated } from './copy.ts';
 import { calledOff, Turns } from './turns.ts';
 import type { SimulatorService } from './worker.ts';
 
-/** A quarter of a core that the server wants too. Any less would starve it on a busy machine. */
+/**
+ * This leaves it about a quarter of a core that the server wants too. Any less would starve it on a
+ * busy machine.
+ */
 const NICENESS = 5;
 const MAX_STDERR = 8192;
 

@@ -1,4 +1,4 @@
-/** What still waits when a simulation has come to rest, and why. */
+/** What still waits when a simulation has settled, and why. */
 import { isLongRunning, isPerHost } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { formatRanges, rangesOf } from '../../model/ranges.ts';

@@ -127,8 +127,9 @@ export class Backups implements BackupStore {
   }
 
   /**
-   * Only after a backup has succeeded, so that failing never costs a good one. Another cluster's
-   * stay: a server whose database was lost must not push out the very backups that would mend it.
+   * Runs only after a backup has succeeded, so that a failure never costs a good one. Backups of
+   * another cluster are kept: a server whose database was lost must not delete the ones that would
+   * restore it.
    */
   async #prune(newest: string): Promise<void> {
     const older = (await this.#files()).filter((name) => name < newest).sort();

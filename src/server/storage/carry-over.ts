@@ -1,7 +1,7 @@
 /**
- * What a restore must not undo: ids that were given out, access that was taken away, and work that
- * was done. The database that is replaced tells what happened after the backup. Where it is lost,
- * ids and ticks are skipped as if it had seen all that it could have.
+ * What a restore must not undo: ids that were given out, access that was revoked, and work that was
+ * done. The database being replaced tells what happened after the backup. If it is lost, as many
+ * ids and ticks are skipped as could have been used since.
  */
 import type { Grant, Token } from '../../model/access.ts';
 import { SECOND, timeOf } from '../../model/clock.ts';
@@ -66,9 +66,10 @@ export async function carryOver(
     replaced?.cluster === backup.cluster
       ? await storedRowsOf(replaced, (_, instance) => then.batchTasks.has(instance))
       : undefined;
-  // An old copy of the database knows less than the backup does.
+  // A database that is older than the backup says nothing about the time since.
   const since = known && known.lastAuditMs >= then.lastAuditMs ? known : undefined;
-  // No cluster keeps up more than one change of a kind in each millisecond.
+  // An upper bound on the ids used since: no cluster sustains more than one of a kind per
+  // millisecond.
   const unseen = since ? 0 : Math.max(0, nowMs - backup.takenAtMs) + SECOND;
 
   const amendments = new Amendments();
@@ -106,7 +107,10 @@ function versionsIn(rows: StoredRows | undefined): Map<string, number> {
   ]);
 }
 
-/** By the name of its counter. `unseen` is how many more may have been used than anyone knows of. */
+/**
+ * The highest number that may have been used, by the name of its counter. `unseen` is how many may
+ * have been used without a record.
+ */
 function lastUsedNumbers(
   then: StoredRows,
   known: StoredRows | undefined,
@@ -181,7 +185,7 @@ function keepTicksFired(
   }
 }
 
-/** If the database once had this row and has it no more, then someone has taken it away. */
+/** Whether the database once had this row. If it no longer has it, the row was revoked. */
 function onceHad(known: StoredRows, { createdAtMs }: Token | Grant): boolean {
   const term = known.terms.findLast(({ sinceMs }) => sinceMs <= createdAtMs);
   return createdAtMs <= known.lastAuditMs && term?.server !== RESTORE_TERM;

@@ -39,7 +39,7 @@ export interface StoredRows extends KeptRows {
   readonly batchTasks: Map<string, StoredTask[]>;
 }
 
-/** A damaged row tells nothing. It may be the very reason for the restore. */
+/** A damaged row is skipped. It may be the very reason for the restore. */
 function parse(key: number, data: string): object | undefined {
   try {
     return { key, ...JSON.parse(data) };

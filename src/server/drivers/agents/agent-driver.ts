@@ -23,7 +23,7 @@ const MIN_CREDENTIAL_LENGTH = 16;
 
 type Options = Pick<DriverTerm, 'cluster' | 'epoch' | 'hostTimeoutMs'>;
 
-/** What a connection showed when it opened. */
+/** The credentials that a connection presented when it opened. */
 interface PeerCredentials {
   readonly credentialHash: string;
   /** The agent token, if the host was not known by its credential. */
@@ -226,7 +226,10 @@ export class AgentDriver implements ClusterDriver {
     return connection?.welcomed ? connection : undefined;
   }
 
-  /** Counted in beats and not by the clock, so that a stall on this side blames no host. */
+  /**
+   * Counted in heartbeats and not by the clock, so that a stall on this side is not taken for a
+   * host's silence.
+   */
   #dropSilent(): void {
     for (const connection of this.#connections) {
       // A paused host's heartbeats go unread, so it is told unasked that the server is still here.

@@ -140,7 +140,8 @@ class KubernetesDriver implements ClusterDriver {
     const { cluster, epoch } = this.#term;
     const [namespace, name = ''] = key.split('/');
     const isAtHome = namespace === this.#settings.namespace;
-    // A leader that does not yet know that it was deposed would take its successor's for strays.
+    // Pods of a later epoch are ignored: a deposed leader that does not know it yet would kill them
+    // as strays.
     const taskId = pod && isAtHome && !(epochOf(pod) > epoch) ? taskIdOf(pod, cluster) : undefined;
     if (pod && taskId !== undefined) this.#parts?.pods.saw(taskId, pod);
     else if (isAtHome) this.#parts?.pods.missed(name);

@@ -19,7 +19,7 @@ const OBJECTIONS = [400, 403, 413, INVALID];
 const NO_PERMISSION = /cannot \w+ resource/;
 /** etcd's words, which come with a 500. */
 const TOO_LARGE = /request is too large|message larger than max/;
-/** Refusals that are no fault of the task, and that the next one may be spared. */
+/** Temporary refusals that are not the task's fault, so its replacement may succeed. */
 const PASSING_REFUSAL =
   /exceeded quota|status unknown for quota|looking up service account|it is being terminated|failed calling webhook/;
 
@@ -110,7 +110,10 @@ export class PodCalls {
     });
   }
 
-  /** What the kubelet has remarked on, oldest first. Events may be lost, so none is no error. */
+  /**
+   * The kubelet's events about the pod, oldest first. Events may be lost, so having none is no
+   * error.
+   */
   async remarksOn(uid: string): Promise<string[]> {
     const query = { fieldSelector: `involvedObject.uid=${uid}`, limit: 100 };
     const events = await this.#api

@@ -23,7 +23,7 @@ export interface Launch {
 
 export const executorIdOf = (taskId: string): string => `boreal-${taskId}`;
 
-/** Takes the task's resources, and its executor's, from the shelf. */
+/** Takes the task's resources, and its executor's, from the pool. */
 export function taskInfoOf(
   { agent, task, revocable, uid, secrets }: Launch,
   pool: OfferPool,
