@@ -4,12 +4,12 @@ import type { WaitKind } from '../protocol/rest.ts';
 import { NEVER, NOW } from './work-loop.ts';
 
 /** When to look at an item again, unless it is marked first. */
-export interface Rest {
+export interface Wakeup {
   readonly untilMs?: number;
   /**
    * The wait list that it joins. All on a list wait for the same thing, so only the first is woken.
    */
-  readonly line?: string;
+  readonly waitList?: string;
 }
 
 interface Alarm {
@@ -24,20 +24,20 @@ interface Alarm {
 export class Agenda {
   readonly #marked = new Set<number>();
   readonly #alarms = new SortedSet<Alarm>((a, b) => a.atMs - b.atMs || a.key - b.key);
-  readonly #resting = new Map<number, Rest>();
-  readonly #lines = new Map<string, Set<number>>();
+  readonly #sleeping = new Map<number, Wakeup>();
+  readonly #waitLists = new Map<string, Set<number>>();
 
   mark(key: number): void {
     this.#marked.add(key);
   }
 
   /** Marks the first item on a wait list. When that one leaves the list, the next is marked. */
-  call(line: string): void {
-    const [first] = this.#lines.get(line) ?? [];
+  wakeFirst(waitList: string): void {
+    const [first] = this.#waitLists.get(waitList) ?? [];
     if (first !== undefined) this.mark(first);
   }
 
-  /** Takes up to `limit` items that are due. Call `rest` for each afterwards. */
+  /** Takes up to `limit` items that are due. Call `sleep` for each afterwards. */
   take(nowMs: number, limit: number): number[] {
     for (let alarm = this.#alarms.first(); alarm && alarm.atMs <= nowMs; ) {
       this.#alarms.delete(alarm);
@@ -53,19 +53,19 @@ export class Agenda {
   }
 
   /** Says when to look at the item again. With undefined, only when it is marked. */
-  rest(key: number, rest: Rest | undefined): void {
-    const { untilMs, line } = this.#resting.get(key) ?? {};
+  sleep(key: number, wakeup: Wakeup | undefined): void {
+    const { untilMs, waitList } = this.#sleeping.get(key) ?? {};
     if (untilMs !== undefined) this.#alarms.delete({ key, atMs: untilMs });
-    if (line !== undefined && line !== rest?.line) {
-      const others = this.#lines.get(line)!;
+    if (waitList !== undefined && waitList !== wakeup?.waitList) {
+      const others = this.#waitLists.get(waitList)!;
       others.delete(key);
-      if (others.size === 0) this.#lines.delete(line);
-      this.call(line);
+      if (others.size === 0) this.#waitLists.delete(waitList);
+      this.wakeFirst(waitList);
     }
-    if (!rest) return void this.#resting.delete(key);
-    this.#resting.set(key, { untilMs: rest.untilMs, line: rest.line });
-    if (rest.untilMs !== undefined) this.#alarms.add({ key, atMs: rest.untilMs });
-    if (rest.line !== undefined) ensure(this.#lines, rest.line, () => new Set()).add(key);
+    if (!wakeup) return void this.#sleeping.delete(key);
+    this.#sleeping.set(key, { untilMs: wakeup.untilMs, waitList: wakeup.waitList });
+    if (wakeup.untilMs !== undefined) this.#alarms.add({ key, atMs: wakeup.untilMs });
+    if (wakeup.waitList !== undefined) ensure(this.#waitLists, wakeup.waitList, () => new Set()).add(key);
   }
 
   get nextMs(): number {
@@ -74,7 +74,7 @@ export class Agenda {
 }
 
 /** Why an update or a drain cannot go on with an instance yet. Users are shown the same value. */
-export interface Wait extends Rest {
+export interface Wait extends Wakeup {
   readonly kind: WaitKind;
   readonly detail: string;
   /**

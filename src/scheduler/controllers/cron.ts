@@ -97,7 +97,7 @@ function fireSchedules(cluster: Cluster): Activity {
           settleRuns(cluster, indexes.entryOf(job.config));
         });
       }
-      agenda.rest(key, job && { untilMs: tables.jobs.get(key)?.nextTickMs });
+      agenda.sleep(key, job && { untilMs: tables.jobs.get(key)?.nextTickMs });
     }
     return agenda.nextMs;
   };

@@ -63,7 +63,7 @@ export function drains(cluster: Cluster): Activity {
       const entry = ledger.host(name);
       if (entry?.host.mode !== 'DRAINING') continue;
       if (entry.tasks.size === 0) store.transact(() => tables.hosts.put(drained(entry.host)));
-      else agenda.call(lastInLine(entry));
+      else agenda.wakeFirst(systemWaitListOf(entry));
     }
     return step(nowMs);
   };
@@ -73,7 +73,7 @@ export function drains(cluster: Cluster): Activity {
  * The wait list of a host's system tasks. The spaces keep it apart from job keys and coordinator
  * URLs.
  */
-const lastInLine = ({ host }: HostEntry): string => `the rest of ${host.name}`;
+const systemWaitListOf = ({ host }: HostEntry): string => `the rest of ${host.name}`;
 
 /** For a task on a host. Undefined if no drain is concerned with it. */
 export function nextInDrain(cluster: Cluster, task: Task): Move | undefined {
@@ -104,5 +104,5 @@ function untilAlone({ ledger }: Cluster, entry: HostEntry): Wait | undefined {
   const others = ledger.tasksOn(entry).filter((task) => !isPerHost(task.config.spec)).length;
   if (others === 0) return undefined;
   const detail = `a system job goes last, after ${counted(others, 'other task')}`;
-  return { kind: 'others', detail, line: lastInLine(entry) };
+  return { kind: 'others', detail, waitList: systemWaitListOf(entry) };
 }

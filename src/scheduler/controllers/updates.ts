@@ -12,7 +12,7 @@ import {
   type Update,
 } from '../../model/update.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
-import { Agenda, type Rest } from '../agenda.ts';
+import { Agenda, type Wakeup } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { moving } from '../evictions/wait.ts';
 import type { Activity } from '../work-loop.ts';
@@ -55,13 +55,13 @@ export function updater(cluster: Cluster): Activity {
     const stepsAtMs = steps.step(nowMs);
     for (const key of updates.take(nowMs, UPDATES_PER_STEP)) {
       const update = tables.updates.get(key);
-      updates.rest(key, update && store.transact(() => advance(cluster, update, nowMs)));
+      updates.sleep(key, update && store.transact(() => advance(cluster, update, nowMs)));
     }
     return Math.min(stepsAtMs, updates.nextMs);
   };
 }
 
-function advance(cluster: Cluster, update: Update, nowMs: number): Rest | undefined {
+function advance(cluster: Cluster, update: Update, nowMs: number): Wakeup | undefined {
   if (updateModeOf(update) !== 'rolling') return undefined;
   const { settings, direction, waiting, inFlight } = update;
   // A new leader allows one more pulse interval, since pulses could not arrive while there was

@@ -25,6 +25,6 @@ export function untilBudget(cluster: Cluster, task: Task, drain?: Host['drain'])
     kind: 'sla',
     detail: `its SLA needs ${required} up${long}, and stopping this one would leave ${up - 1}`,
     untilMs: nextUpMs,
-    line: job.name,
+    waitList: job.name,
   };
 }

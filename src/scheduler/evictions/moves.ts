@@ -41,7 +41,7 @@ export function untilReplaced(cluster: Cluster, task: Task, eviction: Eviction):
     return isHealthy(next) ? untilConnected(cluster, next) : untilHealthy(cluster, next);
   }
   if (wantedConfig(job!, instance) !== config)
-    return { kind: 'stop', detail: 'it is about to stop', line: config.job };
+    return { kind: 'stop', detail: 'it is about to stop', waitList: config.job };
   if (!allowsTwoCopies(config.spec) || !limitsAllowAnother(cluster, task)) {
     return untilRoom(cluster, task, config);
   }

@@ -14,10 +14,10 @@ export type Move = Wait | (() => void);
 
 /** The same wait, looked at again by `atMs`. Spreading it would run the costly `detail` getter. */
 export function noLaterThan(wait: Wait, atMs: number): Wait {
-  const { kind, line, ask, untilMs = Infinity } = wait;
+  const { kind, waitList, ask, untilMs = Infinity } = wait;
   return {
     kind,
-    line,
+    waitList,
     ask,
     untilMs: Math.min(untilMs, atMs),
     get detail() {
@@ -46,18 +46,18 @@ export function moving(cluster: Cluster, mover: Mover): { agenda: Agenda; step: 
   tables.tasks.watch('applied', (before, after) => {
     const task = (after ?? before)!;
     concern(task);
-    agenda.call(task.config.job);
+    agenda.wakeFirst(task.config.job);
   });
-  tables.jobs.watch('applied', (_, after) => after && agenda.call(after.name));
+  tables.jobs.watch('applied', (_, after) => after && agenda.wakeFirst(after.name));
   approvals.onAnswer((task, freed) => {
     concern(task);
-    for (const url of freed) agenda.call(url);
+    for (const url of freed) agenda.wakeFirst(url);
   });
 
   function look(key: number): void {
     const move = mover.next(key);
     const wait = typeof move === 'function' ? undefined : move;
-    agenda.rest(key, wait);
+    agenda.sleep(key, wait);
     if (wait?.kind === 'room' || wait?.kind === 'host') onHosts.add(key);
     else onHosts.delete(key);
     if (typeof move !== 'function') return move?.ask?.();

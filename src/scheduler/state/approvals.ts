@@ -78,14 +78,14 @@ export class Approvals {
     if (!isAllowed(url, this.#settings.coordinatorUrls)) {
       const detail = "its coordinator is no longer allowed by the server's configuration";
       // Only a change to the job can end this wait.
-      return { kind, detail, line: task.config.job };
+      return { kind, detail, waitList: task.config.job };
     }
     const { refusal, untilMs = 0 } = this.#answers.get(task.key) ?? {};
     const detail = `its coordinator ${refusal ?? 'has not answered yet'}`;
     if (untilMs > nowMs) return refusal === undefined ? undefined : { kind, detail, untilMs };
     if (this.#asking.get(url) === task.key) return { kind, detail };
     if (this.#asking.has(url) || !this.#questions.hasRoom(task.config.spec.role)) {
-      return { kind, detail, line: url, ask: () => this.#keptWaiting.add(url) };
+      return { kind, detail, waitList: url, ask: () => this.#keptWaiting.add(url) };
     }
     const forcedInMs = forcedAtMs === undefined ? undefined : forcedAtMs - nowMs;
     return { kind, detail, ask: () => this.#send({ url, statusKey, task, forcedInMs }) };

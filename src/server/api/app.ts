@@ -13,7 +13,7 @@ import { contextFor, type Services } from '../operations/context.ts';
 import type { Simulator } from '../operations/simulation.ts';
 import { addConsoleFiles } from './console-files.ts';
 import type { Front } from './front.ts';
-import { addGate, type Openings } from './gate.ts';
+import { addGate, type OpenAccess } from './gate.ts';
 import { accessHandlers } from './handlers/access.ts';
 import { clusterHandlers } from './handlers/cluster.ts';
 import { jobHandlers } from './handlers/jobs.ts';
@@ -43,7 +43,7 @@ export interface ApiOptions extends Monitors {
   readonly services: () => Services;
   readonly backups: BackupStore;
   readonly simulator: Simulator;
-  readonly open: Openings;
+  readonly open: OpenAccess;
   readonly limits: LimitSettings;
   /** Where the built web console is. */
   readonly consoleDirectory: string;

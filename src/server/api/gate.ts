@@ -13,7 +13,7 @@ import type { App } from './route.ts';
 import { sessionTokenHash } from './session-cookie.ts';
 
 /** What the operator lets anyone read. */
-export interface Openings {
+export interface OpenAccess {
   readonly reads: boolean;
   readonly metrics: boolean;
 }
@@ -21,7 +21,7 @@ export interface Openings {
 export interface GateOptions {
   /** Throws a Refusal until the stored state has been loaded. */
   readonly services: () => Services;
-  readonly open: Openings;
+  readonly open: OpenAccess;
   readonly limits: LimitSettings;
 }
 

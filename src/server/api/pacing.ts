@@ -85,7 +85,7 @@ export class Places {
  * A place is kept until the caller has gone and the handler has ended. Otherwise hanging up would
  * free it while the work went on.
  */
-interface Stay {
+interface Admission {
   isOpen: boolean;
   isWorking: boolean;
   readonly leave: () => void;
@@ -95,16 +95,16 @@ interface Stay {
 export function addPacing(app: App, clock: Clock): void {
   const turns = new Turns(clock, SLICE_MS);
   const places = new Places(HEAVY_AT_ONCE);
-  const stays = new WeakMap<FastifyRequest, Stay>();
+  const admissions = new WeakMap<FastifyRequest, Admission>();
 
   function waitForPlace(request: FastifyRequest, { raw }: FastifyReply, enter: () => void): void {
     // Deferred, so that it does not run inside the request that has just released its place.
     const leave = places.request(tenantOfRequest(request), () => queueMicrotask(enter));
-    const stay = { isOpen: true, isWorking: false, leave };
-    stays.set(request, stay);
+    const admission = { isOpen: true, isWorking: false, leave };
+    admissions.set(request, admission);
     whenClosed(request.raw, raw, () => {
-      stay.isOpen = false;
-      if (!stay.isWorking) leave();
+      admission.isOpen = false;
+      if (!admission.isWorking) leave();
     });
   }
 
@@ -120,22 +120,22 @@ export function addPacing(app: App, clock: Clock): void {
   app.addHook('onRoute', (route) => {
     const { handler } = route;
     route.handler = function (request, reply) {
-      const stay = stays.get(request);
-      if (!stay) return handler.call(this, request, reply);
-      if (!stay.isOpen) throw new Refusal('unavailable', 'The caller has gone.');
-      stay.isWorking = true;
+      const admission = admissions.get(request);
+      if (!admission) return handler.call(this, request, reply);
+      if (!admission.isOpen) throw new Refusal('unavailable', 'The caller has gone.');
+      admission.isWorking = true;
       return (async () => handler.call(this, request, reply))().finally(() => {
-        stay.isWorking = false;
-        if (!stay.isOpen) stay.leave();
+        admission.isWorking = false;
+        if (!admission.isOpen) admission.leave();
       });
     };
   });
   // Answers that waited for one commit would otherwise all be redacted and written in one round.
   app.addHook('preSerialization', (request, _reply, answer, done) =>
-    stays.has(request) ? request.inTurn(() => done(null, answer)) : done(null, answer),
+    admissions.has(request) ? request.inTurn(() => done(null, answer)) : done(null, answer),
   );
   app.addHook('onSend', (request, { raw }, payload, done) => {
-    if (stays.has(request)) raw.setTimeout(STALLED_MS, () => raw.destroy());
+    if (admissions.has(request)) raw.setTimeout(STALLED_MS, () => raw.destroy());
     done(null, payload);
   });
 }

@@ -117,14 +117,14 @@ export function submit(world: World, specs: readonly JobSpec[]): void {
       fire(cluster, job, { trigger: 'request', dueAtMs: cluster.clock.now() });
   }
   if (specs.some(({ kind }) => kind === 'cron')) stopSchedules(cluster);
-  if (keys.size > 0) cluster.store.onSuccess(() => attendTo(world, keys));
+  if (keys.size > 0) cluster.store.onSuccess(() => keepUpdatesGoing(world, keys));
 }
 
 /**
  * Pulses and resumes these updates as their owners would, so that the prediction covers them to the
  * end.
  */
-function attendTo({ cluster, time }: World, keys: ReadonlySet<number>): void {
+function keepUpdatesGoing({ cluster, time }: World, keys: ReadonlySet<number>): void {
   const { store, tables } = cluster;
   const pulsedAtMs = time.nowMs + HORIZON_MS;
   const urge = (key: number): void =>

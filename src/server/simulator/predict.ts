@@ -7,7 +7,7 @@ import { censusOf } from './census.ts';
 import { addHosts, checkJobs, makeChanges, submit } from './changes.ts';
 import { findFewestHosts } from './fewest.ts';
 import { countFit, specToFit } from './fit.ts';
-import { runToRest } from './run-until-settled.ts';
+import { runUntilSettled } from './run-until-settled.ts';
 import { SlaWatch } from './slas.ts';
 import { whatIsStuck, whatWaits } from './waiting.ts';
 import { Recorder } from './recorder.ts';
@@ -49,7 +49,7 @@ function populate(
   addHosts(world, hosts, features);
   checkJobs(cluster, jobs);
   cluster.store.transact(() => submit(world, jobs));
-  runToRest(world);
+  runUntilSettled(world);
 }
 
 function playOut(world: World, asked: Question): Outcome {
@@ -60,7 +60,7 @@ function playOut(world: World, asked: Question): Outcome {
   const slas = new SlaWatch(world);
   const { failed, drained, refusals } = makeChanges(world, asked);
   slas.died(failed);
-  const settledAtMs = runToRest(world, slas.look);
+  const settledAtMs = runUntilSettled(world, slas.look);
 
   world.report({ stage: 'explaining', done: 0, total: 0 });
   const departures = recorder.departures(failed);

@@ -8,7 +8,7 @@ import type { Prediction, Question, SimulationProgress } from '../../protocol/si
 import type { Following, Simulator, Subject } from '../operations/simulation.ts';
 import { Calls, type Reply } from '../workers.ts';
 import { isSimulated } from './copy.ts';
-import { calledOff, Turns } from './turns.ts';
+import { calledOff, SimulationQueue } from './turns.ts';
 import type { SimulatorService } from './worker.ts';
 
 /**
@@ -34,14 +34,14 @@ export const DEFAULT_SIMULATION_LIMITS: SimulationLimits = {
 export class SimulatorProcesses implements Simulator {
   readonly #limits: SimulationLimits;
   readonly #workerFile: URL;
-  readonly #turns: Turns;
+  readonly #turns: SimulationQueue;
   readonly #closing = new AbortController();
 
   /** `workerFile` is built apart. */
   constructor(limits: SimulationLimits, workerFile: URL) {
     this.#limits = limits;
     this.#workerFile = workerFile;
-    this.#turns = new Turns(limits.maxRunning);
+    this.#turns = new SimulationQueue(limits.maxRunning);
   }
 
   async run(

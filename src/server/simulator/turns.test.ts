@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { Turns } from './turns.ts';
+import { SimulationQueue } from './turns.ts';
 
 const { signal } = new AbortController();
 
 test('a tenant that asks for all it can leaves a turn and a place in line for others', async () => {
-  const turns = new Turns(2);
+  const turns = new SimulationQueue(2);
   const started = [];
   const take = (tenant) =>
     turns.take(tenant, signal, () => {}).finally(() => void started.push(tenant));

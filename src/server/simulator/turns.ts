@@ -17,7 +17,7 @@ interface Waiter {
  * Lets a few simulations run while a few more wait, with a share of both for each tenant. One that
  * is cancelled leaves the queue at once.
  */
-export class Turns {
+export class SimulationQueue {
   readonly #running: Shares;
   readonly #places = new Shares(MAX_WAITING);
   /** Oldest first. */

@@ -24,12 +24,12 @@ interface Load {
   readonly ports: readonly number[];
 }
 
-type Residents = Pick<Pods, 'heldOn' | 'catchUp' | 'tendSilent'>;
+type NodePods = Pick<Pods, 'heldOn' | 'catchUp' | 'tendSilent'>;
 
 export class Nodes {
   readonly #settings: KubernetesSettings;
   readonly #listener: DriverListener;
-  readonly #residents: Residents;
+  readonly #residents: NodePods;
   readonly #views = new Map<string, NodeView>();
   /** The hosts that the scheduler has as up, and what it was told of each. */
   readonly #told = new Map<string, HostFacts>();
@@ -41,7 +41,7 @@ export class Nodes {
   /** Whether nodes and pods are both up to date, so that a host can be described in full. */
   #isCurrent = false;
 
-  constructor(settings: KubernetesSettings, listener: DriverListener, residents: Residents) {
+  constructor(settings: KubernetesSettings, listener: DriverListener, residents: NodePods) {
     this.#settings = settings;
     this.#listener = listener;
     this.#residents = residents;
@@ -130,7 +130,7 @@ export class Nodes {
     const view = this.#views.get(name);
     if (!view?.isReady) {
       if (this.#told.delete(name)) this.#listener.hostDown(name, Date.now());
-      return this.#residents.tendSilent(name);
+      return this.#residents.checkSilentHost(name);
     }
     const facts = this.#rejecting.has(name)
       ? { closed: 'its kubelet has just rejected a pod', ...view.facts }

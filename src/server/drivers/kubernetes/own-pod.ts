@@ -6,7 +6,7 @@ import type { Report } from '../../../protocol/reports.ts';
 import { FINALIZER, HALT_SECONDS, REVOCABLE } from './marks.ts';
 import {
   begunAtMs,
-  doomOf,
+  fatalFailureOf,
   endOf,
   hasBegun,
   hasEnded,
@@ -34,7 +34,7 @@ export interface OwnPod {
   readonly hasEnded: boolean;
   readonly report: Report;
   /** A failure for which it must be stopped, and whether that is recorded on the pod yet. */
-  readonly doom: Report | undefined;
+  readonly fatalFailure: Report | undefined;
   readonly hasVerdict: boolean;
   /** A container has run, so there are logs to lose. */
   readonly hasBegun: boolean;
@@ -72,7 +72,7 @@ export function digest(pod: V1Pod, before: OwnPod | undefined, gpuResource: stri
           ...(ended ? endOf(pod, wasStopped()) : progressOf(pod, before?.report)),
           imageDigest: imageDigestOf(pod),
         },
-    doom: ended || isDeleted ? undefined : (verdict ?? doomOf(pod)),
+    fatalFailure: ended || isDeleted ? undefined : (verdict ?? fatalFailureOf(pod)),
     hasVerdict: verdict !== undefined,
     hasBegun: begun,
     begunAtMs: before?.begunAtMs ?? begunAtMs(pod),

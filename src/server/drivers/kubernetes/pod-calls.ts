@@ -114,7 +114,7 @@ export class PodCalls {
    * The kubelet's events about the pod, oldest first. Events may be lost, so having none is no
    * error.
    */
-  async remarksOn(uid: string): Promise<string[]> {
+  async eventsOf(uid: string): Promise<string[]> {
     const query = { fieldSelector: `involvedObject.uid=${uid}`, limit: 100 };
     const events = await this.#api
       .read<CoreV1EventList>(withQuery(`${this.#api.home}/events`, query))

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { doomOf, endOf, progressOf, wasDeletedWhileRunning } from './pod-status.ts';
+import { fatalFailureOf, endOf, progressOf, wasDeletedWhileRunning } from './pod-status.ts';
 
 const podWith = (state, status = {}, metadata = {}, container = {}) => ({
   metadata,
@@ -60,7 +60,7 @@ test.each([
 );
 
 test('a pull that only has to wait its turn fails nothing', () => {
-  const pulling = (message) => doomOf(podWith({ waiting: { reason: 'ErrImagePull', message } }));
+  const pulling = (message) => fatalFailureOf(podWith({ waiting: { reason: 'ErrImagePull', message } }));
   expect(pulling('pull QPS exceeded')).toBeUndefined();
   expect(pulling('not found').message).toBe(
     'Could not start: its image app cannot be pulled: not found.',
@@ -70,7 +70,7 @@ test('a pull that only has to wait its turn fails nothing', () => {
 test('a sidecar that cannot pull when it runs again stops no task', () => {
   const state = { waiting: { reason: 'ErrImagePull' } };
   const initContainerStatuses = [{ name: 'side', state, lastState: exited(1) }];
-  expect(doomOf(podWith({ running: {} }, { initContainerStatuses }))).toBeUndefined();
+  expect(fatalFailureOf(podWith({ running: {} }, { initContainerStatuses }))).toBeUndefined();
 });
 
 test('with a health check, a task is starting until that passes, and never again', () => {

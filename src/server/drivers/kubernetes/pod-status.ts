@@ -116,7 +116,7 @@ export function progressOf(pod: V1Pod, before: Report | undefined): Report {
 }
 
 /** A failure that ends the task but not its pod, which therefore has to be stopped. */
-export function doomOf(pod: V1Pod): Report | undefined {
+export function fatalFailureOf(pod: V1Pod): Report | undefined {
   for (const { state, lastState, image } of containerStatusesOf(pod)) {
     const { reason = '', message = reason } = state?.waiting ?? {};
     if (PASSING_FAULT.test(message)) continue;

@@ -26,7 +26,7 @@ function setUp(surroundings = {}) {
   const listener = {
     statuses: vi.fn((_, updates) => story.push(...updates.map(({ state }) => state)) > 0),
   };
-  const around = {
+  const driver = {
     isUp: () => true,
     isSilent: () => false,
     isPlaced: () => true,
@@ -36,18 +36,18 @@ function setUp(surroundings = {}) {
     ...surroundings,
   };
   const owner = { cluster: 'c', epoch: 1, settings: kubernetesSettings.parse({}) };
-  const pods = new Pods(owner, new PodCalls(api, owner, {}), listener, around);
+  const pods = new Pods(owner, new PodCalls(api, owner, {}), listener, driver);
   const see = (metadata = {}, spec = {}) =>
     pods.saw('t', {
       metadata: { name: NAME, uid: 'u', ...metadata },
       spec: { nodeName: 'n1', containers: [{ name: 'main' }], ...spec },
       status: RUNNING,
     });
-  return { pods, api, listener, around, story, see };
+  return { pods, api, listener, driver, story, see };
 }
 
 test("a policy that protects one pod is not the engine's trouble, and the kill is tried again", async () => {
-  const { pods, api, around, story, see } = setUp();
+  const { pods, api, driver, story, see } = setUp();
   const denial = refusal(403, 'admission webhook "guard" denied the request');
   api.write.mockRejectedValueOnce(denial).mockRejectedValueOnce(denial);
   see();
@@ -55,8 +55,8 @@ test("a policy that protects one pod is not the engine's trouble, and the kill i
   await sweep();
   await sweep();
   expect(story).toEqual(['TASK_RUNNING', `DELETE /pods/${NAME}`]);
-  expect(around.denied.mock.calls).toEqual([[NAME, denial]]);
-  expect(around.called).not.toHaveBeenCalledWith(denial);
+  expect(driver.denied.mock.calls).toEqual([[NAME, denial]]);
+  expect(driver.called).not.toHaveBeenCalledWith(denial);
 });
 
 test('a failed task leaves discovery, and its pod is deleted if it may not have a deadline', async () => {
@@ -83,19 +83,19 @@ test.each([
 });
 
 test('a pod on a node that is no host is told of once its task has been given up', async () => {
-  const { around, story, see } = setUp({ isUp: () => false, isSilent: () => true });
+  const { driver, story, see } = setUp({ isUp: () => false, isSilent: () => true });
   see();
   await sweep();
   expect(story).toEqual([]);
-  around.isPlaced = () => false;
+  driver.isPlaced = () => false;
   await sweep();
   expect(story).toEqual(['TASK_RUNNING']);
 });
 
 test('a forced deletion ends a task even if it was listed before the nodes were', async () => {
-  const { around, story, see } = setUp({ isUp: () => false });
+  const { driver, story, see } = setUp({ isUp: () => false });
   see({ deletionTimestamp: '2030-01-01T00:00:00Z', deletionGracePeriodSeconds: 0 });
-  around.isSilent = () => true;
+  driver.isSilent = () => true;
   await sweep();
   expect(story).toEqual(['TASK_GONE_BY_OPERATOR']);
 });

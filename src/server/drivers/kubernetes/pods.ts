@@ -39,7 +39,7 @@ interface Tracked {
   /** The end to report if there turns out to be no pod. */
   ifAbsent?: Report;
   /** A failure that only the kubelet's events showed, or the end of its time. */
-  doom?: Report;
+  fatalFailure?: Report;
   /** Fires at its time limit. */
   timer?: NodeJS.Timeout;
   end?: StatusUpdate;
@@ -53,7 +53,7 @@ interface Tracked {
 }
 
 /** What the pods need to know of the rest of the driver, and tell it. */
-export interface Surroundings {
+export interface PodsDriver {
   isUp(host: string): boolean;
   /** Its kubelet is silent, or it is no node at all. */
   isSilent(host: string): boolean;
@@ -70,7 +70,7 @@ export interface Surroundings {
 export class Pods {
   readonly #owner: Owner;
   readonly #calls: PodCalls;
-  readonly #around: Surroundings;
+  readonly #driver: PodsDriver;
   readonly #outbox: Outbox;
   readonly #lanes: Lanes<Tracked>;
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS);
@@ -83,15 +83,15 @@ export class Pods {
   readonly #postponed = new Set<Tracked>();
   readonly #mounting = new Set<Tracked>();
 
-  constructor(owner: Owner, calls: PodCalls, listener: DriverListener, around: Surroundings) {
+  constructor(owner: Owner, calls: PodCalls, listener: DriverListener, driver: PodsDriver) {
     this.#owner = owner;
     this.#calls = calls;
-    this.#around = around;
+    this.#driver = driver;
     this.#outbox = new Outbox(listener, (update) => this.#acknowledged(update));
     this.#lanes = new Lanes(
       CALLS_AT_ONCE,
       (tracked) => this.#attend(tracked).catch((error: unknown) => this.#postpone(tracked, error)),
-      (error) => around.called(error),
+      (error) => driver.called(error),
     );
   }
 
@@ -152,14 +152,14 @@ export class Pods {
   }
 
   /** Handles the pods of a silent host that cannot wait for its return, which may never come. */
-  tendSilent(host: string): void {
+  checkSilentHost(host: string): void {
     for (const tracked of this.#byHost.get(host) ?? []) {
       const { taskId, pod, end, isKilled } = tracked;
       if (!pod || pod.hasEnded || end) continue;
       // A forced deletion means that the node will not report again.
       if (pod.deletion === 'forced') this.#lanes.add(tracked);
       // A node that only left nodeSelector still runs it. Told so, the scheduler has it killed.
-      else if (!pod.deletion && !isKilled && !this.#around.isPlaced(taskId)) {
+      else if (!pod.deletion && !isKilled && !this.#driver.isPlaced(taskId)) {
         this.#outbox.send(host, { taskId, ...pod.report });
       }
     }
@@ -193,7 +193,7 @@ export class Pods {
         pod.hasVerdict !== before?.hasVerdict;
       if (isNews) this.#tell(tracked);
     }
-    if (pod.hasEnded || pod.doom || pod.deletion === 'forced' || tracked.isKilled) {
+    if (pod.hasEnded || pod.fatalFailure || pod.deletion === 'forced' || tracked.isKilled) {
       this.#lanes.add(tracked);
     }
   }
@@ -217,10 +217,10 @@ export class Pods {
 
   /** The kubelet is not given the limit, since a pod's `activeDeadlineSeconds` can never be raised. */
   #watchTimeLimit(tracked: Tracked): void {
-    const { taskId, pod, doom, timer } = tracked;
+    const { taskId, pod, fatalFailure, timer } = tracked;
     clearTimeout(timer);
-    if (!pod?.begunAtMs || pod.hasEnded || pod.deletion || doom) return;
-    const limitMs = this.#around.timeLimitOf(taskId);
+    if (!pod?.begunAtMs || pod.hasEnded || pod.deletion || fatalFailure) return;
+    const limitMs = this.#driver.timeLimitOf(taskId);
     if (limitMs === undefined) return;
     const leftMs = pod.begunAtMs + limitMs - Date.now();
     if (leftMs > 0) {
@@ -229,7 +229,7 @@ export class Pods {
         Math.min(leftMs, MAX_TIMER_MS),
       );
     } else {
-      tracked.doom = overTime(limitMs);
+      tracked.fatalFailure = overTime(limitMs);
       this.#lanes.add(tracked);
     }
   }
@@ -266,7 +266,7 @@ export class Pods {
   #tell({ host, taskId, pod, end, isKilled }: Tracked, reason?: string): void {
     if (end) return this.#outbox.send(host, end);
     // The last status from a silent node is stale, so it is not reported.
-    if (!pod || pod.hasEnded || !this.#around.isUp(host)) return;
+    if (!pod || pod.hasEnded || !this.#driver.isUp(host)) return;
     const fate = pod.deletion ? 'deleted' : pod.hasVerdict && 'stopped';
     const isLeaving = fate && !isKilled && pod.report.state === 'TASK_RUNNING';
     const unready = isLeaving && { ready: false, message: `Its pod is being ${fate}.` };
@@ -295,7 +295,7 @@ export class Pods {
     else if (!pod) await this.#makeOrMiss(tracked);
     else if (pod.hasEnded) await this.#reportEnd(tracked, pod);
     else if (!pod.deletion) await this.#stopIfDue(tracked, pod);
-    else if (pod.deletion === 'forced' && this.#around.isSilent(tracked.host)) {
+    else if (pod.deletion === 'forced' && this.#driver.isSilent(tracked.host)) {
       const message = 'Its pod was deleted by force while its node was silent.';
       this.#ended(tracked, { state: 'TASK_GONE_BY_OPERATOR', message });
     }
@@ -307,7 +307,7 @@ export class Pods {
    */
   #postpone(tracked: Tracked, error: unknown): void {
     if (!isAboutOnePod(error)) throw error;
-    if (!tracked.wasDenied) this.#around.denied(tracked.name, error);
+    if (!tracked.wasDenied) this.#driver.denied(tracked.name, error);
     tracked.wasDenied = true;
     this.#postponed.add(tracked);
   }
@@ -335,23 +335,23 @@ export class Pods {
     let { report } = pod;
     if (tracked.isKilled && report.state === 'TASK_KILLED')
       report = { ...report, message: undefined };
-    if (report.state === 'TASK_DROPPED' && pod.isHeld) this.#around.rejected(tracked.host);
+    if (report.state === 'TASK_DROPPED' && pod.isHeld) this.#driver.rejected(tracked.host);
     const exitedByItself = report.state !== 'TASK_KILLED' && report.exitCode !== undefined;
     if (pod.probed.length > 0 && pod.isHeld && exitedByItself && !report.reason) {
-      report = withHealth(report, await this.#calls.remarksOn(pod.uid), pod);
+      report = withHealth(report, await this.#calls.eventsOf(pod.uid), pod);
     }
     this.#ended(tracked, report);
   }
 
   async #stopIfDue(tracked: Tracked, pod: OwnPod): Promise<void> {
     if (pod.isMounting && !tracked.isKilled) {
-      tracked.doom ??= missingVolumeIn(await this.#calls.remarksOn(pod.uid));
+      tracked.fatalFailure ??= missingVolumeIn(await this.#calls.eventsOf(pod.uid));
     }
-    const doom = pod.doom ?? tracked.doom;
-    if (doom && !pod.hasVerdict) await this.#calls.noteVerdict(tracked.name, pod.uid, doom);
-    if (tracked.isKilled || (doom && !pod.hasBegun))
+    const fatalFailure = pod.fatalFailure ?? tracked.fatalFailure;
+    if (fatalFailure && !pod.hasVerdict) await this.#calls.noteVerdict(tracked.name, pod.uid, fatalFailure);
+    if (tracked.isKilled || (fatalFailure && !pod.hasBegun))
       await this.#calls.delete(tracked.name, pod.uid);
-    else if (doom && !pod.isHalted) await this.#calls.halt(tracked.name, pod.uid);
+    else if (fatalFailure && !pod.isHalted) await this.#calls.halt(tracked.name, pod.uid);
   }
 
   async #clearUp(tracked: Tracked): Promise<void> {
@@ -390,6 +390,6 @@ export class Pods {
     const due = [...this.#postponed, ...this.#mounting];
     this.#postponed.clear();
     for (const tracked of due) this.#lanes.add(tracked);
-    for (const host of this.#byHost.keys()) if (this.#around.isSilent(host)) this.tendSilent(host);
+    for (const host of this.#byHost.keys()) if (this.#driver.isSilent(host)) this.checkSilentHost(host);
   }
 }
