@@ -65,7 +65,8 @@ export class Agenda {
     if (!wakeup) return void this.#sleeping.delete(key);
     this.#sleeping.set(key, { untilMs: wakeup.untilMs, waitList: wakeup.waitList });
     if (wakeup.untilMs !== undefined) this.#alarms.add({ key, atMs: wakeup.untilMs });
-    if (wakeup.waitList !== undefined) ensure(this.#waitLists, wakeup.waitList, () => new Set()).add(key);
+    if (wakeup.waitList !== undefined)
+      ensure(this.#waitLists, wakeup.waitList, () => new Set()).add(key);
   }
 
   get nextMs(): number {

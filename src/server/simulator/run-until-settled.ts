@@ -12,7 +12,10 @@ export const HORIZON_MS = 7 * DAY;
 const STEPS_PER_REPORT = 64;
 
 /** Returns when the last change was, or undefined if changes go on beyond the horizon. */
-export function runUntilSettled(world: World, afterStep: () => void = () => {}): number | undefined {
+export function runUntilSettled(
+  world: World,
+  afterStep: () => void = () => {},
+): number | undefined {
   const { cluster, time, report } = world;
   const fromMs = time.nowMs;
   const touched = new Set<string>();

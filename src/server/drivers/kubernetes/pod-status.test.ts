@@ -60,7 +60,8 @@ test.each([
 );
 
 test('a pull that only has to wait its turn fails nothing', () => {
-  const pulling = (message) => fatalFailureOf(podWith({ waiting: { reason: 'ErrImagePull', message } }));
+  const pulling = (message) =>
+    fatalFailureOf(podWith({ waiting: { reason: 'ErrImagePull', message } }));
   expect(pulling('pull QPS exceeded')).toBeUndefined();
   expect(pulling('not found').message).toBe(
     'Could not start: its image app cannot be pulled: not found.',

@@ -348,7 +348,8 @@ export class Pods {
       tracked.fatalFailure ??= missingVolumeIn(await this.#calls.eventsOf(pod.uid));
     }
     const fatalFailure = pod.fatalFailure ?? tracked.fatalFailure;
-    if (fatalFailure && !pod.hasVerdict) await this.#calls.noteVerdict(tracked.name, pod.uid, fatalFailure);
+    if (fatalFailure && !pod.hasVerdict)
+      await this.#calls.noteVerdict(tracked.name, pod.uid, fatalFailure);
     if (tracked.isKilled || (fatalFailure && !pod.hasBegun))
       await this.#calls.delete(tracked.name, pod.uid);
     else if (fatalFailure && !pod.isHalted) await this.#calls.halt(tracked.name, pod.uid);
@@ -390,6 +391,7 @@ export class Pods {
     const due = [...this.#postponed, ...this.#mounting];
     this.#postponed.clear();
     for (const tracked of due) this.#lanes.add(tracked);
-    for (const host of this.#byHost.keys()) if (this.#driver.isSilent(host)) this.checkSilentHost(host);
+    for (const host of this.#byHost.keys())
+      if (this.#driver.isSilent(host)) this.checkSilentHost(host);
   }
 }
