@@ -24,7 +24,7 @@ interface Load {
   readonly ports: readonly number[];
 }
 
-type NodePods = Pick<Pods, 'heldOn' | 'catchUp' | 'tendSilent'>;
+type NodePods = Pick<Pods, 'heldOn' | 'catchUp' | 'checkSilentHost'>;
 
 export class Nodes {
   readonly #settings: KubernetesSettings;
