@@ -1,4 +1,4 @@
-/** What can be told without a server of whether it would take jobs that are well formed. */
+/** Checks well-formed jobs against the drivers and the size limits, without a server. */
 import { type WrittenJob, withLines } from '../../client/jobfile/job-files.ts';
 import { fieldName, type Mistake, refusalOfMistakes } from '../../model/errors.ts';
 import { DRIVER_NAMES, type DriverName } from '../../model/host.ts';

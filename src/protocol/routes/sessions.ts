@@ -2,7 +2,7 @@
 import * as sessions from '../sessions.ts';
 import type { RouteTable } from './route.ts';
 
-/** Anyone may send this body, and no allowance counts it. */
+/** Small, because anyone may send this body and no rate limit counts it. */
 const MAX_REDEEM_BYTES = 1024;
 
 export const sessionRoutes = {

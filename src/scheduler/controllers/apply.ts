@@ -105,7 +105,8 @@ function revise(
   const unproven = active ? unprovenIn(active, before) : [];
   const superseded = active && supersede(cluster, before, active);
   const old = cluster.indexes.job(before.name) ?? before;
-  // Aurora's clients expect a rollback to return to what they found.
+  // Not for Aurora's clients: they expect a rollback to return to the state in which their update
+  // began.
   const predecessor = paced ? undefined : failedUpdateOf(cluster, old);
 
   const intent = controller.intentFor(cluster, old, written, only);
@@ -141,14 +142,14 @@ export function blankJob({ tables }: Cluster, written: Written): Job {
   };
 }
 
-/** Whether this very request started the update, and only its answer was lost. */
+/** Whether this request is a retry of the one that started the update, whose reply was lost. */
 function isRepeatOf(cluster: Cluster, update: Update, written: Written, only?: Ranges): boolean {
   const asked = definitionAt(cluster.indexes.entryOf(update), update.version);
   if (update.kind === 'restart' || !asked || !isSameDefinition(asked, written)) return false;
   const { config, instances } = written;
   const all = isPerHost(config.spec) ? union(update.to) : below(instances);
   const intent = assign([], all, config);
-  // One that took over began from something other than its `from`.
+  // An update that superseded another did not begin at its `from`, so compare with its `to`.
   const others = update.goodVersion === undefined ? update.from : update.to;
   return difference(update.to, only ? overlay(others, intent, only) : intent).length === 0;
 }
@@ -171,7 +172,7 @@ function checkKind(old: Job, { kind }: TaskSpec, only: Ranges | undefined): void
   }
 }
 
-/** Stores its configuration, unless the job has that already. */
+/** The definition for `spec`. Stores its configuration, unless the job has that already. */
 export function writtenFrom(cluster: Cluster, spec: JobSpec): Written {
   const { task, instances, policy } = partsOf(spec);
   return { config: configFor(cluster, jobKeyOf(spec), task), instances, policy };

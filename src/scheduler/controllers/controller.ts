@@ -25,7 +25,7 @@ export interface Controller {
   /** Gives each instance a new task, whether it is running, stopped or finished. */
   readonly restart: (cluster: Cluster, job: Job, instances?: Ranges) => Job;
   readonly summarize: (job: Job, counts: JobStatus['counts'], entry: JobEntry) => Summary;
-  /** What it does unasked, as time passes or hosts change. */
+  /** Its background work, as time passes or hosts change. */
   readonly activity?: (cluster: Cluster) => Activity;
 }
 

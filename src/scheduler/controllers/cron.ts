@@ -47,7 +47,7 @@ export const cron: Controller = {
   activity: fireSchedules,
 };
 
-/** A run goes on with what it began, but takes the new values that cannot stop its tasks. */
+/** The current run keeps its configuration, except for new values that cannot stop its tasks. */
 function intentOfRun(cluster: Cluster, { intent }: Job, { config }: Written): Intent {
   const amended = instancesWhere(
     intent,

@@ -22,7 +22,8 @@ export const service: Controller = {
   intentFor: (_, old, { config, instances }, only) =>
     intentOver(old, below(instances), config, only),
   apply(cluster, { old, next, intent, changed, paced, predecessor }) {
-    // An update must be able to go back, and a batch task cannot be watched for staying up.
+    // An update needs something to roll back to, and tasks that stay up: batch tasks cannot be
+    // watched.
     const isUpdate =
       isLongRunning(old.config.spec) &&
       (paced ? changed.length > 0 : disruptsAny(cluster, old, intent));
@@ -43,7 +44,10 @@ export const service: Controller = {
   }),
 };
 
-/** Whether a change to these instances has anything to disrupt. If not, it need not be paced. */
+/**
+ * Whether any of these instances has a task that a change would disrupt. If not, no update is
+ * needed.
+ */
 export function anyServes(
   { indexes }: Cluster,
   job: Job,

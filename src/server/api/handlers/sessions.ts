@@ -9,7 +9,9 @@ import type { Services } from '../../operations/context.ts';
 import type { Handlers } from '../route.ts';
 import { passOf, setCookie } from '../session-cookie.ts';
 
-/** A session that could make another would never have to end. */
+/**
+ * Signing in needs the token itself. If a session could make another, it would never have to end.
+ */
 function ownTokenHash({ headers }: FastifyRequest): string {
   const token = bearerToken(headers.authorization);
   if (token) return hashSecret(token);
