@@ -192,7 +192,7 @@ test('status, why and host show say that a host no longer suits its task', async
     boreal('why', job),
     boreal('host', 'show', 'h1'),
   ]);
-  expect(list.stdout).toContain('1 running; misplaced: 0');
+  expect(list.stdout).toContain('1 running; instance 0 misplaced');
   for (const { stdout } of shown)
     expect(stdout).toContain('the job asks for disk ssd, and its disk is hdd');
 });

@@ -24,7 +24,7 @@ export function summaryOf(status: JobStatus): string {
   const parts = [
     tally(status),
     unsuited,
-    misplaced && `misplaced: ${someRanges(misplaced)}`,
+    misplaced && `instance${/\D/.test(misplaced) ? 's' : ''} ${someRanges(misplaced)} misplaced`,
     name === 'updating' && update && phaseOf(update),
     nextRun && `next run ${fromNow(nextRun)}`,
   ];
