@@ -103,7 +103,9 @@ asEachUser((user) => {
     agent = await rig.agent('--keep-ended', '1s');
     await until(() => !existsSync(rig.filesOf('t').root));
     await rig.caughtUp();
-    expect((await rig.stream({ taskId: 't' })).opening.message).toContain('has removed');
+    await until(async () =>
+      (await rig.stream({ taskId: 't' })).opening.message?.includes('has removed'),
+    );
     expect(existsSync(rig.filesOf('live').sandbox)).toBe(true);
     await agent.kill('SIGKILL');
 

@@ -132,7 +132,7 @@ test('Ctrl-C stops cron and system tasks and an update too, and the next start t
 
   const second = space.start('dev', ...ANY_PORT, ...files);
   await printed(second, READY);
-  await printed(second, /The files were not run: .* in the middle of update 1/);
+  await printed(second, /It takes over from update 1/);
   await allRun();
 });
 
