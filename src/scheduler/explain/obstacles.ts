@@ -2,7 +2,7 @@
 import { valuesOf } from '../../model/constraints.ts';
 import { ensure } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
-import { mostOfEach } from '../../model/room.ts';
+import { covers, mostOfEach } from '../../model/room.ts';
 import type { Config } from '../../model/task.ts';
 import { counted } from '../../model/words.ts';
 import type { VetoView, WhyGroup } from '../../protocol/rest.ts';
@@ -162,5 +162,13 @@ export function whyNever(ledger: Ledger, config: Config): string | undefined {
         : `no ${which} has any`;
     causes.push(`it needs ${needText(veto)} and ${has}`);
   }
-  return causes.join('; ') || 'no one host has all of the resources that it needs';
+  if (causes.length > 0) return causes.join('; ');
+  const [other] = allowed
+    .filter(({ entry }) => covers(entry.capacity, demand.need))
+    .flatMap(({ entry }) =>
+      allVetoes(demand.checks, { ...bareView(entry.host), room: entry.capacity }),
+    );
+  return other
+    ? `every host that is large enough is ${stateBehind(other)}`
+    : 'no one host has all of the resources that it needs';
 }

@@ -6,7 +6,7 @@ import { valuesOf } from '../../model/constraints.ts';
 import type { Job } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { formatAmount, WHOLE_GPU } from '../../model/resources.ts';
-import type { Room } from '../../model/room.ts';
+import { NO_ROOM, type Room } from '../../model/room.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
@@ -22,15 +22,15 @@ export function unmetRules({ ledger }: Cluster, task: Task): string[] {
   const { host } = entry;
   const demand = ledger.demandOf(task.config);
   const others: Siblings = (attribute, value) => ledger.siblingsOf(job)(attribute, value) - 1;
-  const broken = allVetoes(demand.checks, { host, room: demand.need, siblings: others }).flatMap(
-    (veto) => {
-      // Maintenance only keeps new tasks away. It does not make a running one misplaced.
-      if (veto.code === 'MAINTENANCE') return [];
-      if (veto.code !== 'LIMIT_NOT_SATISFIED') return ruleOf(veto).detail(veto, host, spec);
-      const place = `${veto.attribute} ${valuesOf(host.attributes, veto.attribute).join(',')}`;
-      return `${place} has more than the job's limit of ${veto.limit}`;
-    },
-  );
+  // Free room matters only to a task that is being placed.
+  const checks = demand.checks.filter(({ rule }) => !rule.liftedBy.includes('room'));
+  const broken = allVetoes(checks, { host, room: NO_ROOM, siblings: others }).flatMap((veto) => {
+    // Maintenance only keeps new tasks away. It does not make a running one misplaced.
+    if (veto.code === 'MAINTENANCE') return [];
+    if (veto.code !== 'LIMIT_NOT_SATISFIED') return ruleOf(veto).detail(veto, host, spec);
+    const place = `${veto.attribute} ${valuesOf(host.attributes, veto.attribute).join(',')}`;
+    return `${place} has more than the job's limit of ${veto.limit}`;
+  });
   const gone = task.gpus.filter((device) => device >= host.resources.gpu / WHOLE_GPU);
   if (gone.length > 0) broken.push(`it no longer has GPU ${gone.join(', ')}`);
   return broken.concat(shortages(entry, demand.need));

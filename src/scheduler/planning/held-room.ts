@@ -2,10 +2,10 @@
 import type { Hold } from '../../model/hold.ts';
 import { staysOnHost } from '../../model/job.ts';
 import { updateSettingsOf } from '../../model/policy.ts';
-import { covers } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
+import { passes } from '../rules/rules.ts';
 import { couldEverHold, fitsOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
@@ -59,9 +59,10 @@ type Rehearse = <T>(work: () => T) => T;
 
 function planForPreemptor({ ledger }: Cluster, task: Task, entry: HostEntry, hold: Hold): Plan {
   const demand = ledger.demandOf(task.config);
-  if (!covers(entry.offer, demand.need)) return {};
-  const isAllowed = couldEverHold(entry, demand, ledger.siblingsOf(task.config.job));
-  return isAllowed ? { assignments: [{ task, entry }] } : { releases: [hold] };
+  const siblings = ledger.siblingsOf(task.config.job);
+  if (!couldEverHold(entry, demand, siblings)) return { releases: [hold] };
+  const fits = passes(demand.checks, { host: entry.host, room: entry.offer, siblings });
+  return fits ? { assignments: [{ task, entry }] } : {};
 }
 
 /**

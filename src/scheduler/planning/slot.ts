@@ -2,13 +2,14 @@ import { awaits, type Hold, type InstanceHold } from '../../model/hold.ts';
 import { wantedConfig } from '../../model/intent.ts';
 import { stopBudgetMs } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
-import { combine, covers, type Room, type Usage } from '../../model/room.ts';
+import { combine, type Room, type Usage } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { mayPreempt } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import type { Request } from '../queue/request.ts';
 import type { Siblings } from '../rules/rule.ts';
+import { passes } from '../rules/rules.ts';
 import { aheadOf, couldEverHold } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Budgets } from './budgets.ts';
@@ -54,7 +55,8 @@ export function slotOn(
   const { ledger } = cluster;
   const { config, demand: ours, sticky } = request;
   if (entry.link !== 'up' || (sticky && sticky.host !== entry.host.name)) return undefined;
-  if (!couldEverHold(entry, ours, siblings ?? ledger.siblingsOf(config.job))) return undefined;
+  siblings ??= ledger.siblingsOf(config.job);
+  if (!couldEverHold(entry, ours, siblings)) return undefined;
   const need = withPromises(cluster, entry, config);
   if (!need) return undefined;
 
@@ -81,12 +83,15 @@ export function slotOn(
       else candidates.push({ task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) });
     }
   }
-  const victims = chooseVictims(entry.host, usage, need, candidates);
+  const promised = combine(need, ours.need, -1);
+  const isAllowed = (free: Room): boolean =>
+    passes(ours.checks, { host: entry.host, room: combine(free, promised, -1), siblings });
+  const victims = chooseVictims(entry.host, usage, need, candidates, isAllowed);
   if (!victims) return undefined;
   for (const { task, demand } of victims) usage.add(demand.need, task.gpus, -1);
   const releases = holds.filter((hold) => {
     usage.add(hold.need, hold.gpus, 1);
-    const isNeeded = !covers(usage.roomOn(entry.host), need);
+    const isNeeded = !isAllowed(usage.roomOn(entry.host));
     if (isNeeded) usage.add(hold.need, hold.gpus, -1);
     return isNeeded;
   });

@@ -62,11 +62,13 @@ export function chooseVictims(
   usage: Usage,
   need: Room,
   candidates: readonly Victim[],
+  isAllowed: (free: Room) => boolean = () => true,
 ): Victim[] | undefined {
-  if (covers(usage.roomOn(host), need)) return [];
+  const isEnough = (free: Room): boolean => covers(free, need) && isAllowed(free);
+  if (isEnough(usage.roomOn(host))) return [];
   const withoutAny = usage.copy();
   for (const { task, demand } of candidates) withoutAny.add(demand.need, task.gpus, -1);
-  if (!covers(withoutAny.roomOn(host), need)) return undefined;
+  if (!isEnough(withoutAny.roomOn(host))) return undefined;
 
   function spareInOrder(bySize: 1 | -1): Victim[] {
     const left = withoutAny.copy();
@@ -81,7 +83,7 @@ export function chooseVictims(
     );
     return order.filter(({ task, demand }) => {
       left.add(demand.need, task.gpus, 1);
-      if (covers(left.roomOn(host), need)) return false;
+      if (isEnough(left.roomOn(host))) return false;
       left.add(demand.need, task.gpus, -1);
       return true;
     });

@@ -66,7 +66,7 @@ export function roughly(
   return `${round((amount * steps) / mib) / steps}${unit}`;
 }
 
-/** The host must have room for the task. This is the only veto that preemption cures. */
+/** The host must have room for the task. */
 export const resources: Rule<Room, Shortage> = {
   code,
   liftedBy: ['host', 'room'],

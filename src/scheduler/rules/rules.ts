@@ -15,9 +15,8 @@ export type VetoGroup = 'EMPTY' | 'STATIC' | 'DYNAMIC' | 'MIXED';
 
 export const RULES: readonly Rule<unknown, Veto>[] = ALL;
 
-const BY_CODE = new Map(RULES.map((rule) => [rule.code, rule]));
-
-export const ruleOf = ({ code }: Veto): Rule<unknown, Veto> => BY_CODE.get(code)!;
+export const ruleOf = ({ code }: Veto): Rule<unknown, Veto> =>
+  RULES.find((rule) => rule.code === code)!;
 export const reasonOf = (veto: Veto): string => ruleOf(veto).reason(veto);
 export const scoreOf = (veto: Veto): number => ruleOf(veto).score(veto);
 
