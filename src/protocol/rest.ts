@@ -187,7 +187,7 @@ const whyGroup = z.object({
     .describe('The hosts that are left after each obstacle in turn. A host counts under one.'),
   waitingOn: z.array(
     z.object({
-      kind: z.enum(['preemption-delay', 'victims', 'gathering', 'flapping']),
+      kind: z.enum(['preemption-delay', 'victims', 'gathering', 'flapping', 'moves', 'held']),
       detail: z.string(),
       until: time.optional(),
       host: z.string().optional(),
@@ -257,6 +257,8 @@ export const quota = z.object({
   unmetered: amounts.describe("By the role's other tasks."),
 });
 
+const displaced = z.object({ id: z.string(), job: z.string(), instance: z.int() });
+
 export const plan = z.object({
   jobs: z.array(
     z.object({
@@ -278,7 +280,11 @@ export const plan = z.object({
         z.object({
           instance: z.int(),
           host: z.string(),
-          preempts: z.array(z.object({ id: z.string(), job: z.string(), instance: z.int() })),
+          preempts: z.array(displaced),
+          moves: z
+            .array(displaced)
+            .optional()
+            .describe('The tasks that would move to other hosts to make room for a system job.'),
         }),
       ),
       unplaced: instanceRanges,

@@ -62,10 +62,10 @@ function isStuck({ groups }: Why, roomIsComing: boolean): boolean {
     waiting.length > 0 &&
     waiting.every(({ verdict, waitingOn }) => {
       if (verdict === 'never') return true;
-      const preempting = waitingOn.some(
-        ({ kind }) => kind === 'preemption-delay' || kind === 'victims',
+      const makingRoom = waitingOn.some(
+        ({ kind }) => kind === 'preemption-delay' || kind === 'victims' || kind === 'moves',
       );
-      return verdict === 'not-now' && !preempting && !roomIsComing;
+      return verdict === 'not-now' && !makingRoom && !roomIsComing;
     })
   );
 }

@@ -57,6 +57,13 @@ function landings({ placements }: JobPlan): string[] {
   return [...table(rows, ['HOST', 'INSTANCES', 'WOULD PREEMPT']), ...more];
 }
 
+function moves({ placements }: JobPlan): string[] {
+  const moved = placements.flatMap(({ moves = [] }) => moves);
+  if (moved.length === 0) return [];
+  const names = moved.map(({ job, instance }) => `${job}/${instance}`);
+  return [`To make room, ${busy(someOf(names, 'and', 3))} would move to other hosts.`];
+}
+
 function shortfalls({ unplaced, reasons, nearestHost, vetoes }: JobPlan): string[] {
   if (!unplaced) return [];
   const head = `${bad('✗')} No room for ${instancesIn(unplaced)}.`;
@@ -85,6 +92,7 @@ function jobPlanView(plan: JobPlan): string[] {
       ...takeover(plan),
       ...(plan.warnings ?? []).map((warning) => `${busy('warning:')} ${warning}`),
       ...landings(plan),
+      ...moves(plan),
       ...shortfalls(plan),
       ...(untried > 0 ? [dim(`${number(untried)} further instances were not tried out.`)] : []),
     ]),

@@ -1,10 +1,11 @@
 /** A system job reaches every host. */
 import { expect, test } from 'vitest';
 import { watchServing, web } from '../../../test/simulation/changing.ts';
-import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
-import { cores, hostsOf, preferred, run } from '../../../test/simulation/stories.ts';
+import { batch, service, simulate, specOf } from '../../../test/simulation/cluster.ts';
+import { cores, hostsOf, inRacks, preferred, run } from '../../../test/simulation/stories.ts';
 import { HOUR, MINUTE } from '../../model/clock.ts';
 import { eventsOf } from '../../model/task.ts';
+import { planJobs } from '../explain/plan.ts';
 import { explainJob } from '../explain/why.ts';
 import { stopJob } from './changes.ts';
 
@@ -103,4 +104,72 @@ test('one that asks for over a quarter of a host queues like any job', async () 
   cluster.advance(30_000);
 
   expect([cluster.task('small').status, moved(cluster)]).toEqual(['RUNNING', []]);
+});
+
+test('nothing moves for a task of it that has exited and keeps its room', async () => {
+  const cluster = await packed(batch('old', cores(4, { command: 'serve' })), 1, 1);
+  run(cluster, agent(1), web(1, cores(1, { instances: 3 })));
+  cluster.addHost();
+  cluster.advance(10_000);
+  cluster.crashInstance('agent', cluster.tasks('agent').find((t) => t.host === 'host-1').instance);
+  cluster.advance(MINUTE);
+
+  expect([hostsOf(cluster, 'agent'), moved(cluster)]).toEqual([['host-1', 'host-2'], []]);
+});
+
+test('room is free again once a smaller system job has taken the share', async () => {
+  const cluster = await packed(batch('old', cores(3.25, { command: 'serve' })), 1, 0);
+  run(cluster, agent(1), service('small', cores(0.5)), { ...agent(0.25), name: 'tiny' });
+
+  expect(cluster.task('small').status).toBe('RUNNING');
+});
+
+test('it has a call on only a quarter of the ports', async () => {
+  const cluster = await simulate({ hosts: [{ ports: { first: 20_000, last: 20_003 } }] });
+  run(cluster, batch('old', cores(1, { command: 'serve', ports: ['a'] })));
+  run(cluster, { ...agent(), ports: ['a', 'b', 'c', 'd'] }, service('small', { ports: ['a'] }));
+
+  expect(cluster.task('small').status).toBe('RUNNING');
+});
+
+test('one that is limited to a host in each rack has no room kept on the others', async () => {
+  const cluster = await simulate({ hosts: inRacks('a', 'a') });
+  const limited = { ...agent(1), constraints: { rack: 'limit:1' } };
+  run(cluster, limited, web(1, cores(1, { instances: 7 })));
+
+  expect(cluster.runningInstances('web')).toHaveLength(7);
+});
+
+test('a large one leaves room for a small one', async () => {
+  const cluster = await simulate();
+  run(cluster, { ...agent(4), name: 'large', role: 'ads' }, agent());
+  cluster.addHost();
+  cluster.advance(MINUTE);
+
+  expect(hostsOf(cluster, 'agent')).toEqual(['host-1']);
+});
+
+test('plan and why say which services move aside', async () => {
+  const job = web(1, cores(1, { instances: 8, env: { START_MS: '20000' } }));
+  const cluster = await packed(job, 2, 1);
+  const [plan] = planJobs(cluster.state, [specOf(agent())], () => {}).jobs;
+  expect([plan.unplaced, plan.placements.length, moved(cluster)]).toEqual(['', 3, []]);
+
+  run(cluster, agent());
+  const ids = moved(cluster).map(({ id }) => id);
+  const [{ summary, waitingOn }] = explainJob(cluster.state, cluster.job('agent')).groups;
+  expect([summary, ids.length]).toEqual(['Services will move aside to make room.', 2]);
+  expect(new Set(waitingOn.flatMap(({ tasks }) => tasks))).toEqual(new Set(ids));
+  const planned = plan.placements.flatMap(({ moves = [] }) => moves);
+  expect(new Set(planned.map(({ id }) => id))).toEqual(new Set(ids));
+});
+
+test('why foresees a move that has not begun, and begins none', async () => {
+  const cluster = await packed(web(1, cores(1, { instances: 4 })), 1, 0);
+  run(cluster, agent());
+  cluster.addHost();
+  cluster.advance(1000);
+  const [{ waitingOn }] = explainJob(cluster.state, cluster.job('agent')).groups;
+
+  expect([waitingOn, moved(cluster)]).toMatchObject([[{ kind: 'moves', host: 'host-0' }], []]);
 });

@@ -36,15 +36,8 @@ export function rebalancing(cluster: Cluster): Activity {
   tables.updates.watch('applied', () => (seenVersion = -1));
 
   function* lookOver(): Generator<void, void> {
-    const hasRoomElsewhere = roomElsewhere(ledger);
     let count = 0;
-    for (const entry of ledger.hosts()) {
-      if (entry.link !== 'up') continue;
-      const due = systemJobsDue(ledger, entry).filter((config) => indexes.pending.has(config));
-      if (due.length === 0) continue;
-      makeRoom(cluster, entry, due, hasRoomElsewhere);
-      if (++count % HOSTS_PER_STEP === 0) yield;
-    }
+    for (const _ of startMoves(cluster)) if (++count % HOSTS_PER_STEP === 0) yield;
   }
 
   return (nowMs) => {
@@ -64,14 +57,34 @@ export function rebalancing(cluster: Cluster): Activity {
   };
 }
 
+/**
+ * Goes through the hosts on which a system job waits, or only those where this one does, and yields
+ * for each the tasks that have begun to move. A rehearsal calls this too.
+ */
+export function* startMoves(cluster: Cluster, only?: Config): Generator<Task[], void> {
+  const { ledger, indexes } = cluster;
+  const hasRoomElsewhere = roomElsewhere(ledger);
+  for (const entry of ledger.hosts()) {
+    if (entry.link !== 'up') continue;
+    const due = systemJobsDue(ledger, entry).filter((config) => indexes.pending.has(config));
+    if (only ? due.includes(only) : due.length > 0)
+      yield makeRoom(cluster, entry, due, hasRoomElsewhere);
+  }
+}
+
 function makeRoom(
   cluster: Cluster,
   entry: HostEntry,
   due: readonly Config[],
   hasRoomElsewhere: (task: Task) => boolean,
-): void {
-  const { ledger } = cluster;
+): Task[] {
+  const { ledger, tables } = cluster;
   const usage = entry.usage.copy();
+  for (const hold of entry.holds) {
+    // A release that is larger than the one before needs only the difference.
+    if (hold.kind === 'instance' && due.some(({ job }) => job === hold.config.job))
+      usage.add(hold.need, hold.gpus, -1);
+  }
   const candidates: Victim[] = [];
   for (const task of ledger.tasksOn(entry)) {
     const demand = ledger.demandOf(task.config);
@@ -88,13 +101,14 @@ function makeRoom(
     moved.map(({ task }) => task),
     entry,
   );
-  if (targets.length < moved.length) return;
+  if (moved.length === 0 || targets.length < moved.length) return [];
   cluster.store.transact(() => {
     for (const [i, { task }] of moved.entries()) {
       const next = startMove(cluster, task, { cause: 'rebalance', by: due[0]!.job });
       apply(cluster, { assignments: [{ task: next, entry: targets[i]! }] });
     }
   });
+  return moved.map(({ task }) => tables.tasks.get(task.key)!);
 }
 
 /** Another host for each of the tasks, as far as they have one. */

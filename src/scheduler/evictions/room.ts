@@ -1,12 +1,13 @@
 /** A healthy task is not stopped for a successor that would have nowhere to go. */
 import { ensure } from '../../model/maps.ts';
+import { combine, NO_ROOM } from '../../model/room.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Wait } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { Budgets } from '../planning/budgets.ts';
 import { hasAnyVictim, slotOn } from '../planning/slot.ts';
 import { hostsToTry, newRequest, type Request } from '../queue/request.ts';
-import { fitsOn } from '../state/fit.ts';
+import { fitsAgainOn, fitsOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { homeFor } from '../tasks/homes.ts';
 
@@ -28,8 +29,11 @@ export function untilRoom(cluster: Cluster, task: Task, config: Config): Wait | 
       hosts.some((entry) => slotOn(cluster, request, entry, { budgets, onProtected })));
 
   const fits = store.rehearse(() => {
-    cluster.holds.release(task.key);
+    const spare = cluster.holds.release(task.key)?.need ?? NO_ROOM;
     tables.tasks.put({ ...task, status: 'KILLED' });
+    const own = combine(ledger.demandOf(task.config).need, spare, 1);
+    const mayStay = (home ?? task.host) === task.host;
+    if (mayStay && fitsAgainOn(ledger, ledger.host(task.host!)!, config, own)) return true;
     if (hasRoom([ledger.host(home ?? task.host!)!])) return true;
     // With a limit, the answer depends on which task is removed, so an earlier failure cannot be
     // reused.

@@ -23,7 +23,7 @@ import { reasonOf } from '../rules/rules.ts';
 import type { Ledger } from '../state/ledger.ts';
 import { diff } from './diff.ts';
 import { assessHost, viewsOn } from './obstacles.ts';
-import { playOut, type Trial } from './rehearsal.ts';
+import { type Displaced, playOut, type Trial } from './rehearsal.ts';
 
 /** A plan runs without yielding to other work, so it tries out only this many instances. */
 const MAX_INSTANCES_TRIED = 2000;
@@ -68,10 +68,10 @@ export function planJobs<T>(
         untried: countOf(toPlace) - countOf(instances),
       };
     });
-    const victimsOf = playOut(cluster, changes);
+    const displaced = playOut(cluster, changes);
     const jobs = changes.map((change) => ({
       ...describeChange(change.old, change, change.kept),
-      ...describeLanding(cluster, change, victimsOf),
+      ...describeLanding(cluster, change, displaced),
       untried: change.untried,
     }));
     return { jobs, applied };
@@ -123,16 +123,19 @@ function describeChange(
   };
 }
 
+const nameOf = ({ id, config, instance }: Task) => ({ id, job: config.job, instance });
+
 function describeLanding(
   { indexes, ledger }: Cluster,
   { job, instances }: Trial,
-  victimsOf: ReadonlyMap<number, Task[]>,
+  { victimsOf, movedFrom }: Displaced,
 ): Pick<JobPlan, 'placements' | 'unplaced' | ObstacleField> {
   const tasks = currentTasksOf(indexes.entryOf(job.config), instances);
   const placements = tasks.flatMap(({ key, instance, host }) => {
-    const victims = victimsOf.get(key) ?? [];
-    const preempts = victims.map(({ id, config, instance }) => ({ id, job: config.job, instance }));
-    return host ? [{ instance, host, preempts }] : [];
+    if (!host) return [];
+    const preempts = (victimsOf.get(key) ?? []).map(nameOf);
+    const moves = movedFrom.get(host)?.filter(({ eviction }) => eviction?.by === job.name);
+    return { instance, host, preempts, ...(moves?.length ? { moves: moves.map(nameOf) } : {}) };
   });
   const waiting = tasks.filter(({ host }) => !host);
   const unplaced = rangesOf(waiting.map(({ instance }) => instance));

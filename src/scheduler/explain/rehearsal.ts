@@ -1,10 +1,13 @@
 /** Finds out what a change would do by making it, with the real rules, in a transaction that is undone. */
 import type { Job } from '../../model/intent.ts';
+import { ensure } from '../../model/maps.ts';
 import { intersect, type Ranges } from '../../model/ranges.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
+import { startMoves } from '../controllers/rebalance.ts';
+import { evict } from '../evictions/moves.ts';
 import { converge, unconverged } from '../jobs/convergence.ts';
 import { Claims } from '../planning/claim.ts';
 import { useHolds } from '../planning/held-room.ts';
@@ -27,6 +30,16 @@ import { changeStatus } from '../tasks/lifecycle.ts';
  */
 const MAX_PREEMPTION_TESTS = 30_000;
 
+/** The same, for finding other hosts for the services that move aside for a system job. */
+const MAX_MOVE_TESTS = 10_000_000;
+
+export interface Displaced {
+  /** Whom each new task, by key, would preempt. */
+  readonly victimsOf: ReadonlyMap<number, Task[]>;
+  /** The tasks that would move aside for a system job, by the host that they would leave. */
+  readonly movedFrom: ReadonlyMap<string, Task[]>;
+}
+
 export interface Trial {
   readonly job: Job;
   /** Those of its unapplied instances to try. */
@@ -37,9 +50,9 @@ export interface Trial {
  * Plays out jobs that have just been applied until nothing more would happen, as if every task
  * stopped at once and the preemption delay had passed. Other waiting work is left out, except
  * that victims' replacements compete for the room that is left.
- * Call inside `store.rehearse`. Returns whom each new task, by key, would preempt.
+ * Call inside `store.rehearse`.
  */
-export function playOut(cluster: Cluster, trials: readonly Trial[]): Map<number, Task[]> {
+export function playOut(cluster: Cluster, trials: readonly Trial[]): Displaced {
   const { indexes, ledger } = cluster;
   const requests: Request[] = [];
   for (const { job, instances } of trials) {
@@ -55,6 +68,8 @@ export function playOut(cluster: Cluster, trials: readonly Trial[]): Map<number,
   const claims = new Claims(cluster);
   useHoldsOf(cluster, configs);
   placeAll(cluster, requests);
+  const movedFrom = moveAside(cluster, configs);
+  if (movedFrom.size > 0) placeAll(cluster, requests);
 
   for (let tests = 0; tests < MAX_PREEMPTION_TESTS; ) {
     const contenders = requests
@@ -75,7 +90,28 @@ export function playOut(cluster: Cluster, trials: readonly Trial[]): Map<number,
     for (const contender of contenders) tests += contender.hosts.length;
   }
   useHoldsOf(cluster, configs);
-  return claims.victimsOf;
+  return { victimsOf: claims.victimsOf, movedFrom };
+}
+
+/** Moves services for the system jobs among these, as if each successor were healthy at once. */
+function moveAside(cluster: Cluster, configs: ReadonlySet<Config>): Map<string, Task[]> {
+  const { ledger, indexes, tables } = cluster;
+  const movedFrom = new Map<string, Task[]>();
+  let tests = 0;
+  for (const config of ledger.systemConfigs.filter((each) => configs.has(each))) {
+    let waiting = indexes.pending.get(config)?.size ?? 0;
+    for (const moved of startMoves(cluster, config)) {
+      for (const task of moved) {
+        evict(cluster, task, task.eviction!);
+        endIfStopping(cluster, [tables.tasks.get(task.key)]);
+        ensure(movedFrom, task.host!, () => []).push(task);
+      }
+      tests += moved.length * ledger.hostCount;
+      if (tests >= MAX_MOVE_TESTS) return movedFrom;
+      if (moved.length > 0 && --waiting === 0) break;
+    }
+  }
+  return movedFrom;
 }
 
 function placeAll(cluster: Cluster, requests: readonly Request[]): void {

@@ -96,7 +96,7 @@ function rehearse(
         task !== undefined && isOnHost(task.status);
       const placed = (): number => currentTasksOf(entry, instances).filter(isPlaced).length;
       const before = placed();
-      const victims = [...playOut(cluster, [{ job, instances }]).values()].flat();
+      const victims = [...playOut(cluster, [{ job, instances }]).victimsOf.values()].flat();
       // Count only real gains: not an instance that displaces a sibling, nor a failed one that runs
       // again.
       const fits = Math.min(

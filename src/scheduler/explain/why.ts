@@ -10,6 +10,7 @@ import { counted, waitText } from '../../model/words.ts';
 import type { Why, WhyGroup } from '../../protocol/rest.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
+import { startMoves } from '../controllers/rebalance.ts';
 import { isHeld } from '../hosts/restored.ts';
 import { whyHeldBack } from '../jobs/convergence.ts';
 import { Budgets } from '../planning/budgets.ts';
@@ -18,7 +19,7 @@ import { missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
 import { newRequest } from '../queue/request.ts';
 import { constraintText } from '../rules/constraints.ts';
 import { reasonOf } from '../rules/rules.ts';
-import { couldEverHold } from '../state/fit.ts';
+import { couldEverHold, systemJobsDue } from '../state/fit.ts';
 import type { Ledger } from '../state/ledger.ts';
 import { funnelOf, NOT_CONNECTED } from './funnel.ts';
 import {
@@ -148,19 +149,24 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
   }
 
   const never = whyNever(ledger, config);
-  const waitingOn = never ? [] : waitsOf(cluster, config, tasks, hosts);
-  const roomIsComing = waitingOn.some(
+  const moves = never ? [] : movesFor(cluster, config);
+  const waitingOn = never ? [] : [...moves, ...waitsOf(cluster, config, tasks, hosts)];
+  const willPreempt = waitingOn.some(
     ({ kind }) => kind === 'victims' || kind === 'preemption-delay',
   );
+  const roomIsComing =
+    moves.length > 0
+      ? 'Services will move aside to make room.'
+      : willPreempt
+        ? 'Preemption will make room.'
+        : undefined;
   const instances = tasks.map((task) => task.instance);
   return {
     ...group,
     verdict: never ? 'never' : 'not-now',
     summary: never
       ? [`Waiting will not help: ${never}.`, cluster.driver.blindSpot].join(' ').trim()
-      : roomIsComing
-        ? 'Preemption will make room.'
-        : obstacle(ledger, config, hosts),
+      : (roomIsComing ?? obstacle(ledger, config, hosts)),
     reasons: nearest.vetoes.map(reasonOf),
     nearestHost: nearest.host,
     vetoes: viewsOn(ledger, config, onNearest),
@@ -184,6 +190,32 @@ function obstacle(ledger: Ledger, config: Config, hosts: Assessment[]): string {
   return `Its own instances have reached ${[...names].join(' or ')} on every host that could hold it.`;
 }
 
+/** The hosts on which services are moving aside for a system job, or are about to. */
+function movesFor(cluster: Cluster, config: Config): Awaiting[] {
+  const { ledger, store } = cluster;
+  if (!ledger.systemConfigs.includes(config)) return [];
+  const waits: Awaiting[] = [];
+  const add = (moving: readonly Task[]): void => {
+    const host = moving[0]?.host;
+    if (host === undefined || waits.some((wait) => wait.host === host)) return;
+    const detail = `waiting for ${counted(moving.length, 'task')} to move off ${host}`;
+    waits.push({ kind: 'moves', host, tasks: moving.map(({ id }) => id), detail });
+  };
+  for (const entry of ledger.hosts()) {
+    if (waits.length === MAX_WAITS_LISTED) return waits;
+    if (!systemJobsDue(ledger, entry).includes(config)) continue;
+    add(ledger.tasksOn(entry).filter(({ eviction }) => eviction?.cause === 'rebalance'));
+  }
+  if (waits.length > 0) return waits;
+  store.rehearse(() => {
+    for (const moved of startMoves(cluster, config)) {
+      add(moved);
+      if (waits.length === MAX_WAITS_LISTED) break;
+    }
+  });
+  return waits;
+}
+
 function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessment[]): Awaiting[] {
   const { tables, ledger, settings } = cluster;
   const waits: Awaiting[] = [];
@@ -191,20 +223,19 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
   for (const { key, instance, event } of tasks) {
     const hold = tables.holds.get(key);
     if (hold?.kind !== 'preemption') oldestMs = Math.min(oldestMs, event.atMs);
-    if (!hold || hold.kind === 'instance' || waits.length === MAX_WAITS_LISTED) continue;
+    if (!hold || waits.length === MAX_WAITS_LISTED) continue;
     const { kind, host } = hold;
     const stopping = ledger.tasksOn(ledger.host(host)!).filter((task) => awaits(hold, task));
     const held = `room on ${host} is held for instance ${instance}`;
-    waits.push(
-      kind === 'gathering'
-        ? { kind, host, detail: `${held}, and grows as batch tasks there end` }
-        : {
-            kind: 'victims',
-            host,
-            tasks: stopping.map((task) => task.id),
-            detail: `${held}, waiting for ${counted(stopping.length, 'task')} to stop`,
-          },
-    );
+    if (kind === 'instance') {
+      const detail = `instance ${instance} keeps the room that it had on ${host}, but does not fit in it`;
+      waits.push({ kind: 'held', host, detail });
+    } else if (kind === 'gathering') {
+      waits.push({ kind, host, detail: `${held}, and grows as batch tasks there end` });
+    } else {
+      const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to stop`;
+      waits.push({ kind: 'victims', host, tasks: stopping.map((task) => task.id), detail });
+    }
   }
 
   if (!hasAnyVictim(cluster, config) || oldestMs === Infinity) return waits;

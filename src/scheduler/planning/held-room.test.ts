@@ -6,6 +6,7 @@ import { cores, hostsOf, preferred, run, victimsIn } from '../../../test/simulat
 import { running } from '../../../test/simulation/telling.ts';
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { stopJob } from '../controllers/changes.ts';
+import { explainJob } from '../explain/why.ts';
 
 const holds = (cluster) => cluster.state.tables.holds.all();
 const rivals = (cluster) => cluster.runningInstances('rival').length;
@@ -139,4 +140,46 @@ test('a host is avoided for ten minutes, and only by the release that failed the
 
   run(cluster, batch('job', { command: 'serve' }));
   expect(hostsOf(cluster, 'job')).toEqual(['host-0']);
+});
+
+const AHEAD = [
+  ['a system job', service('other', cores(0.5, { role: 'ops', kind: 'system' }))],
+  ['a gathering', service('other', cores(2, { role: 'ops' }))],
+];
+
+async function behind(other) {
+  const cluster = await running(web(1, cores(1, { instances: 2 })));
+  run(cluster, batch('long', cores(2, { command: 'serve' })), other);
+  cluster.advance(cluster.state.settings.gatherDelayMs * 2);
+  return cluster;
+}
+
+test.for(AHEAD)('an instance gets its room back though %s waits there', async ([, other]) => {
+  const cluster = await behind(other);
+  cluster.crashInstance('web', 0);
+  cluster.advance(MINUTE);
+
+  expect(cluster.runningInstances('web')).toEqual([0, 1]);
+});
+
+test.for(AHEAD)('an update goes on though %s waits there', async ([, other]) => {
+  const cluster = await behind(other);
+  roll(cluster, web(2, cores(1, { instances: 2 })));
+  cluster.advance(10 * MINUTE);
+
+  expect(releases(cluster)).toBe('2 2');
+  expect(cluster.runningInstances('web')).toEqual([0, 1]);
+});
+
+test('why names held room, to other jobs and to its owner', async () => {
+  const cluster = await running(web(1, cores(2)));
+  run(cluster, batch('long', cores(2, { command: 'serve' })), service('rival', cores(1)));
+  cluster.crashInstance('web', 0);
+  cluster.settle();
+  const why = (job) => explainJob(cluster.state, cluster.job(job)).groups[0];
+  expect(why('rival').vetoes[0].detail).toContain(`held for ${cluster.job('web').name}`);
+
+  roll(cluster, web(2, cores(3)));
+  cluster.advance(20 * SECOND);
+  expect(why('web').waitingOn).toMatchObject([{ kind: 'held', host: 'host-0' }]);
 });

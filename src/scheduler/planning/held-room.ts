@@ -1,12 +1,12 @@
 /** Gives tasks the room that was held for them, and releases holds that have lasted too long. */
-import type { Hold } from '../../model/hold.ts';
+import type { Hold, InstanceHold } from '../../model/hold.ts';
 import { staysOnHost } from '../../model/job.ts';
 import { updateSettingsOf } from '../../model/policy.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { passes } from '../rules/rules.ts';
-import { couldEverHold, fitsOn } from '../state/fit.ts';
+import { couldEverHold, fitsAgainOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { apply, type Plan } from './apply.ts';
@@ -49,7 +49,7 @@ export function useHolds(cluster: Cluster, entry: HostEntry): void {
     apply(
       cluster,
       hold.kind === 'instance'
-        ? planForInstance(cluster, task, entry, withoutHold)
+        ? planForInstance(cluster, task, entry, hold, withoutHold)
         : withoutHold(() => planForPreemptor(cluster, task, entry, hold)),
     );
   }
@@ -73,12 +73,13 @@ function planForInstance(
   cluster: Cluster,
   task: Task,
   entry: HostEntry,
+  hold: InstanceHold,
   withoutHold: Rehearse,
 ): Plan {
   const { ledger } = cluster;
   const { config, lineage } = task;
   const isWelcome = (lineage.home ?? entry.host.name) === entry.host.name;
-  if (!isWelcome || !withoutHold(() => fitsOn(ledger, entry, config))) return {};
+  if (!isWelcome || !withoutHold(() => fitsAgainOn(ledger, entry, config, hold.need))) return {};
   if (prefersItsHost(cluster, task, entry)) return { assignments: [{ task, entry }] };
   const seats = ledger.eligible(ledger.demandOf(config));
   const best = withoutHold(() => planFit(cluster, [task], seats)).assignments[0]?.entry ?? entry;

@@ -1,6 +1,5 @@
 /** The rules, applied to the hosts in the ledger. */
-import { isPerHost } from '../../model/job.ts';
-import { combine, covers } from '../../model/room.ts';
+import { combine, covers, leastOfEach, mostOfEach, type Room } from '../../model/room.ts';
 import type { Config } from '../../model/task.ts';
 import { mayPreempt, tierRank } from '../../model/tiers.ts';
 import type { Demand } from '../rules/demand.ts';
@@ -17,18 +16,32 @@ const NOBODY: readonly Config[] = [];
  */
 const SYSTEM_SHARE = 0.25;
 
-/** The system jobs that have no task on the host yet, and for which it keeps room. */
-export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config[] {
-  const isMissing = ({ job }: Config): boolean => !ledger.presenceOf(job)?.onHost.has(entry);
-  if (!ledger.systemConfigs.some(isMissing)) return NOBODY;
-  const { cpu, ram, disk } = entry.capacity;
-  let left = {
-    ...entry.capacity,
-    cpu: cpu * SYSTEM_SHARE,
-    ram: ram * SYSTEM_SHARE,
-    disk: disk * SYSTEM_SHARE,
+function systemShareOf({ capacity }: HostEntry): Room {
+  const share = (part: keyof Room): number => Math.ceil(capacity[part] * SYSTEM_SHARE);
+  return {
+    cpu: share('cpu'),
+    revocableCpu: share('revocableCpu'),
+    ram: share('ram'),
+    disk: share('disk'),
     gpu: 0,
+    ports: share('ports'),
+    places: share('places'),
   };
+}
+
+/** The system jobs that have neither a task nor held room on the host, and for which it keeps room. */
+export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config[] {
+  const isHeldFor = (config: Config): boolean =>
+    entry.holds.some(
+      (hold) =>
+        hold.kind === 'instance' &&
+        hold.config.job === config.job &&
+        covers(hold.need, ledger.demandOf(hold.config).need),
+    );
+  const isMissing = (config: Config): boolean =>
+    !ledger.presenceOf(config.job)?.onHost.has(entry) && !isHeldFor(config);
+  if (!ledger.systemConfigs.some(isMissing)) return NOBODY;
+  let left = systemShareOf(entry);
   return ledger.systemConfigs.filter((config) => {
     const demand = ledger.demandOf(config);
     if (!covers(left, demand.need) || !couldEverHold(entry, demand)) return false;
@@ -42,8 +55,9 @@ export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config
  * outranks.
  */
 export function aheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
-  const yields = ledger.systemConfigs.length > 0 && !isPerHost(config.spec);
-  const system = yields ? systemJobsDue(ledger, entry) : NOBODY;
+  const due = ledger.systemConfigs.length > 0 ? systemJobsDue(ledger, entry) : NOBODY;
+  // If those that are due left room for each other, none could start until all could.
+  const system = due.some(({ job }) => job === config.job) ? NOBODY : due;
   if (system.length + entry.holds.length === 0) return NOBODY;
   const ours = ledger.demandOf(config);
   const gathering = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? hold.config : []));
@@ -69,6 +83,16 @@ export function vetoesOn(ledger: Ledger, entry: HostEntry, config: Config): read
 export function fitsOn(ledger: Ledger, entry: HostEntry, config: Config): boolean {
   const { checks } = ledger.demandOf(config);
   return entry.link === 'up' && passes(checks, viewNow(ledger, entry, config));
+}
+
+/**
+ * Whether an instance's next task fits on the host where the instance has just given up `own`.
+ * Work that waits there has no call on that room.
+ */
+export function fitsAgainOn(ledger: Ledger, entry: HostEntry, config: Config, own: Room): boolean {
+  const view = viewNow(ledger, entry, config);
+  const room = mostOfEach(view.room, leastOfEach(own, entry.offer));
+  return entry.link === 'up' && passes(ledger.demandOf(config).checks, { ...view, room });
 }
 
 /** Whether the host could hold such a task if it were empty. By default, the job has no other tasks. */

@@ -13,6 +13,7 @@ import { isOnHost } from '../../model/status.ts';
 import { type Config, NONE, type Task } from '../../model/task.ts';
 import type { Tables } from '../../store/tables.ts';
 import { admits, type Demand, toDemand } from '../rules/demand.ts';
+import { limitsOf } from '../rules/limits.ts';
 import { NO_SIBLINGS, type Siblings } from '../rules/rule.ts';
 import type { Settings } from '../settings.ts';
 import { Changes } from './changes.ts';
@@ -29,8 +30,12 @@ const holdsRoom = (task: Task | undefined): task is Task =>
 const isAmended = (before: Task, after: Task | undefined): boolean =>
   after !== undefined && after.config !== before.config;
 
-const systemConfigOf = (job: Job | undefined): Config | undefined =>
-  job && isPerHost(job.config.spec) && !job.suspended ? job.config : undefined;
+/** A system job with a limit, such as one for each rack, will not use room on every host. */
+function systemConfigOf(job: Job | undefined): Config | undefined {
+  if (!job || !isPerHost(job.config.spec) || job.suspended) return undefined;
+  const isLimited = limitsOf(job.config.spec).some(({ attribute }) => attribute !== 'host');
+  return isLimited ? undefined : job.config;
+}
 
 /** It is connected, and would take the demand if it were empty and large enough. */
 export function isEligible({ link, host }: HostEntry, demand: Demand): boolean {
@@ -51,7 +56,7 @@ export class Ledger {
   readonly down = new SortedSet<HostEntry>((a, b) => a.sinceMs - b.sinceMs || a.seat - b.seat);
   /** The seats of hosts in mode SCHEDULED. */
   readonly scheduled = new Set<number>();
-  /** Of the system jobs that are meant to be running, smallest first. */
+  /** Of the system jobs for which hosts keep room, smallest first. */
   systemConfigs: readonly Config[] = [];
   readonly withStrays = new Set<HostEntry>();
 
@@ -123,9 +128,9 @@ export class Ledger {
     });
     jobs.watch('applied', (before, after) => {
       if (before && !after) changes.forgetJob(before.name);
-      // The room that was kept for a system job may be free again, on any host.
-      const old = systemConfigOf(before);
-      if (old && old !== systemConfigOf(after))
+      // The room that was kept for a system job may be free again, on any host: the job has
+      // changed, or a smaller one has taken its part of the share.
+      if (systemConfigOf(before) !== systemConfigOf(after))
         for (const entry of this.hosts()) changes.hostChanged(entry);
     });
   }

@@ -23,7 +23,7 @@ const PUBLIC = words(`
 /** These hold ids, ranges or further objects, whose own fields are judged in turn. */
 const NESTED = words(`
   task tasks instances outgoing replacedBy preemptedBy events update steps failures versions
-  groups waitingOn lastRun runs cells standing sla placements preempts misplaced
+  groups waitingOn lastRun runs cells standing sla placements preempts moves misplaced
 `);
 
 /** Sentences, of which Boreal's own words pass. */
@@ -31,7 +31,7 @@ const MESSAGES = words('message note detail');
 
 /** The kinds of wait that are about hosts and counts alone. */
 const PLAIN_WAITS = words(`
-  sla room placement watch stop host others preemption-delay victims gathering
+  sla room placement watch stop host others preemption-delay victims gathering moves held
 `);
 
 /** A reason why a task has no host names the path of a volume that no host offers. */
