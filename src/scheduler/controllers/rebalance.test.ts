@@ -1,6 +1,6 @@
 /** A system job reaches every host. */
 import { expect, test } from 'vitest';
-import { watchServing, web } from '../../../test/simulation/changing.ts';
+import { outcome, roll, watchServing, web } from '../../../test/simulation/changing.ts';
 import { batch, service, simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { cores, hostsOf, inRacks, preferred, run } from '../../../test/simulation/stories.ts';
 import { HOUR, MINUTE } from '../../model/clock.ts';
@@ -172,4 +172,28 @@ test('why foresees a move that has not begun, and begins none', async () => {
   const [{ waitingOn }] = explainJob(cluster.state, cluster.job('agent')).groups;
 
   expect([waitingOn, moved(cluster)]).toMatchObject([[{ kind: 'moves', host: 'host-0' }], []]);
+});
+
+test('a service that has just failed moves once that is forgotten, though nothing changes', async () => {
+  const cluster = await packed(web(1, cores(1, { instances: 4 })), 1, 0);
+  cluster.crashInstance('web', 0);
+  cluster.advance(MINUTE);
+  cluster.addHost();
+  run(cluster, agent());
+  cluster.advance(5 * MINUTE);
+  expect(hostsOf(cluster, 'agent')).toEqual(['host-1']);
+
+  cluster.advance(6 * MINUTE);
+  expect(hostsOf(cluster, 'agent')).toEqual(['host-0', 'host-1']);
+});
+
+test('plan promises no moves for a larger release, whose update makes none', async () => {
+  const cluster = await simulate();
+  run(cluster, agent(), web(1, cores(0.5, { instances: 7 })));
+  cluster.addHost();
+  cluster.advance(MINUTE);
+  const [plan] = planJobs(cluster.state, [specOf(agent(1))], () => {}).jobs;
+  roll(cluster, agent(1));
+
+  expect([plan.unplaced, outcome(cluster), moved(cluster)]).toEqual(['0', 'ROLLED_BACK', []]);
 });

@@ -27,9 +27,9 @@ const LOOK_MS = 5 * SECOND;
 const HOSTS_PER_STEP = 25;
 
 export function rebalancing(cluster: Cluster): Activity {
-  const { ledger, indexes, tables } = cluster;
+  const { ledger, indexes, tables, failures } = cluster;
   let look: Generator<void, void> | undefined;
-  let nextLookMs = NOW;
+  let lookedAtMs = -Infinity;
   let seenVersion = -1;
   // A task that has become healthy, or whose update has ended, can now be moved.
   tables.tasks.watch('applied', (_, after) => after && isHealthy(after) && (seenVersion = -1));
@@ -37,7 +37,7 @@ export function rebalancing(cluster: Cluster): Activity {
 
   function* lookOver(): Generator<void, void> {
     let count = 0;
-    for (const _ of startMoves(cluster)) if (++count % HOSTS_PER_STEP === 0) yield;
+    for (const _ of startMoves(cluster, ledger.hosts())) if (++count % HOSTS_PER_STEP === 0) yield;
   }
 
   return (nowMs) => {
@@ -46,10 +46,13 @@ export function rebalancing(cluster: Cluster): Activity {
         seenVersion = -1;
         return NEVER;
       }
-      if (seenVersion === ledger.changes.version) return NEVER;
+      const hasChanged = seenVersion !== ledger.changes.version;
+      // Time alone lets a service move that had just failed at the last look.
+      if (!hasChanged && lookedAtMs >= failures.forgottenAtMs) return NEVER;
+      const nextLookMs = hasChanged ? lookedAtMs + LOOK_MS : failures.forgottenAtMs;
       if (nowMs < nextLookMs) return nextLookMs;
       seenVersion = ledger.changes.version;
-      nextLookMs = nowMs + LOOK_MS;
+      lookedAtMs = nowMs;
       look = lookOver();
     }
     if (look.next().done) look = undefined;
@@ -58,17 +61,19 @@ export function rebalancing(cluster: Cluster): Activity {
 }
 
 /**
- * Goes through the hosts on which a system job waits, or only those where this one does, and yields
- * for each the tasks that have begun to move. A rehearsal calls this too.
+ * For each of these hosts on which a system job waits, yields the tasks that have begun to move.
+ * A rehearsal calls this too.
  */
-export function* startMoves(cluster: Cluster, only?: Config): Generator<Task[], void> {
+export function* startMoves(
+  cluster: Cluster,
+  hosts: readonly HostEntry[],
+): Generator<Task[], void> {
   const { ledger, indexes } = cluster;
   const hasRoomElsewhere = roomElsewhere(ledger);
-  for (const entry of ledger.hosts()) {
+  for (const entry of hosts) {
     if (entry.link !== 'up') continue;
     const due = systemJobsDue(ledger, entry).filter((config) => indexes.pending.has(config));
-    if (only ? due.includes(only) : due.length > 0)
-      yield makeRoom(cluster, entry, due, hasRoomElsewhere);
+    if (due.length > 0) yield makeRoom(cluster, entry, due, hasRoomElsewhere);
   }
 }
 

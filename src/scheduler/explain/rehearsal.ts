@@ -22,6 +22,7 @@ import {
   oldestKey,
   type Request,
 } from '../queue/request.ts';
+import { systemJobsDue } from '../state/fit.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 
 /**
@@ -100,7 +101,13 @@ function moveAside(cluster: Cluster, configs: ReadonlySet<Config>): Map<string, 
   let tests = 0;
   for (const config of ledger.systemConfigs.filter((each) => configs.has(each))) {
     let waiting = indexes.pending.get(config)?.size ?? 0;
-    for (const moved of startMoves(cluster, config)) {
+    if (waiting === 0) continue;
+    // Where it has a task now, an update does not stop that one for a release that lacks room.
+    const hosts = ledger
+      .hosts()
+      .filter((entry) => systemJobsDue(ledger, entry).includes(config))
+      .filter(({ holds }) => holds.every((hold) => hold.config.job !== config.job));
+    for (const moved of startMoves(cluster, hosts)) {
       for (const task of moved) {
         evict(cluster, task, task.eviction!);
         endIfStopping(cluster, [tables.tasks.get(task.key)]);

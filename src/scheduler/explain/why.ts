@@ -201,14 +201,14 @@ function movesFor(cluster: Cluster, config: Config): Awaiting[] {
     const detail = `waiting for ${counted(moving.length, 'task')} to move off ${host}`;
     waits.push({ kind: 'moves', host, tasks: moving.map(({ id }) => id), detail });
   };
-  for (const entry of ledger.hosts()) {
+  const hosts = ledger.hosts().filter((entry) => systemJobsDue(ledger, entry).includes(config));
+  for (const entry of hosts) {
     if (waits.length === MAX_WAITS_LISTED) return waits;
-    if (!systemJobsDue(ledger, entry).includes(config)) continue;
     add(ledger.tasksOn(entry).filter(({ eviction }) => eviction?.cause === 'rebalance'));
   }
   if (waits.length > 0) return waits;
   store.rehearse(() => {
-    for (const moved of startMoves(cluster, config)) {
+    for (const moved of startMoves(cluster, hosts)) {
       add(moved);
       if (waits.length === MAX_WAITS_LISTED) break;
     }

@@ -11,6 +11,8 @@ const hasFailed = (task: Task): boolean =>
 
 /** The hosts on which each configuration has just failed. One of them may be broken for that job alone. */
 export class RecentFailures {
+  /** When all the failures so far will have been forgotten. */
+  forgottenAtMs = 0;
   /** When it last failed on each host, oldest first. */
   readonly #failures = new WeakMap<Config, Map<string, number>>();
 
@@ -21,13 +23,14 @@ export class RecentFailures {
       const hosts = ensure(this.#failures, task.config, () => new Map<string, number>());
       hosts.delete(task.host!);
       hosts.set(task.host!, task.event.atMs);
+      this.forgottenAtMs = Math.max(this.forgottenAtMs, task.event.atMs + REMEMBERED_MS);
     });
   }
 
   /** Oldest first. */
   hostsOf(config: Config, nowMs: number): string[] {
     const hosts = this.#failures.get(config);
-    for (const [host, atMs] of hosts ?? []) if (nowMs - atMs > REMEMBERED_MS) hosts!.delete(host);
+    for (const [host, atMs] of hosts ?? []) if (nowMs - atMs >= REMEMBERED_MS) hosts!.delete(host);
     return [...(hosts?.keys() ?? [])];
   }
 }

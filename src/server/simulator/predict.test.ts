@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { roll } from '../../../test/simulation/changing.ts';
 import { batch, service, simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { NO_RESOURCES } from '../../model/resources.ts';
@@ -367,4 +368,28 @@ test('nothing is predicted while the hosts are out of reach', async () => {
   const cluster = await site(1, []);
   cluster.scheduler.listener.engineDown('The engine is away.');
   expect(() => snapshotOf(cluster.state)).toThrow('The engine is away.');
+});
+
+test('services are seen to move aside for a system job', async () => {
+  const cluster = await site(1, [service('web', cores(1, 4))]);
+  cluster.addHost();
+  cluster.settle();
+  const logs = service('logs', { kind: 'system', resources: { cpu: 0.5 } });
+  const { departures, starts, waiting } = await ask(cluster, { jobs: [logs] });
+
+  expect(departures).toMatchObject([{ cause: 'rebalance', outcome: 'moves', downMs: 0 }]);
+  expect([starts.length, waiting]).toEqual([2, []]);
+});
+
+test('it plays on until room that is held in vain has been released', async () => {
+  const cluster = await site(1, [service('web', cores(2, 2)), service('next', cores(2, 1))]);
+  for (let i = 0; i < 2; i++) {
+    cluster.crashInstance('web', 0);
+    cluster.settle();
+  }
+  roll(cluster, service('web', cores(3, 2)), '0');
+  cluster.advance(20 * SECOND);
+  expect(cluster.state.tables.holds.size).toBe(1);
+
+  expect((await ask(cluster, {})).starts).toMatchObject([{ job: 'www/devel/next' }]);
 });

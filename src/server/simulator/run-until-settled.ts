@@ -67,9 +67,9 @@ function maturingMs({ cluster: { tables, availability }, time }: World): number 
   return longestMs;
 }
 
-/** The latest time for which a host, a task, a drain or an update may be waiting. */
+/** The latest time for which a host, a task, a hold, a drain or an update may be waiting. */
 function lastChanceMs(world: World, changedAtMs: number, touched: ReadonlySet<string>): number {
-  const { ledger, indexes, tables, settings } = world.cluster;
+  const { ledger, indexes, tables, holds, settings } = world.cluster;
   let lastMs = Math.max(changedAtMs, world.hosts.busyUntilMs);
   const until = (atMs: number): void => void (lastMs = Math.max(lastMs, atMs));
   const matures = (job: string): number => indexes.job(job)?.policy.sla?.for ?? 0;
@@ -80,6 +80,9 @@ function lastChanceMs(world: World, changedAtMs: number, touched: ReadonlySet<st
     // One with nowhere to go is looked at again for ever.
     if (status === 'PARTITIONED') until(event.atMs + config.spec.partition.delay);
     else until(status === 'THROTTLED' ? dueAtMs! : event.atMs + stopBudgetMs(config.spec));
+  }
+  for (const hold of tables.holds.all()) {
+    if (hold.kind === 'instance' && holds.expiryOf(hold) < Infinity) until(hold.expiresAtMs);
   }
   for (const entry of ledger.hosts()) {
     if (!entry.host.drain) continue;
