@@ -183,3 +183,12 @@ test('why names held room, to other jobs and to its owner', async () => {
   cluster.advance(20 * SECOND);
   expect(why('web').waitingOn).toMatchObject([{ kind: 'held', host: 'host-0' }]);
 });
+
+test('after a mass exit every instance is back, though its holds take many steps', async () => {
+  const cluster = await running(web(1, cores(1, { instances: 120 })), { hosts: 30 });
+  run(cluster, service('rival', { role: 'ads', instances: 4, ...cores(1) }));
+  for (let i = 0; i < 120; i++) cluster.crashInstance('web', i);
+  cluster.advance(5 * SECOND);
+
+  expect([cluster.runningInstances('web').length, rivals(cluster)]).toEqual([120, 0]);
+});

@@ -35,12 +35,17 @@ export function holdsToTry({ ledger, tables, queue }: Cluster, version: number):
   return hosts;
 }
 
-/** Places each task whose hold on this host is enough for it. A gathering is left to the queue. */
-export function useHolds(cluster: Cluster, entry: HostEntry): void {
-  if (entry.link !== 'up') return;
+/**
+ * Places each task whose hold on this host is enough for it, and returns how many it tried. A
+ * gathering is left to the queue.
+ */
+export function useHolds(cluster: Cluster, entry: HostEntry): number {
+  if (entry.link !== 'up') return 0;
+  let tried = 0;
   for (const hold of entry.holds) {
     const task = cluster.tables.tasks.get(hold.key);
     if (task?.status !== 'PENDING' || hold.kind === 'gathering') continue;
+    tried++;
     const withoutHold: Rehearse = (work) =>
       cluster.store.rehearse(() => {
         cluster.holds.release(hold.key);
@@ -53,6 +58,7 @@ export function useHolds(cluster: Cluster, entry: HostEntry): void {
         : withoutHold(() => planForPreemptor(cluster, task, entry, hold)),
     );
   }
+  return tried;
 }
 
 type Rehearse = <T>(work: () => T) => T;

@@ -4,11 +4,14 @@ import type { Cluster } from '../cluster.ts';
 import type { FairQueue } from '../queue/fair-queue.ts';
 import { allHostsFor, countWaiting, hostsToTry, type Request } from '../queue/request.ts';
 import { groupOf, type VetoCode, type VetoGroup } from '../rules/rules.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { place, secured } from './fit.ts';
 import { holdsToTry, useHolds } from './held-room.ts';
 
 const TASKS_PER_STEP = 100;
+/** Each may rank all hosts. */
+const HOLDS_PER_STEP = 25;
 /** For bounding a step's work: testing this many hosts costs as much as placing one task. */
 const HOSTS_PER_TASK = { ranked: 500, surveyed: 20 };
 
@@ -50,13 +53,20 @@ export function takeTurn(cluster: Cluster, ready: FairQueue, most: number): Turn
 export function placer(cluster: Cluster): Activity {
   const { ledger, queue, tables, clock, nearestFit } = cluster;
   const { changes } = ledger;
+  const withHolds = new Set<HostEntry>();
   let seenVersion = 0;
   tables.tasks.watch('applied', (before, after) => nearestFit.onTaskChange(before, after));
 
   return () => {
-    const changed = holdsToTry(cluster, seenVersion);
+    for (const entry of holdsToTry(cluster, seenVersion)) withHolds.add(entry);
     seenVersion = changes.version;
-    for (const entry of changed) useHolds(cluster, entry);
+    let used = 0;
+    for (const entry of withHolds) {
+      // Holds go first, or a task would be placed elsewhere while its own room stood empty.
+      if (used >= HOLDS_PER_STEP) return NOW;
+      withHolds.delete(entry);
+      used += useHolds(cluster, entry);
+    }
     queue.wake();
     for (let budget = TASKS_PER_STEP; budget > 0; ) {
       const startedAt = clock.elapsed();

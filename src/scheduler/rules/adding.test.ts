@@ -40,10 +40,18 @@ test('why names it where no host could ever satisfy it', async () => {
 });
 
 test.for([
-  ['for its sake alone', [preferred('keep', 2), low('a', 1)], ['a']],
-  ['one more for its sake', [preferred('keep', 2), low('a', 1), low('b', 1)], ['a', 'b']],
-  ['nobody where that would not satisfy it', [preferred('keep', 3), low('a', 1)], []],
-])('preemption stops %s', async ([, jobs, victims]) => {
+  { who: 'for its sake alone', jobs: [preferred('keep', 2), low('a', 1)], victims: ['a'] },
+  {
+    who: 'one more for its sake',
+    jobs: [preferred('keep', 2), low('a', 1), low('b', 1)],
+    victims: ['a', 'b'],
+  },
+  {
+    who: 'nobody where that would not satisfy it',
+    jobs: [preferred('keep', 3), low('a', 1)],
+    victims: [],
+  },
+])('preemption stops $who', async ({ jobs, victims }) => {
   const cluster = await simulate();
   run(cluster, ...jobs, batch('urgent', cores(1, { tier: 'preferred', command: 'serve' })));
   cluster.advance(HOUR);
