@@ -1,21 +1,22 @@
 /** The worst request for each route, while /health is polled. docs/performance.md has the method. */
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import http from 'node:http';
 import { join } from 'node:path';
+import { Worker } from 'node:worker_threads';
 import { type BenchCluster, withCluster } from '../cluster.ts';
 import { AURORA_CASES } from '../hostile/aurora-cases.ts';
 import { type Cases, type Request, withoutCases } from '../hostile/cases.ts';
 import { FLOODS, REST_CASES } from '../hostile/rest-cases.ts';
 import { buildSite, type Site, untilIdle } from '../hostile/site.ts';
 import { check, type Figures } from '../measure.ts';
-import { range, sleep } from '../peers/common.mjs';
+import { range } from '../peers/common.mjs';
 
 export const CASES: Cases = { ...REST_CASES, ...AURORA_CASES, ...FLOODS };
 
 const MAX_WAIT_MS = 250;
 const HEAP_MIB = 3584;
 const MAX_RESIDENT_MIB = 4096;
-const POLL_MS = 5;
 /** An answer can be longer than anyone would read, so it is hung up on after this. */
 const MAX_ANSWER_BYTES = 64 * 2 ** 20;
 const ENDLESS_MS = 1000;
@@ -28,16 +29,24 @@ interface Waits {
 
 const roundsFile = ({ dir }: BenchCluster): string => join(dir, 'rounds');
 
-async function whilePolling(cluster: BenchCluster, work: () => Promise<void>): Promise<Waits> {
+/** The longest wait since it was last asked. */
+async function longestWait(poller: Worker): Promise<number> {
+  poller.postMessage('report');
+  const [report] = (await once(poller, 'message')) as [{ waitMs: number; failure?: string }];
+  check(report.failure === undefined, `/health failed: ${report.failure}`);
+  return report.waitMs;
+}
+
+async function whilePolling(
+  cluster: BenchCluster,
+  poller: Worker,
+  work: () => Promise<void>,
+): Promise<Waits> {
+  await longestWait(poller);
   writeFileSync(roundsFile(cluster), '');
-  let waitMs = 0;
-  const ended = work().then(() => true);
-  do {
-    const fromMs = performance.now();
-    await cluster.api.get('/health');
-    waitMs = Math.max(waitMs, performance.now() - fromMs);
-    check(cluster.peakMiB <= MAX_RESIDENT_MIB, `the server took over ${MAX_RESIDENT_MIB} MiB`);
-  } while (!(await Promise.race([ended, sleep(POLL_MS)])));
+  await work();
+  const waitMs = await longestWait(poller);
+  check(cluster.peakMiB <= MAX_RESIDENT_MIB, `the server took over ${MAX_RESIDENT_MIB} MiB`);
   const rounds = readFileSync(roundsFile(cluster), 'utf8').split('\n').map(Number);
   return { waitMs, busyMs: Math.max(...rounds) };
 }
@@ -88,13 +97,17 @@ export async function hostile(): Promise<Figures> {
     cluster.nodeFlags.push(`--max-old-space-size=${HEAP_MIB}`, `--import=${probe.href}`);
     await cluster.startServer();
     const site = await buildSite(cluster, Number(process.env.BENCH_HOSTS ?? 10_000));
+    const poller = new Worker(new URL('../hostile/health-poller.mjs', import.meta.url), {
+      workerData: Number(new URL(cluster.url).port),
+    });
+    poller.unref();
     const longest = { judged: 0, exempt: 0 };
     const failed = new Set<string>();
     for (const [route, requestsOf] of Object.entries(CASES).filter(([name]) => chosen.test(name))) {
       let worst: Waits = { waitMs: 0, busyMs: 0 };
       for (const [i, request] of (await requestsOf(site)).entries()) {
         const send = prepare(site, route, request);
-        const waits = await whilePolling(cluster, async () => {
+        const waits = await whilePolling(cluster, poller, async () => {
           const wrong = (await Promise.all(range(request.copies ?? 10).map(send))).find(Boolean);
           if (wrong) console.log(`  ${route}, request ${i}: WRONG ANSWER ${wrong}`);
           if (wrong) failed.add(route);
@@ -116,6 +129,7 @@ export async function hostile(): Promise<Figures> {
       }
       if (worst.waitMs > 0) console.log(`  ${shown(worst)}  ${route}`);
     }
+    await poller.terminate();
     if (failed.size > 0) {
       throw new Error(
         `/health waited over ${MAX_WAIT_MS} ms, or the answer was wrong, for ${[...failed].join(', ')}`,

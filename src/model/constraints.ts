@@ -48,8 +48,8 @@ const longForm = fields({
 );
 
 /** `ssd, nvme`. A host's values and a job's are split alike, or they would never match. */
-export const valuesIn = (text: string): string[] =>
-  text.split(',', MAX_VALUES + 1).map((value) => value.trim());
+export const valuesIn = (text: string, most = MAX_VALUES): string[] =>
+  text.split(',', most + 1).map((value) => value.trim());
 
 function fromShortForm(text: string): Constraint {
   const limit = /^limit\s*:(.*)$/.exec(text)?.[1];

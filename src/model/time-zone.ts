@@ -8,6 +8,9 @@ const FIX = 'give an IANA name, such as Europe/Paris or UTC';
  */
 const ABBREVIATION = /^(?!GMT|UCT)[A-Z]{2}T$/i;
 
+/** Several times the longest name. The runtime is slow to refuse a very long one. */
+const MAX_NAME_LENGTH = 255;
+
 function isKnown(timeZone: string): boolean {
   try {
     // An offset is refused although newer runtimes take it, so that every server reads a job alike.
@@ -18,7 +21,7 @@ function isKnown(timeZone: string): boolean {
 }
 
 function mistakeIn(name: string): string | undefined {
-  if (!isKnown(name)) return `is not a time zone; ${FIX}`;
+  if (name.length > MAX_NAME_LENGTH || !isKnown(name)) return `is not a time zone; ${FIX}`;
   return ABBREVIATION.test(name)
     ? `${name} is an abbreviation, and can mean more than one time; ${FIX}`
     : undefined;

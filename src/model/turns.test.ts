@@ -31,6 +31,13 @@ test('callers go at once until the slice is used, and then tenants alternate', a
   expect(served.join('')).toBe('aaabaaaaa');
 });
 
+test('a caller that went at once and used up the slice leaves none of that round to others', async () => {
+  const { clock, round, work } = eventLoop();
+  const turns = new Turns(clock, 10);
+  for (let i = 0; i < 2; i++) turns.take(() => work(100));
+  expect([await round(), await round()]).toEqual([0, 100]);
+});
+
 test('twenty walks at once make a round no longer than one does', async () => {
   const { clock, round, work } = eventLoop();
   let steps = 0;

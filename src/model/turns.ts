@@ -46,7 +46,8 @@ export class Turns {
   #scheduleRound(): void {
     this.#isPlanned = this.#count > 0;
     let left = Math.min(this.#count, MAX_TURNS_PER_ROUND);
-    let endsAt: number | undefined;
+    // What was taken at once in this round has come out of the same slice.
+    let endsAt = this.#sliceEndsAt;
     const serve = (): void => {
       const now = this.#clock.elapsed();
       endsAt ??= now + this.#sliceMs;

@@ -20,7 +20,8 @@ export const givenAttributes = z
   .record(
     attributeName.refine((name) => name !== 'host', "host is always the host's name; remove it"),
     z.preprocess(
-      (given) => (typeof given === 'string' ? valuesIn(given) : [given].flat()),
+      (given) =>
+        typeof given === 'string' ? valuesIn(given, MAX_ATTRIBUTE_VALUES) : [given].flat(),
       z
         .array(attributeValue)
         .min(1)

@@ -9,6 +9,13 @@ import { check } from '../../model/schema.ts';
 import type { App } from './route.ts';
 
 const PIECE_LENGTH = 256 * 1024;
+const LONG_LIST = 100;
+
+const hasLongList = (item: unknown): item is object =>
+  typeof item === 'object' &&
+  item !== null &&
+  !Array.isArray(item) &&
+  Object.values(item).some((member) => Array.isArray(member) && member.length > LONG_LIST);
 
 /** A long answer is an object with a long list in it, so those are written an item at a time. */
 function* partsOf(answer: object): Generator<string> {
@@ -17,7 +24,11 @@ function* partsOf(answer: object): Generator<string> {
   for (const [i, [name, member]] of members.entries()) {
     yield `${i > 0 ? ',' : ''}${JSON.stringify(name)}:`;
     if (Array.isArray(member) && member.length > 0) {
-      for (const [j, item] of member.entries()) yield (j > 0 ? ',' : '[') + JSON.stringify(item);
+      for (const [j, item] of member.entries()) {
+        yield j > 0 ? ',' : '[';
+        if (hasLongList(item)) yield* partsOf(item);
+        else yield JSON.stringify(item);
+      }
       yield ']';
     } else yield JSON.stringify(member);
   }
@@ -61,7 +72,7 @@ export function useJson(app: App, clock: Clock): void {
     request.inTurn(() => {
       const excess = whyTooComplex(body);
       if (excess) done(new Refusal('too-large', `The request is too large: ${excess}; send less.`));
-      else void parse(request, body, done);
+      else request.inTurn(() => void parse(request, body, done));
     });
   });
   app.setValidatorCompiler<z.ZodType>(({ schema }) => (data) => {

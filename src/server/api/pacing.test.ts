@@ -61,11 +61,17 @@ test('hanging up frees no place while the work goes on, and one that waited is n
 
 test('a long answer is made in pieces, and is the same JSON', async () => {
   const tasks = Array.from({ length: 20_000 }, (_, id) => ({ id, note: 'é'.repeat(50) }));
-  const answer = { none: [], tasks, absent: undefined, next: null };
+  const answer = {
+    none: [],
+    tasks,
+    nested: [null, [tasks], { tasks }],
+    absent: undefined,
+    next: null,
+  };
   const written = writeJson(systemClock, answer);
   expect(typeof written).toBe('object');
   expect(await text(written as NodeJS.ReadableStream)).toBe(JSON.stringify(answer));
-  expect(writeJson(systemClock, { ...answer, tasks: [1] })).toBe(
+  expect(writeJson(systemClock, { ...answer, tasks: [1], nested: undefined })).toBe(
     '{"none":[],"tasks":[1],"next":null}',
   );
 });

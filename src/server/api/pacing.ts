@@ -31,12 +31,13 @@ declare module 'fastify' {
   }
 }
 
+const hasLargeBody = ({ raw }: FastifyRequest): boolean => bodyBytesOf(raw) > LARGE_BODY_BYTES;
+
 /** A read may list the whole cluster, so each is heavy, but for streams, which have their own bound. */
-function isHeavy({ raw, routeOptions: { config } }: FastifyRequest): boolean {
+function isHeavy(request: FastifyRequest): boolean {
+  const { config } = request.routeOptions;
   if (config.access === 'public') return false;
-  return (
-    bodyBytesOf(raw) > LARGE_BODY_BYTES || (READING.includes(config.access) && !config.streams)
-  );
+  return hasLargeBody(request) || (READING.includes(config.access) && !config.streams);
 }
 
 /** A caller is not set on a public route. */
@@ -109,13 +110,18 @@ export function addPacing(app: App, clock: Clock): void {
   }
 
   app.decorateRequest('inTurn', function (go: () => void) {
-    turns.take(go, tenantOfRequest(this));
+    // Parsing, checking and acting on a large body may each outlast a slice, so they share no round.
+    if (hasLargeBody(this)) turns.later(go, tenantOfRequest(this));
+    else turns.take(go, tenantOfRequest(this));
   });
   app.addHook('onRequest', (request, reply, done) =>
     isHeavy(request) ? waitForPlace(request, reply, done) : done(),
   );
   app.addHook('preValidation', (request, _reply, done) =>
     request.routeOptions.url === HEALTH_PATH ? done() : request.inTurn(done),
+  );
+  app.addHook('preHandler', (request, _reply, done) =>
+    hasLargeBody(request) ? request.inTurn(done) : done(),
   );
   app.addHook('onRoute', (route) => {
     const { handler } = route;

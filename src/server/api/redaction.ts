@@ -1,7 +1,8 @@
 /** Every answer that any reader may ask for passes here, so that no route has to remember to. */
-import { setImmediate } from 'node:timers/promises';
 import type { FastifyRequest } from 'fastify';
 import { EVERY } from '../../model/access.ts';
+import type { Clock } from '../../model/clock.ts';
+import { pause } from '../../model/pacer.ts';
 import { contentShownTo } from '../operations/access/grants.ts';
 import { redact } from '../operations/access/redaction.ts';
 import type { Context } from '../operations/context.ts';
@@ -20,7 +21,11 @@ function roleAskedAbout(request: FastifyRequest, { cluster }: Context): string |
 }
 
 /** A large answer is an object with one long list, which is done a few milliseconds at a time. */
-async function inSlices(answer: Answer, convert: (part: Answer) => Answer): Promise<Answer> {
+async function inSlices(
+  clock: Clock,
+  answer: Answer,
+  convert: (part: Answer) => Answer,
+): Promise<Answer> {
   const isLong = ([, member]: [string, unknown]): boolean =>
     Array.isArray(member) && member.length > ITEMS_PER_SLICE;
   const [name, list] = (Object.entries(answer).find(isLong) ?? []) as [string?, unknown[]?];
@@ -29,7 +34,7 @@ async function inSlices(answer: Answer, convert: (part: Answer) => Answer): Prom
   for (let i = 0; i < list.length; i += ITEMS_PER_SLICE) {
     const part = convert({ job: answer.job, [name]: list.slice(i, i + ITEMS_PER_SLICE) });
     items.push(...(part[name] as unknown[]));
-    await setImmediate();
+    await pause(clock);
   }
   return { ...convert({ ...answer, [name]: [] }), [name]: items };
 }
@@ -42,6 +47,8 @@ export function addRedaction(app: App, contextOf: GetContext): void {
     if (shows(EVERY)) return answer;
     const role = roleAskedAbout(request, context);
     const isHidden = role !== undefined && !shows(role);
-    return inSlices(answer as Answer, (part) => redact(part, shows, isHidden));
+    return inSlices(context.cluster.clock, answer as Answer, (part) =>
+      redact(part, shows, isHidden),
+    );
   });
 }

@@ -66,7 +66,11 @@ export class HttpDiscovery implements DiscoveryReader {
         ),
     );
     const services = await Promise.all(chosen.map(({ name }) => this.#directory.lookUp(name)));
-    const tasks = services.flatMap((service) => service.tasks);
+    const tasks: Task[] = [];
+    // In a turn, since all who waited for the same services to load go on at once.
+    await this.#readers.inTurn(() => {
+      for (const service of services) for (const task of service.tasks) tasks.push(task);
+    });
     return this.#array('', tasks, (task) => this.#targetOf(task, port), '');
   }
 

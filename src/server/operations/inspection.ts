@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import type { z } from 'zod';
 import { SECOND } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
+import { mapPaced, pause } from '../../model/pacer.ts';
 import { isOnHost } from '../../model/status.ts';
 import {
   jsonLines,
@@ -69,6 +70,8 @@ export async function usageOfTasks(context: Context, ids: readonly string[]): Pr
     const { usage } = await answerIn(stream, usageList, deadline);
     return usage.filter(({ task }) => taskIds.includes(task));
   };
-  const answers = [...byHost].slice(0, MAX_HOSTS_ASKED).map((each) => ask(each).catch(() => []));
+  const asked = [...byHost].slice(0, MAX_HOSTS_ASKED);
+  await pause(cluster.clock);
+  const answers = await mapPaced(cluster.clock, asked, (each) => ask(each).catch(() => []));
   return { usage: (await Promise.all(answers)).flat() };
 }

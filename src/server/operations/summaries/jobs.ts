@@ -31,10 +31,15 @@ export function getPendingWork({ cluster }: Context, limit: number): Promise<Pen
   return read(cluster, async () => {
     const longest = new Shortlist<{ key: number; tasks: number }>({ limit });
     await walk(cluster, tables.jobs, (job) => {
-      const waiting = indexes.entryOf(job.config).current.filter(isWaiting);
-      if (waiting.length === 0) return;
-      const { key, event } = waiting.reduce((a, b) => (b.event.atMs < a.event.atMs ? b : a));
-      longest.offer(timeOf(event.atMs) + naturalOrder(job.name), { key, tasks: waiting.length });
+      let first: Task | undefined;
+      let tasks = 0;
+      for (const task of indexes.entryOf(job.config).current) {
+        if (!isWaiting(task)) continue;
+        tasks++;
+        if (!first || task.event.atMs < first.event.atMs) first = task;
+      }
+      if (!first) return;
+      longest.offer(timeOf(first.event.atMs) + naturalOrder(job.name), { key: first.key, tasks });
     });
     const { items, total } = longest.page;
     const jobs = await mapPaced(cluster.clock, items, ({ key, tasks }) => {
