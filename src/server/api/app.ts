@@ -1,8 +1,5 @@
 import cookies from '@fastify/cookie';
-import swagger from '@fastify/swagger';
 import Fastify, { type FastifyError } from 'fastify';
-import { jsonSchemaTransform } from 'fastify-type-provider-zod';
-import manifest from '../../../package.json' with { type: 'json' };
 import { type Clock, MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { jobFileSchema } from '../../model/job-file-schema.ts';
@@ -26,6 +23,7 @@ import { updateHandlers } from './handlers/updates.ts';
 import { addIdempotency } from './idempotency.ts';
 import { useJson } from './json.ts';
 import { type LimitSettings, limitConnections } from './limits.ts';
+import { addOpenApi } from './openapi.ts';
 import { addPacing } from './pacing.ts';
 import { sendProblem } from './problems.ts';
 import { addRedaction } from './redaction.ts';
@@ -84,18 +82,10 @@ export async function createApi(options: ApiOptions): Promise<App> {
   addPacing(app, clock);
   addRedaction(app, context);
 
-  await app.register(swagger, {
-    transform: jsonSchemaTransform,
-    openapi: {
-      openapi: '3.1.0',
-      info: { title: 'Boreal', version: manifest.version },
-      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
-      security: [{ token: [] }],
-    },
-  });
+  const openApi = await addOpenApi(app, clock);
   let ofJobFiles: object | undefined;
   addRoutes(app, {
-    'GET /v1/openapi.json': () => app.swagger(),
+    'GET /v1/openapi.json': openApi,
     'GET /v1/job.schema.json': () => (ofJobFiles ??= jobFileSchema()),
     ...options.front.handlers,
     ...accessHandlers(context, services),

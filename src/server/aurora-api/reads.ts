@@ -62,9 +62,8 @@ function statOf(status: Status): keyof Wire<'JobStats'> {
 function summaryOf(
   context: Context,
   job: Job,
-  { tasks }: JobEntry,
+  { tasks, current, outgoing, ended }: JobEntry,
 ): Wire<'JobSummary'> | undefined {
-  const { cluster } = context;
   const count = tasks.size;
   if (!exists(job, count)) return undefined;
   const stats = {
@@ -73,7 +72,9 @@ function summaryOf(
     failedTaskCount: 0,
     pendingTaskCount: 0,
   };
-  for (const key of tasks) stats[statOf(cluster.tables.tasks.get(key)!.status)]++;
+  for (const some of [current, outgoing?.values() ?? [], ended]) {
+    for (const task of some) if (task) stats[statOf(task.status)]++;
+  }
   const viewed = viewedBy(context);
   return lazily(() => ({
     job: viewOfJob(viewed, job, count),
