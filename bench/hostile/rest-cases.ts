@@ -36,6 +36,7 @@ const withJunk = (...requests: [Request, ...Request[]]): Request[] => [
   ...refused(junk(), { path: requests[0].path, as: requests[0].as, copies: 2 }),
   ...requests,
 ];
+const newHost = (i: number): object => ({ name: `new-${i}`, resources: { cpu: 1, ram: '1GiB' } });
 const reading = (...paths: string[]): Request[] => paths.map((path) => ({ path, as: 'reader' }));
 const ofTask = ({ task }: Site, rest = ''): string => `/v1/tasks/${task}${rest}`;
 const each = (routes: string, requests: (url: string) => Request[]): Cases =>
@@ -142,19 +143,23 @@ const READS: Cases = {
     { body: { jobs: [job('largest', largest(99))] }, isExempt: true, copies: 1 },
   ],
   'POST /v1/simulate': () => {
-    const host = (i: number): object => ({ name: `new-${i}`, resources: { cpu: 1, ram: '1GiB' } });
     const attributes = keyed(1900, () => 'a,'.repeat(999));
     const mistaken = [
       ...mistakenJobs().map((spec) => ({ fit: { spec } })),
       { add: many(50_000, () => ({})) },
-      { add: [{ ...host(0), attributes }] },
+      { add: [{ ...newHost(0), attributes }] },
     ];
-    return [
-      ...refused([...junk(), ...mistakenLists(), ...mistaken], { as: 'reader', copies: 2 }),
-      // Its own process may run out of time or memory, which is said with a 413.
-      { body: { add: many(45_000, host) }, statuses: [200, 413], copies: 1 },
-    ];
+    return refused([...junk(), ...mistakenLists(), ...mistaken], { as: 'reader', copies: 2 });
   },
+  // Its own process may run out of time or memory, which is said with a 413.
+  'a whole simulation': () => [
+    {
+      path: 'POST /v1/simulate',
+      body: { add: many(45_000, newHost) },
+      statuses: [200, 413],
+      copies: 1,
+    },
+  ],
 };
 
 const steering = (action: string, statuses = [200]): Cases => ({

@@ -84,7 +84,7 @@ function prepare(
 }
 
 const shown = ({ waitMs, busyMs }: Waits): string =>
-  `${waitMs.toFixed(0).padStart(6)} ms ${busyMs.toFixed(0).padStart(6)} ms of CPU`;
+  `${process.uptime().toFixed(0).padStart(4)} s ${waitMs.toFixed(0).padStart(6)} ms ${busyMs.toFixed(0).padStart(6)} ms of CPU`;
 
 /** `BENCH_HOSTS=1000` is a quicker trial, and `BENCH_ROUTES=PATTERN` sends only some of the cases. */
 export async function hostile(): Promise<Figures> {

@@ -25,6 +25,15 @@ export function rangeHolding<R extends Range>(ranges: readonly R[], n: number): 
   return undefined;
 }
 
+/** A `rangeHolding` for numbers that never go down, which needs no search. */
+export function rangeCursor<R extends Range>(ranges: readonly R[]): (n: number) => R | undefined {
+  let at = 0;
+  return (n) => {
+    while (at < ranges.length && ranges[at]!.last < n) at++;
+    return at < ranges.length && ranges[at]!.first <= n ? ranges[at] : undefined;
+  };
+}
+
 /** Accepts ranges in any order, overlapping or not. */
 export function union(...sets: Ranges[]): Ranges {
   const merged: { first: number; last: number }[] = [];

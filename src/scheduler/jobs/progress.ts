@@ -1,7 +1,7 @@
 /** How far a job has got, instance by instance. */
-import { extentOf, type Job, wantedConfig } from '../../model/intent.ts';
+import { extentOf, type Job } from '../../model/intent.ts';
 import { KINDS } from '../../model/kinds.ts';
-import { type Ranges, rangeHolding, union } from '../../model/ranges.ts';
+import { type Ranges, rangeCursor, union } from '../../model/ranges.ts';
 import type { Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { InstanceState, JobStatus } from '../../protocol/rest.ts';
@@ -21,21 +21,41 @@ type Visit = (instance: number, state: InstanceState, latest: Task | undefined) 
 /** Visits the job's instances in order, and any beyond its count that are still stopping. */
 export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
   const { current, outgoing } = entry;
+  const wanted = rangeCursor(job.intent);
+  const unapplied = rangeCursor(job.unapplied);
+  const restarting = rangeCursor(job.restarting);
+  const failed = rangeCursor(job.failed);
+
+  function stateOfActive({ instance, status, config }: Task): InstanceState {
+    if (unapplied(instance)) {
+      if (wanted(instance)?.config !== config) return 'stopping';
+      if (restarting(instance) && status !== 'PENDING') return 'stopping';
+    }
+    return STATE_OF[status] ?? 'stopping';
+  }
+
+  function stateOfIdle(instance: number, lastEnded: Task | undefined): InstanceState {
+    if (!wanted(instance)) return 'stopped';
+    if (unapplied(instance)) return 'pending';
+    return (lastEnded ? lastEnded.status === 'FAILED' : failed(instance)) ? 'failed' : 'finished';
+  }
+
   const history = entry.ended.take(Infinity);
   const kept = KINDS[job.config.spec.kind].fixedInstances ? job.instances : 0;
   let next = 0;
   const extent = Math.max(extentOf(job), current.length);
   for (let instance = 0; instance < extent; instance++) {
     let lastEnded: Task | undefined;
-    while (history[next]?.instance === instance) lastEnded = history[next++];
+    while (next < history.length && history[next]!.instance === instance)
+      lastEnded = history[next++];
     const task = current[instance] ?? outgoing?.get(instance);
-    if (task) visit(instance, stateOfActive(job, task), task);
+    if (task) visit(instance, stateOfActive(task), task);
     else if (
       instance < kept ||
-      wantedConfig(job, instance) ||
+      wanted(instance) ||
       (lastEnded && !kept && job.intent.length === 0)
     ) {
-      const state = stateOfIdle(job, instance, lastEnded);
+      const state = stateOfIdle(instance, lastEnded);
       visit(instance, state, state === 'pending' ? undefined : lastEnded);
     }
   }
@@ -53,21 +73,6 @@ export function instancesIn(job: Job, entry: JobEntry, states: readonly Instance
   return found;
 }
 
-function stateOfActive(job: Job, { instance, status, config }: Task): InstanceState {
-  if (rangeHolding(job.unapplied, instance)) {
-    if (wantedConfig(job, instance) !== config) return 'stopping';
-    if (rangeHolding(job.restarting, instance) && status !== 'PENDING') return 'stopping';
-  }
-  return STATE_OF[status] ?? 'stopping';
-}
-
-function stateOfIdle(job: Job, instance: number, lastEnded: Task | undefined): InstanceState {
-  if (!wantedConfig(job, instance)) return 'stopped';
-  if (rangeHolding(job.unapplied, instance)) return 'pending';
-  const failed = lastEnded ? lastEnded.status === 'FAILED' : rangeHolding(job.failed, instance);
-  return failed ? 'failed' : 'finished';
-}
-
 export function countsOf(job: Job, entry: JobEntry): JobStatus['counts'] {
   const counts: JobStatus['counts'] = {
     pending: 0,
@@ -80,7 +85,16 @@ export function countsOf(job: Job, entry: JobEntry): JobStatus['counts'] {
     finished: 0,
     failed: 0,
   };
-  visitInstances(job, entry, (_, state) => counts[state]++);
+  // Counted a run at a time: looking a state up for each of a million instances is slow.
+  let [latest, run]: [InstanceState, number] = ['pending', 0];
+  visitInstances(job, entry, (_, state) => {
+    if (state !== latest) {
+      counts[latest] += run;
+      [latest, run] = [state, 0];
+    }
+    run++;
+  });
+  counts[latest] += run;
   return counts;
 }
 

@@ -147,8 +147,9 @@ export const JOBS: Handlers<Exclude<MethodName<'AuroraSchedulerManager'>, `${str
     const note = checkMessage(message);
     refuseIfUpdating(context, name);
     const isChosen = among(instances);
+    const current = context.cluster.indexes.jobs.get(name)?.current ?? [];
     // gorealis takes any message to mean that nothing was killed.
-    if (!atOnce.currentTasks(context.cluster, name).some((task) => isChosen(task.instance))) {
+    if (!current.some((task) => task && isChosen(task.instance))) {
       return { message: 'No tasks to kill.' };
     }
     const why = `Killed by ${context.caller.name}${note ? `.\n${note}` : ''}`;

@@ -9,6 +9,7 @@ import { partsOf } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { union } from '../../model/ranges.ts';
 import { isEnded, type Status } from '../../model/status.ts';
+import type { Task } from '../../model/task.ts';
 import { DEFAULT_TIER } from '../../model/tiers.ts';
 import { type ClusterView, limitOf, pendingReasonOf } from '../../scheduler/index.ts';
 import type { JobEntry } from '../../store/indexes.ts';
@@ -72,9 +73,12 @@ function summaryOf(
     failedTaskCount: 0,
     pendingTaskCount: 0,
   };
-  for (const some of [current, outgoing?.values() ?? [], ended]) {
-    for (const task of some) if (task) stats[statOf(task.status)]++;
-  }
+  const tally = (task: Task | undefined): void => {
+    if (task) stats[statOf(task.status)]++;
+  };
+  current.forEach(tally);
+  outgoing?.forEach(tally);
+  for (const task of ended) tally(task);
   const viewed = viewedBy(context);
   return lazily(() => ({
     job: viewOfJob(viewed, job, count),

@@ -97,10 +97,10 @@ export function taskViewer(
 
 export function intentOf(tasks: readonly Task[]): Intent {
   const spans: { first: number; last: number; config: Config }[] = [];
+  let span: (typeof spans)[number] | undefined;
   for (const { instance, config } of tasks) {
-    const span = spans.at(-1);
     if (span?.last === instance - 1 && span.config === config) span.last = instance;
-    else spans.push({ first: instance, last: instance, config });
+    else spans.push((span = { first: instance, last: instance, config }));
   }
   return spans;
 }

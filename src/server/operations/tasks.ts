@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { Refusal } from '../../model/errors.ts';
+import { pause } from '../../model/pacer.ts';
 import { suggest } from '../../model/schema.ts';
 import type { SortedSet } from '../../model/sorted-set.ts';
 import { isEnded, isOnHost, STATUSES, type Status } from '../../model/status.ts';
@@ -120,10 +121,13 @@ export async function reachTask(
     );
   }
   if (request.kind === 'exec') {
+    // A command may be megabytes long, and all that waited for one commit go on together.
+    await pause(cluster.clock);
     await permit(
       context,
       actionOnJob('task.exec', config.job, `${id}: ${JSON.stringify(request.command)}`),
     );
+    await pause(cluster.clock);
   }
   // An admin must still get through to a role that has used up its own share.
   const { role } = config.spec;
