@@ -4,6 +4,7 @@ import { SECOND } from '../model/clock.ts';
 import { parseImage } from '../model/containers.ts';
 import { isLongRunning, type TaskSpec } from '../model/job.ts';
 import { jobFields, portVariable } from '../model/job-fields.ts';
+import { UNCHECKED } from '../model/job-schema.ts';
 import { finalizeMs, processesOf, TEMPLATE } from '../model/processes.ts';
 import { WHOLE_GPU } from '../model/resources.ts';
 import { MIB } from '../model/units.ts';
@@ -115,6 +116,6 @@ function payloadOf(spec: TaskSpec): PayloadInput & Record<string, unknown> {
         },
   };
   // Not `writeJob`, whose rules across fields would miss a cron job's schedule here.
-  const boreal = { ...jobFields.encode({ ...spec, instances: 1 }) };
+  const boreal = { ...jobFields.encode({ ...spec, instances: 1 }, UNCHECKED) };
   return { role, environment, name, task, health_check_config: health, lifecycle: {}, boreal };
 }

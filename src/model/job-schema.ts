@@ -146,7 +146,7 @@ export function parseJob(input: unknown): ParsedJob {
  * The job was validated when it came in. Validating it again on encoding would visit each part many
  * times.
  */
-const UNCHECKED: z.core.ParseContextInternal<z.core.$ZodIssue> = { skipChecks: true };
+export const UNCHECKED: z.core.ParseContextInternal<z.core.$ZodIssue> = { skipChecks: true };
 
 /** The inverse of `parseJob`: the job as a JSON job file would give it. */
 export function writeJob(job: JobSpec): JobInput {
