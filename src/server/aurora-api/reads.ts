@@ -7,6 +7,7 @@ import { jobConfigurationOf, taskConfigOf } from '../../aurora/to-aurora.ts';
 import { type Job, specOf } from '../../model/intent.ts';
 import { partsOf } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
+import { pause } from '../../model/pacer.ts';
 import { union } from '../../model/ranges.ts';
 import { isEnded, type Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
@@ -161,8 +162,9 @@ export const READS: Handlers<Exclude<MethodName<'ReadOnlyScheduler'>, `getJobUpd
     return { result: { getQuotaResult } };
   },
 
-  populateJobConfig(context, { description }) {
+  async populateJobConfig(context, { description }) {
     const { task, policy } = partsOf(translate(context, given(description, 'description')).spec);
+    await pause(context.cluster.clock);
     const taskConfig = taskConfigOf(task, policy, context.cluster.settings.tiers);
     return { result: { populateJobResult: { taskConfig } } };
   },
