@@ -18,7 +18,7 @@ export function rig() {
   const settings = mesosSettingsOf(mesosSection.parse({ masters: ['http://127.0.0.1:1'] }), '.');
   const made = [];
   const call = (type, body) => void made.push({ type, body });
-  const heard = { statuses: [], down: [] };
+  const heard = { statuses: [], down: [], secured: [] };
   const listener = {
     hostUp() {},
     withhold() {},
@@ -27,7 +27,9 @@ export function rig() {
   };
   const records = { hosts: () => [], task: () => undefined };
   const roster = new Roster(listener, records);
-  const offers = new Offers(settings, roster, call, { secured() {} });
+  const offers = new Offers(settings, roster, call, {
+    secured: (agent) => heard.secured.push(agent),
+  });
   const questions = new Questions(roster, call);
   const tasks = new Tasks({ listener, records, roster, offers, questions, call });
   const calls = (type) => made.filter((each) => each.type === type).map(({ body }) => body);

@@ -37,3 +37,10 @@ test('time without a master does not count against an offer', () => {
   offers.settle(waitMs);
   expect(agent.withheld().resources.cpu).toBe(0);
 });
+
+test('a task that asked just before the late news that nothing waits is told to ask again', () => {
+  const { offers, agent, heard } = withAgent();
+  expect(offers.secure(agent, 0)).toBe(false);
+  offers.want({ waiting: false, hosts: [] });
+  expect(heard.secured).toEqual([agent]);
+});

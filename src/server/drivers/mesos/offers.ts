@@ -89,11 +89,14 @@ export class Offers {
     this.#isWaiting = waiting;
     this.#preempting = new Set(hosts);
     if (waiting) return;
-    for (const state of this.#byAgent.values()) {
-      // Offers are about to be suppressed, so their absence will say nothing.
-      if (state.isAskedFor) state.expectedByMs = undefined;
-      state.isAskedFor = false;
+    for (const [agent, state] of this.#byAgent) {
       state.keepUntilMs = 0;
+      if (!state.isAskedFor) continue;
+      // Offers are about to be suppressed, so their absence will say nothing.
+      state.expectedByMs = undefined;
+      state.isAskedFor = false;
+      // This news waited for a commit, so a newer task may be the one that asked. It must ask again.
+      this.#listener.secured(agent);
     }
   }
 
