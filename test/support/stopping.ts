@@ -32,6 +32,11 @@ export const STOPS: readonly (readonly [name: string, command: string, after: st
     `sleep 600 & export helper=$!; ${app('sleep 0.3; grep -c "^State:.S" /proc/$helper/status')}; :`,
     'term\n1\n',
   ],
+  [
+    'a program whose child has a handler too, and ends first',
+    `sh -c 'trap "echo term; sleep 0.3; echo saved; exit" TERM; sh -c "trap exit TERM; echo up; while :; do sleep 0.05; done"'; :`,
+    'term\nsaved\n',
+  ],
   ['a trainer that waits for its child', `${TRAINER}; wait`, 'checkpoint\nchild 0\n'],
   ['a trainer that loops', `${TRAINER}; while :; do sleep 0.05; done`, 'checkpoint\nchild 0\n'],
   [

@@ -76,7 +76,11 @@ export class Termination {
     const isCollecting = ({ pid, isBusy }: Target): boolean => isBusy && this.#collectors.has(pid);
     if (others.some(isCollecting) && Date.now() < this.#drainedAtMs) return;
     const readers = targets.filter(isReader);
-    if (readers.length === 0) return this.#terminate(others);
+    if (readers.length === 0) {
+      // A handler is paused too if it was caught above a fresh fork, which still had its handler.
+      const next = others.findLast((each) => handlers.has(each) && this.#paused.has(each.pid));
+      return this.#terminate(next ? withAllBeneath(next) : others);
+    }
     const holdsPipeOpen = (target: Target): boolean => readers.some((each) => feeds(target, each));
     this.#terminate(others.filter((each) => !this.#paused.has(each.pid) || holdsPipeOpen(each)));
   }
