@@ -57,9 +57,9 @@ describe.for(KINDS)('from %s', (kind) => {
     async (other, context) => {
       const [from, to] = [await emptyDatabase(kind, context), await emptyDatabase(other, context)];
       const source = await lead(from);
-      const text = JSON.stringify({ name: '"}\n\u2028\r é 🌲'.repeat(20_000) });
+      const text = JSON.stringify({ kind: 'service', name: '"}\n\u2028\r é 🌲'.repeat(20_000) });
       await source.commit(
-        TABLE_NAMES.map((table) => change(table, [3, 2 ** 40], [], ['{}', text])),
+        TABLE_NAMES.map((table) => change(table, [3, 2 ** 40], [], ['{"kind":"service"}', text])),
       );
       await source.commit([change('tasks', upTo(12_345))]);
       const { path } = await backupsAt(from).create();
