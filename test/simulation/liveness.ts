@@ -99,16 +99,12 @@ function waitForQuiet(simulation: Simulation): void {
     const searched = searches() - searchesBefore;
     const mayPoll = state.tables.jobs.all().some((job) => job.policy.sla);
     const polls = mayPoll ? QUIET_MS / simulation.settings.preemptionSearchIntervalMs + 1 : 0;
-    const maxSearches = polls * state.indexes.pending.size;
+    const maxSearches = polls * state.queue.all().length;
     assert(searched <= maxSearches, `an idle cluster searched for victims ${searched} times`);
-    // A sticky task, and one that a drain would move, search by themselves.
+    // A task that a drain would move searches by itself.
     const alone = simulation
       .tasks()
-      .filter(({ status, lineage, host }) =>
-        status === 'PENDING'
-          ? lineage.home
-          : status === 'RUNNING' && state.ledger.host(host!)!.host.drain,
-      );
+      .filter(({ status, host }) => status === 'RUNNING' && state.ledger.host(host!)!.host.drain);
     const allowed =
       (MAX_IDLE_STEPS_PER_MINUTE * QUIET_MS) / MINUTE +
       MAX_STEPS_PER_SEARCH * (searched + polls * alone.length);

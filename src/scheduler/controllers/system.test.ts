@@ -161,3 +161,12 @@ test('a release that no host could run stops nothing', async () => {
   expect(cluster.state.tables.updates.all().map(({ status }) => status)).toEqual(['ROLLED_BACK']);
   expect([where(cluster), cluster.launchCount('web')]).toEqual(['0 1', 2]);
 });
+
+test('a canary of a stopped job leaves no host without it', async () => {
+  const cluster = await running(system(1), { hosts: 3 });
+  cluster.change('web', stopJob);
+  cluster.advance(MINUTE);
+  roll(cluster, system(2), '0');
+
+  expect(where(cluster)).toBe('0 1 2');
+});

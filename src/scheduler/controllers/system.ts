@@ -135,6 +135,8 @@ function followHosts(cluster: Cluster): Activity {
   tables.jobs.watch('applied', (before, after) => {
     if (isSystem(after)) all.add(after.name);
     else if (isSystem(before)) all.delete(before.name);
+    // A canary of a job that serves nowhere starts no update, after which it would catch up.
+    if (isSystem(after) && after.version !== before?.version) stale.add(after.name);
   });
   tables.hosts.watch('applied', () => all.forEach((name) => stale.add(name)));
   tables.tasks.watch('applied', (_, after) => {

@@ -24,7 +24,8 @@ export function amendmentTest(cluster: Cluster): CanAmend {
     if (task.status === 'KILLING') return false;
     if (changeBetween(task.config.spec, config.spec) !== 'scheduling') return false;
     const { outgoing } = cluster.indexes.entryOf(config);
-    if (outgoing?.has(task.instance) && !allowsTwoCopies(config.spec)) return false;
+    const forbidsSecondCopy = allowsTwoCopies(task.config.spec) && !allowsTwoCopies(config.spec);
+    if (forbidsSecondCopy && outgoing?.has(task.instance)) return false;
     if (task.host === undefined) return true;
     if (!takeSameRoom(cluster, task.config, config)) return false;
     if ((homeFor(cluster, config, task.instance) ?? task.host) !== task.host) return false;

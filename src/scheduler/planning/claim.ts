@@ -81,7 +81,9 @@ function planPreemption(
   budgets: Budgets,
 ): Plan {
   const { key, id, config } = owner;
-  const evictions = victims.map(({ task }) => {
+  // A job's budget goes first to the victims that may not be stopped beyond it.
+  const inOrder = victims.toSorted((a, b) => Number(a.overBudget) - Number(b.overBudget));
+  const evictions = inOrder.map(({ task }) => {
     // Not `overBudget`, which was judged among all the candidates and in another order.
     const breaksSla = budgets.allowance(task) <= 0;
     budgets.spend(task);
