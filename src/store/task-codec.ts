@@ -36,36 +36,46 @@ interface StoredTask {
 /** Makes the compiler ask for every field, even one that is optional. */
 type EveryField<T> = Record<keyof T, unknown>;
 
+/** The fields that `encode` writes. It does not compile while a task has another. */
+type Written =
+  | 'key'
+  | 'id'
+  | 'config'
+  | 'instance'
+  | 'status'
+  | 'event'
+  | 'lineage'
+  | 'host'
+  | 'ports'
+  | 'gpus'
+  | 'dueAtMs'
+  | 'timesPartitioned'
+  | 'outgoing'
+  | 'eviction'
+  | 'condition'
+  | 'outcome';
+
 /** Written by hand, at a third of the cost of building an object for `JSON.stringify`. */
 function encode(task: Task): string {
-  const { id, config, instance, status, lineage, host, ports, gpus, dueAtMs } = task;
-  const { timesPartitioned, outgoing, eviction, condition, outcome } = task;
+  const { id } = task satisfies object & Record<Exclude<keyof Task, Written>, never>;
   let events = '';
   for (let event: TaskEvent | undefined = task.event; event; event = event.previous) {
     const message = event.message === undefined ? '' : `,${JSON.stringify(event.message)}`;
     events = `["${event.status}",${event.atMs}${message}]${events && ','}${events}`;
   }
-  // Its type makes the compiler ask for every field that a task has.
-  const parts: Record<Exclude<keyof Task, 'key'>, string> = {
-    // An id holds only characters that JSON leaves alone.
-    id: `"id":"${id}"`,
-    config: `,"config":${config.key}`,
-    instance: `,"instance":${instance}`,
-    status: `,"status":"${status}"`,
-    event: `,"events":[${events}]`,
-    lineage: lineage === NO_LINEAGE ? '' : field('lineage', lineage),
-    host: host === undefined ? '' : field('host', host),
-    ports: ports.length > 0 ? field('ports', ports) : '',
-    gpus: gpus.length > 0 ? field('gpus', gpus) : '',
-    dueAtMs: dueAtMs === undefined ? '' : `,"dueAtMs":${dueAtMs}`,
-    timesPartitioned: timesPartitioned > 0 ? field('timesPartitioned', timesPartitioned) : '',
-    outgoing: outgoing ? field('outgoing', true) : '',
-    eviction: eviction ? field('eviction', eviction) : '',
-    condition: condition ? field('condition', condition) : '',
-    outcome: outcome ? field('outcome', outcome) : '',
-  };
-  let text = '{';
-  for (const name in parts) text += parts[name as keyof typeof parts];
+  // An id holds only characters that JSON leaves alone.
+  let text = `{"id":"${id}","config":${task.config.key},"instance":${task.instance}`;
+  text += `,"status":"${task.status}","events":[${events}]`;
+  if (task.lineage !== NO_LINEAGE) text += field('lineage', task.lineage);
+  if (task.host !== undefined) text += field('host', task.host);
+  if (task.ports.length > 0) text += field('ports', task.ports);
+  if (task.gpus.length > 0) text += field('gpus', task.gpus);
+  if (task.dueAtMs !== undefined) text += `,"dueAtMs":${task.dueAtMs}`;
+  if (task.timesPartitioned > 0) text += field('timesPartitioned', task.timesPartitioned);
+  if (task.outgoing) text += field('outgoing', true);
+  if (task.eviction) text += field('eviction', task.eviction);
+  if (task.condition) text += field('condition', task.condition);
+  if (task.outcome) text += field('outcome', task.outcome);
   return `${text}}`;
 }
 

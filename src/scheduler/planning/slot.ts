@@ -83,9 +83,10 @@ export function slotOn(
       else candidates.push({ task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) });
     }
   }
-  const promised = combine(need, ours.need, -1);
-  const isAllowed = (free: Room): boolean =>
-    passes(ours.checks, { host: entry.host, room: combine(free, promised, -1), siblings });
+  const isAllowed = (free: Room): boolean => {
+    const room = need === ours.need ? free : combine(free, combine(need, ours.need, -1), -1);
+    return passes(ours.checks, { host: entry.host, room, siblings });
+  };
   const victims = chooseVictims(entry.host, usage, need, candidates, isAllowed);
   if (!victims) return undefined;
   for (const { task, demand } of victims) usage.add(demand.need, task.gpus, -1);

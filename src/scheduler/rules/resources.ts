@@ -14,8 +14,6 @@ export interface Shortage {
   readonly free: number;
 }
 
-const PARTS = ['cpu', 'revocableCpu', 'ram', 'disk', 'ports', 'gpu', 'places'] as const;
-
 export const RESOURCE_LABELS = {
   cpu: 'CPU',
   ram: 'RAM',
@@ -28,12 +26,21 @@ export const RESOURCE_LABELS = {
 export function shortagesOf(need: Room, room: Room): readonly Shortage[] {
   if (covers(room, need)) return PASS;
   const found: Shortage[] = [];
-  for (const part of PARTS) {
-    if (need[part] <= room[part]) continue;
-    const revocable = part === 'revocableCpu';
-    const resource = revocable ? 'cpu' : part;
-    found.push({ code, resource, revocable, need: need[part], free: room[part] });
-  }
+  const check = (
+    resource: Shortage['resource'],
+    need: number,
+    free: number,
+    revocable = false,
+  ): void => {
+    if (need > free) found.push({ code, resource, revocable, need, free });
+  };
+  check('cpu', need.cpu, room.cpu);
+  check('cpu', need.revocableCpu, room.revocableCpu, true);
+  check('ram', need.ram, room.ram);
+  check('disk', need.disk, room.disk);
+  check('ports', need.ports, room.ports);
+  check('gpu', need.gpu, room.gpu);
+  check('places', need.places, room.places);
   return found;
 }
 

@@ -15,8 +15,9 @@ export type VetoGroup = 'EMPTY' | 'STATIC' | 'DYNAMIC' | 'MIXED';
 
 export const RULES: readonly Rule<unknown, Veto>[] = ALL;
 
+// From the end, where the commonest veto is.
 export const ruleOf = ({ code }: Veto): Rule<unknown, Veto> =>
-  RULES.find((rule) => rule.code === code)!;
+  RULES.findLast((rule) => rule.code === code)!;
 export const reasonOf = (veto: Veto): string => ruleOf(veto).reason(veto);
 export const scoreOf = (veto: Veto): number => ruleOf(veto).score(veto);
 
