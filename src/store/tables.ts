@@ -18,6 +18,8 @@ export interface Quota {
   readonly key: number;
   readonly role: string;
   readonly limit: Resources;
+  /** Its part in fair share, beside other roles (default: 1). */
+  readonly weight?: number;
 }
 
 export interface Webhook {
