@@ -7,6 +7,10 @@ import { fields } from '../model/schema.ts';
 import { STATUSES } from '../model/status.ts';
 import { size, thousandths } from '../model/units.ts';
 import { UPDATE_STATUSES } from '../model/update.ts';
+import { queueEntry } from './queue.ts';
+import { amounts, count, time } from './values.ts';
+
+export { amounts, count, time };
 
 export const DEFAULT_PORT = 8081;
 export const DEFAULT_PAGE_SIZE = 1000;
@@ -14,8 +18,6 @@ const MAX_PAGE_SIZE = 10_000;
 export const MAX_BODY_BYTES = 4 * 2 ** 20;
 export const IDEMPOTENCY_HEADER = 'idempotency-key';
 
-export const count = z.int();
-export const time = z.iso.datetime();
 export const next = z
   .string()
   .nullable()
@@ -37,13 +39,6 @@ export const problem = z.object({
   status: z.int(),
   detail: z.string(),
   errors: z.array(z.object({ field: z.string(), message: z.string() })).optional(),
-});
-
-export const amounts = z.object({
-  cpu: z.number(),
-  ram: z.string(),
-  disk: z.string(),
-  gpu: z.number(),
 });
 
 const unmet = z.array(z.string()).describe("The job's rules that its host no longer satisfies.");
@@ -226,6 +221,7 @@ export const wait = z.object({
 export const why = z.object({
   job: z.string(),
   groups: z.array(whyGroup),
+  queue: queueEntry.optional().describe('Its place in the queue, if it has PENDING tasks.'),
   update: z
     .object({
       id: z.int(),
