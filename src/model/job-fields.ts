@@ -16,6 +16,7 @@ import {
   variableName,
   wholeNumber,
 } from './field-types.ts';
+import { gang } from './gang.ts';
 import { JOB_KINDS } from './kinds.ts';
 import { policyFields } from './policy.ts';
 import { processes } from './processes.ts';
@@ -136,6 +137,9 @@ export const workFields = {
  */
 export const setupFields = {
   resources: resources.prefault({}),
+  gang: gang
+    .optional()
+    .describe('All instances start together or not at all, and start again together if one fails.'),
   maxFailedProcesses: countOrUnlimited
     .optional()
     .describe('The task fails once this many processes have; -1 for no limit (default: 1).'),

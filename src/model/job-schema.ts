@@ -8,6 +8,7 @@ import { checkMistakes } from './checks.ts';
 import { HOUR } from './clock.ts';
 import { dedicatedMistake, tooManyConstraints } from './constraints.ts';
 import type { Mistake } from './errors.ts';
+import { MAX_GANG_SIZE } from './gang.ts';
 import { jobFields, portVariable } from './job-fields.ts';
 import {
   allowsTwoCopies,
@@ -78,6 +79,29 @@ function kindMistakes(job: JobSpec): Mistake[] {
   return mistakes;
 }
 
+function gangMistakes(job: JobSpec): Mistake[] {
+  if (!job.gang) return [];
+  const mistakes: Mistake[] = [];
+  if (isLongRunning(job)) {
+    const message = `a ${job.kind} job replaces its tasks one by one; remove this, or set kind: batch or cron`;
+    mistakes.push({ path: ['gang'], message });
+  }
+  if (job.instances > MAX_GANG_SIZE) {
+    const message = `a gang has at most ${MAX_GANG_SIZE}; use fewer and larger ones`;
+    mistakes.push({ path: ['instances'], message });
+  }
+  if (job.sticky) {
+    const message = 'a gang is placed anew as a whole for each attempt; remove this or gang';
+    mistakes.push({ path: ['sticky'], message });
+  }
+  if (job.sla) {
+    const message =
+      'a gang is stopped as a whole, so no part of it can stay up; remove this or gang';
+    mistakes.push({ path: ['sla'], message });
+  }
+  return mistakes;
+}
+
 function slowStopMistake(job: JobSpec): string | undefined {
   const budgetMs = stopBudgetMs(job);
   if (budgetMs <= MAX_STOP_MS) return undefined;
@@ -105,6 +129,7 @@ const RULES = [
     constraints.dedicated ? dedicatedMistake(role, constraints.dedicated) : undefined,
   ),
   across(['kind', 'instances', 'stop'], [], kindMistakes),
+  across(['kind', 'gang', 'instances', 'sticky'], [], gangMistakes),
   across(['kind', 'ports', 'processes', 'stop'], ['stop'], slowStopMistake),
   across(['kind', 'sla', 'instances'], ['sla', 'count'], ({ kind, sla, instances }) =>
     !isPerHost({ kind }) && sla?.count !== undefined && sla.count >= instances

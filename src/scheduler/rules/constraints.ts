@@ -1,4 +1,5 @@
 import { FEATURES, toShortForm, valuesOf } from '../../model/constraints.ts';
+import { withinOf } from '../../model/gang.ts';
 import { featuresOf, type TaskSpec } from '../../model/job.ts';
 import { PASS, type Rule } from './rule.ts';
 
@@ -8,7 +9,7 @@ interface Match {
   readonly attribute: string;
   readonly in?: readonly string[];
   readonly notIn?: readonly string[];
-  /** A limit counts tasks by the attribute's value, so the host must have one. */
+  /** A limit counts tasks by the attribute's value, and a gang shares one, so the host must have one. */
   readonly present?: boolean;
 }
 
@@ -26,6 +27,7 @@ function matches({ in: wanted, notIn, present }: Match, values: readonly string[
 /** `rack limit:1`, `zone !a,b`. */
 export function constraintText(spec: TaskSpec, attribute: string): string {
   const constraint = spec.constraints[attribute];
+  if (!constraint && attribute === withinOf(spec)) return `gang within ${attribute}`;
   if (!constraint) return `${attribute} ${featuresOf(spec).join(' and ')}`;
   const short = toShortForm(constraint);
   return `${attribute} ${typeof short === 'string' ? short : JSON.stringify(short)}`;
@@ -41,6 +43,8 @@ export const constraints: Rule<readonly Match[], Mismatch> = {
       const present = limit !== undefined && attribute !== 'host';
       return present || values.in || values.notIn ? { attribute, ...values, present } : [];
     });
+    const within = withinOf(spec);
+    if (within !== undefined && within !== 'host') asked.push({ attribute: within, present: true });
     const features = featuresOf(spec).map((feature) => ({ attribute: FEATURES, in: [feature] }));
     return asked.length + features.length > 0 ? [...asked, ...features] : undefined;
   },

@@ -32,6 +32,7 @@ export const FIELDS: FieldTable = {
       },
     },
   },
+  gang: 'yes',
   maxFailedProcesses: 'yes',
   maxConcurrentProcesses: 'yes',
   healthCheck: 'yes',

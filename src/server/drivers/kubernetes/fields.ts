@@ -109,6 +109,7 @@ export const FIELDS: FieldTable<Context> = {
       },
     },
   },
+  gang: 'yes',
   maxFailedProcesses: {
     manual: 'Only 1',
     check: (most = 1) =>

@@ -41,6 +41,7 @@ export const FIELDS: FieldTable = {
       },
     },
   },
+  gang: no('Mesos offers hosts one by one, so a gang could start in part; remove this'),
   maxFailedProcesses: 'yes',
   maxConcurrentProcesses: 'yes',
   healthCheck: 'yes',
