@@ -161,9 +161,9 @@ export async function populate(server: Server): Promise<void> {
   await run(jobOf('broken', 'serve'), 'RUNNING');
   await reaches((await client.putJob(jobOf('broken', 'fail', { update }))).update!, 'ROLLED_BACK');
 
-  await run(jobOf('fixed', 'serve'), 'RUNNING');
+  const fixed = await run(jobOf('fixed', 'serve'), 'RUNNING');
   await client.putJob(jobOf('fixed', 'hang', { update }));
-  await shows('www/prod/fixed', [{}, { status: 'STARTING' }]);
+  await shows(fixed, [{}, { status: 'STARTING' }]);
   await reaches(
     (await client.putJob(jobOf('fixed', 'serve more', { update }))).update!,
     'ROLLED_FORWARD',
@@ -197,7 +197,10 @@ export async function populate(server: Server): Promise<void> {
   const started = await call('POST /apibeta/startJobUpdate', { request, message: 'Ship it.' });
   await reaches(Number(started.result.startJobUpdateResult.key.id), 'ROLLED_FORWARD');
 
-  // Room that is held, by a preemption and by gathering.
+  // Room that is held: for a rollback to a larger release, by a preemption and by gathering.
+  const smaller = await run(jobOf('smaller', 'serve', { resources: { gpu: 1 } }), 'RUNNING');
+  await client.putJob(jobOf('smaller', 'hang', { update }));
+  await shows(smaller, [{}, { status: 'STARTING' }]);
   const victim = await run(jobOf('victim', 'deaf', on('contested', 1)), 'RUNNING');
   await run(jobOf('urgent', 'serve', { ...on('contested', 1), tier: 'preferred' }), 'PENDING');
   await shows(victim, [{ status: 'PREEMPTING' }]);
