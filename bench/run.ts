@@ -12,9 +12,11 @@ import { backlog, reads, statuses } from './scenarios/load.ts';
 import { packing } from './scenarios/packing.ts';
 import { distinct, place, preempt, shapeOf } from './scenarios/placement.ts';
 import { compareDatabases, failover } from './scenarios/postgres.ts';
+import { queue } from './scenarios/queue.ts';
 import { fill, growth } from './scenarios/scale.ts';
 import { startup } from './scenarios/startup.ts';
 import { updates } from './scenarios/updates.ts';
+import { waitingGangs } from './scenarios/waiting-gangs.ts';
 import { whatIf } from './scenarios/what-if.ts';
 
 interface Scenario {
@@ -48,6 +50,7 @@ const SCENARIOS: Record<string, Scenario> = {
   statuses: { run: statuses },
   reads: { run: reads },
   backlog: { run: backlog },
+  'waiting-gangs': { run: waitingGangs },
   updates: { run: updates },
   postgres: { run: compareDatabases },
   failover: { run: failover },
@@ -91,11 +94,21 @@ function report(
 async function main(): Promise<void> {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
-    options: { runs: { type: 'string' }, 'no-peers': { type: 'boolean' } },
+    options: {
+      runs: { type: 'string' },
+      'no-peers': { type: 'boolean' },
+      hosts: { type: 'string' },
+      cores: { type: 'string' },
+      'no-limits': { type: 'boolean' },
+    },
   });
   if (!/^[1-9]\d?$/.test(values.runs ?? '1')) throw new Error('--runs takes a number from 1 to 99');
   const asked = values.runs === undefined ? undefined : Number(values.runs);
   if (positionals[0] === 'packing') return packing(positionals.slice(1), asked);
+  if (positionals[0] === 'queue') return queue(positionals.slice(1), values);
+  if (values.hosts ?? values.cores ?? values['no-limits']) {
+    throw new Error('--hosts, --cores and --no-limits are for queue alone');
+  }
   const runs = asked ?? 3;
   if (process.platform !== 'linux')
     throw new Error('the benchmarks read /proc, so they need Linux');
@@ -103,7 +116,7 @@ async function main(): Promise<void> {
   const unknown = chosen.find((name) => !Object.hasOwn(SCENARIOS, name));
   if (unknown)
     throw new Error(
-      `there is no scenario ${unknown}; choose all, packing, ${Object.keys(SCENARIOS).join(', ')}`,
+      `there is no scenario ${unknown}; choose all, packing, queue, ${Object.keys(SCENARIOS).join(', ')}`,
     );
 
   for (const name of chosen.length > 0 ? chosen : ['burst', 'spread', 'preempt']) {

@@ -75,7 +75,7 @@ export function reads(): Promise<Figures> {
 }
 
 const FULL_RACK = 'rack-0';
-const WINDOW_MS = 20_000;
+export const WINDOW_MS = 20_000;
 const PAST_PREEMPTION_DELAY_MS = 15_000;
 
 /** Every way of being unplaceable, in both tiers, so that preemption keeps looking too. */
@@ -109,7 +109,7 @@ async function smallJobMs(cluster: BenchCluster, prefix: string): Promise<number
   return median(tookMs);
 }
 
-async function percentOfCore(cluster: BenchCluster): Promise<number> {
+export async function percentOfCore(cluster: BenchCluster): Promise<number> {
   const before = cluster.cpuSeconds;
   const took = await seconds(() => sleep(WINDOW_MS));
   return (100 * (cluster.cpuSeconds - before)) / took;
