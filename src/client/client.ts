@@ -273,7 +273,7 @@ export class BorealClient {
     return this.#calls.json('GET /v1/quotas/:role', { params: { role } });
   }
 
-  /** An amount that is left out becomes 0. */
+  /** An amount that is left out becomes 0, except that a `weight` alone leaves the limit as it is. */
   async setQuota(role: string, limit: QuotaInput): Promise<QuotaView> {
     return this.#calls.json('PUT /v1/quotas/:role', { params: { role }, body: limit });
   }

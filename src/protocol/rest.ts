@@ -236,12 +236,20 @@ export const why = z.object({
     .describe('Instances that run on a host that no longer suits them; the first 100.'),
 });
 
+const WEIGHT_RANGE = 'must be a number from 0.01 to 1000, such as 2 for twice the usual share';
+
 export const quotaRequest = fields(
   {
-    cpu: thousandths.prefault(0),
-    ram: size.prefault(0),
-    disk: size.prefault(0),
-    gpu: thousandths.prefault(0),
+    cpu: thousandths.optional(),
+    ram: size.optional(),
+    disk: size.optional(),
+    gpu: thousandths.optional(),
+    weight: z
+      .number(WEIGHT_RANGE)
+      .min(0.01, WEIGHT_RANGE)
+      .max(1000, WEIGHT_RANGE)
+      .optional()
+      .describe("The role's part in fair share. Left out, it stays; alone, it leaves the limit."),
   },
   { memory: 'ram' },
 );
@@ -251,6 +259,7 @@ export const quota = z.object({
   limit: amounts.nullable().describe('null where quota is unlimited.'),
   used: amounts.describe('By production tasks on shared hosts, the only ones that it limits.'),
   unmetered: amounts.describe("By the role's other tasks."),
+  weight: z.number().describe('Its part in fair share, beside other roles.'),
 });
 
 const displaced = z.object({ id: z.string(), job: z.string(), instance: z.int() });

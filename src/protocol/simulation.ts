@@ -6,9 +6,9 @@ import { MAX_JOBS_AT_ONCE } from '../model/job.ts';
 import { jobSchema } from '../model/job-schema.ts';
 import { PLACEMENT_POLICIES } from '../model/placement.ts';
 import { fields, oneOf } from '../model/schema.ts';
-import { duration, size, thousandths } from '../model/units.ts';
+import { duration } from '../model/units.ts';
 import { MAX_HOSTS, simulatedHostsSchema } from './host-file.ts';
-import { amounts, hidden, quota } from './rest.ts';
+import { amounts, hidden, quota, quotaRequest } from './rest.ts';
 
 /** In each list of instances or hosts. The totals count them all. */
 export const MAX_LISTED = 10_000;
@@ -22,16 +22,6 @@ const hostChoices = z
   .array(name, 'must be a list, such as [h1, rack=a]')
   .max(MAX_HOSTS, `give at most ${MAX_HOSTS}`)
   .default([]);
-
-export const quotaChange = fields(
-  {
-    cpu: thousandths.optional(),
-    ram: size.optional(),
-    disk: size.optional(),
-    gpu: thousandths.optional(),
-  },
-  { memory: 'ram' },
-);
 
 export const question = fields({
   fail: hostChoices.describe('Hosts that die, each a name or attribute=value.'),
@@ -48,10 +38,10 @@ export const question = fields({
     .default([])
     .describe('Hosts that join, with the size and attributes of a known one.'),
   quotas: z
-    .record(keyPart('a role'), quotaChange, 'must be roles with amounts')
+    .record(keyPart('a role'), quotaRequest, 'must be roles with amounts')
     .refine((all) => Object.keys(all).length <= MAX_QUOTAS, `give at most ${MAX_QUOTAS} roles`)
     .default({})
-    .describe('By role. An amount that is left out keeps its limit.'),
+    .describe('By role. An amount or a weight that is left out stays as it is.'),
   jobs: z
     .array(jobSchema, 'must be a list of jobs')
     .max(MAX_JOBS_AT_ONCE, `send at most ${MAX_JOBS_AT_ONCE} jobs at once`)

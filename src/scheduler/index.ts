@@ -93,6 +93,7 @@ export const keepingDigest = onView(digests.keepingDigest);
 export const noteDigest = onView(digests.noteDigest);
 export const limitOf = onView(quota.limitOf);
 export const setQuota = onView(quota.setQuota);
+export const setWeight = onView(quota.setWeight);
 export const findDefinition = onView(revisions.findDefinition);
 export const nextVersion = onView(revisions.nextVersion);
 export const setIntent = onView(revisions.setIntent);

@@ -17,7 +17,8 @@ import { taskCodec } from './task-codec.ts';
 export interface Quota {
   readonly key: number;
   readonly role: string;
-  readonly limit: Resources;
+  /** Left out if the role has only been given a weight. */
+  readonly limit?: Resources;
   /** Its part in fair share, beside other roles (default: 1). */
   readonly weight?: number;
 }

@@ -12,8 +12,8 @@ const command = 'exec sleep 600';
 const hosts = (count) =>
   Array.from({ length: count }, (_, i) => ({ name: `s${i}`, resources: { cpu: 4, ram: '8GiB' } }));
 
-async function startApi() {
-  const cluster = await startCluster({ agentArgs: false });
+async function startApi(options = {}) {
+  const cluster = await startCluster({ agentArgs: false, ...options });
   /** `line` is like `GET /v1/jobs`. A body that is text is sent as it is. */
   async function call(line, body?, headers = {}) {
     const [method, path] = line.split(' ');
@@ -193,6 +193,18 @@ test('a quota refusal gives limit, usage and request, in a plan too', async () =
     limit: { cpu: 4 },
     used: { cpu: 3 },
   });
+});
+
+test('a weight and a limit are set apart, and neither disturbs the other', async () => {
+  const { call } = await startApi({ config: { unlimitedQuota: true } });
+  const put = async (body) => (await call('PUT /v1/quotas/www', body)).body;
+  expect((await call('GET /v1/quotas/www')).body).toMatchObject({ limit: null, weight: 1 });
+  expect(await put({ weight: 3 })).toMatchObject({ limit: null, weight: 3 });
+  expect(await put({ cpu: 4 })).toMatchObject({ limit: { cpu: 4, gpu: 0 }, weight: 3 });
+  expect(await put({ weight: 0.5 })).toMatchObject({ limit: { cpu: 4 }, weight: 0.5 });
+  for (const weight of [0, -1, 1001, 'heavy'])
+    expect((await put({ weight })).detail).toContain('must be a number from 0.01 to 1000');
+  expect(JSON.stringify((await call('GET /v1/audit')).body)).toContain('"weight 0.5"');
 });
 
 test('pitfall 1: a job that no host could hold is accepted with a warning, and explained', async () => {

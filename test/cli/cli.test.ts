@@ -182,6 +182,8 @@ test('setting one amount of a quota keeps the others', async () => {
     gpu: 0,
   });
   expect((await boreal('quota', 'list')).stdout).toMatch(/www +0 of 4 +0 of 8GiB +0 of 1TiB/);
+  const weighted = await boreal('quota', 'set', 'www', '--weight', '2.5');
+  expect(weighted.stdout).toMatch(/WEIGHT\nwww +0 of 4 .* 2\.5\n/);
 });
 
 test('the client pages, and refuses to overwrite a version that it has not seen', async () => {

@@ -20,19 +20,21 @@ const isZero = (amount: string | number | undefined): boolean =>
 /** An amount that is not given keeps its limit. */
 export async function setQuota(
   role: string,
-  options: Output & Partial<Record<ResourceName, string>>,
+  options: Output & Partial<Record<ResourceName | 'weight', string>>,
 ): Promise<void> {
   const given = RESOURCE_NAMES.filter((name) => options[name] !== undefined);
-  if (given.length === 0)
-    throw new UsageError('give one or more of --cpu, --ram, --disk and --gpu');
+  const weight = options.weight === undefined ? undefined : Number(options.weight);
+  if (given.length === 0 && weight === undefined)
+    throw new UsageError('give one or more of --cpu, --ram, --disk, --gpu and --weight');
+  parseFlag('--weight', quotaRequest.shape.weight, weight);
   for (const name of given) parseFlag(`--${name}`, quotaRequest.shape[name], options[name]);
   const client = new BorealClient();
-  const { limit } = await client.quota(role);
+  const limit = given.length > 0 ? (await client.quota(role)).limit : null;
   const changes = Object.fromEntries(given.map((name) => [name, options[name]]));
-  const set = await client.setQuota(role, { ...limit, ...changes });
+  const set = await client.setQuota(role, { ...limit, ...changes, weight });
   show(options, set, (shown) => quotaTable([shown]));
   const unset = NEEDED_BY_ALL.filter((name) => !given.includes(name) && isZero(set.limit?.[name]));
-  if (unset.length > 0) {
+  if (given.length > 0 && unset.length > 0) {
     const flags = someOf(
       unset.map((name) => `--${name}`),
       'and',

@@ -6,7 +6,8 @@ import { readDataFile } from '../../files/data-file.ts';
 import { writeJob } from '../../model/job-schema.ts';
 import { duration } from '../../model/units.ts';
 import { simulatedHostsSchema } from '../../protocol/host-file.ts';
-import { type Prediction, type QuestionInput, quotaChange } from '../../protocol/simulation.ts';
+import { quotaRequest } from '../../protocol/rest.ts';
+import type { Prediction, QuestionInput } from '../../protocol/simulation.ts';
 import { viewOfAmounts } from '../../server/operations/views.ts';
 import { UsageError } from '../failure.ts';
 import { progressOn } from '../follow/progress.ts';
@@ -108,12 +109,13 @@ function copiesIn(typed: string): { host: string; count: number } {
 }
 
 function quotasIn(all: readonly string[]): QuestionInput['quotas'] {
-  const quotas = new Map<string, Record<string, string>>();
+  const quotas = new Map<string, Record<string, string | number>>();
   for (const typed of all) {
     const [, role, pairs] = /^([^:=]+):(\w+=[^,=]+(?:,\w+=[^,=]+)*)$/.exec(typed) ?? [];
     if (!role || !pairs) throw new UsageError('--quota: write it like www:cpu=16,ram=64GiB');
     const amounts = Object.fromEntries(pairs.split(',').map((pair) => pair.split('=')));
-    parseFlag(`--quota ${typed}`, quotaChange, amounts);
+    if (amounts.weight !== undefined) amounts.weight = Number(amounts.weight);
+    parseFlag(`--quota ${typed}`, quotaRequest, amounts);
     quotas.set(role, { ...quotas.get(role), ...amounts });
   }
   return Object.fromEntries(quotas);

@@ -64,17 +64,20 @@ export function addQuotaCommands(program: Command): void {
   const quota = program.command('quota').description("list and set roles' quotas");
   quota
     .command('list')
-    .description("list each role's limit and use")
+    .description("list each role's limit, use and weight")
     .option('--json', AS_JSON)
     .action(async (options) => (await quotas()).listQuotas(options));
   quota
     .command('set')
-    .description("limit a role's preferred jobs; an amount not given stays as it is")
+    .description(
+      "set a role's quota for preferred jobs, or its weight; what is not given stays as it is",
+    )
     .argument('<role>', 'the tenant')
     .option('--cpu <cores>', 'such as 16')
     .option('--ram <size>', 'such as 64GiB')
     .option('--disk <size>', 'such as 1TiB')
     .option('--gpu <devices>', 'such as 2')
+    .option('--weight <number>', 'its part in fair share, from 0.01 to 1000; roles start at 1')
     .option('--json', AS_JSON)
     .action(async (role, options) => (await quotas()).setQuota(role, options));
 }

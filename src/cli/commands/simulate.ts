@@ -15,7 +15,11 @@ export function addSimulateCommand(program: Command): void {
     .option('--deadline <duration>', 'those drains have this deadline')
     .option('--add <file>', 'these hosts join, listed as for agent --simulate')
     .option('--add-like <host[=n]>', 'n more hosts like this one join; may be repeated', another)
-    .option('--quota <role:amounts>', 'such as www:cpu=16,ram=64GiB; may be repeated', another)
+    .option(
+      '--quota <role:amounts>',
+      'such as www:cpu=16,ram=64GiB,weight=2; may be repeated',
+      another,
+    )
     .option('--submit <file>', 'the jobs of this file are run; may be repeated', another)
     .addOption(
       new Option('--policy <name>', 'tasks are placed by this policy').choices(PLACEMENT_POLICIES),

@@ -4,15 +4,17 @@ import { partOf, rounded } from './amounts.ts';
 import { table } from './style.ts';
 
 export function quotaTable(quotas: readonly QuotaView[]): string[] {
-  const rows = quotas.map(({ role, limit, used, unmetered }) => [
+  const isWeighted = quotas.some(({ weight }) => weight !== 1);
+  const rows = quotas.map(({ role, limit, used, unmetered, weight }) => [
     role,
     ...RESOURCE_NAMES.map((name) => {
       if (limit) return partOf(used, limit, name);
       return name === 'gpu' && !used.gpu ? '' : `${rounded(used[name])} of unlimited`;
     }),
     unmetered.cpu > 0 ? `${unmetered.cpu} cpu, ${rounded(unmetered.ram)} ram` : '',
+    isWeighted ? String(weight) : '',
   ]);
-  return table(rows, ['ROLE', 'CPU', 'RAM', 'DISK', 'GPU', 'OUTSIDE QUOTA']);
+  return table(rows, ['ROLE', 'CPU', 'RAM', 'DISK', 'GPU', 'OUTSIDE QUOTA', 'WEIGHT']);
 }
 
 export function quotasView({ quotas }: { quotas: QuotaView[] }): string[] {

@@ -66,7 +66,7 @@ export const clusterRoutes = {
   },
   'PUT /v1/quotas/:role': {
     access: 'admin',
-    summary: "Set a role's quota",
+    summary: "Set a role's quota (an amount left out is 0), its weight, or both",
     params: ofRole,
     body: rest.quotaRequest,
     reply: rest.quota,

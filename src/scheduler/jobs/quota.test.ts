@@ -57,7 +57,7 @@ function submit(cluster, { kind, job, count, old, desired, ...request }) {
   if (kind === 'cron') return cluster.deploy(cronFrom(job, request, count));
   if (kind === 'setQuota')
     return cluster.write((state) =>
-      setQuota(state, 'www', quotaRequest.parse(written(request.size))),
+      setQuota(state, 'www', { gpu: 0, ...quotaRequest.parse(written(request.size)) }),
     );
   if (!desired) return cluster.change(job, scaleJob, Math.min(...old[0].instances));
   return cluster.deploy(jobFrom(job, desired, Math.max(...desired.instances) + 1));

@@ -7,6 +7,7 @@ import {
   type Resources,
 } from '../../model/resources.ts';
 import type { Config } from '../../model/task.ts';
+import type { Quota } from '../../store/tables.ts';
 import type { Cluster } from '../cluster.ts';
 import { RESOURCE_LABELS } from '../rules/resources.ts';
 
@@ -68,6 +69,13 @@ export function setQuota(cluster: Cluster, role: string, limit: Resources): void
       `Role ${role} already uses ${short.join(', ')}; set at least that, or stop some of its production jobs first.`,
     );
   }
-  const { quotas } = cluster.tables;
-  quotas.put({ key: cluster.indexes.quotas.get(role)?.key ?? quotas.nextKey, role, limit });
+  cluster.tables.quotas.put({ ...rowOf(cluster, role), limit });
+}
+
+export function setWeight(cluster: Cluster, role: string, weight: number): void {
+  cluster.tables.quotas.put({ ...rowOf(cluster, role), weight });
+}
+
+function rowOf({ indexes, tables }: Cluster, role: string): Quota {
+  return indexes.quotas.get(role) ?? { key: tables.quotas.nextKey, role };
 }

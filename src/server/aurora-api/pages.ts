@@ -113,10 +113,11 @@ export const PAGES = {
   quotas({ indexes }, { role }) {
     const quotas = [...indexes.quotas.values()].filter((quota) => !role || quota.role === role);
     return Object.fromEntries(
-      quotas.map(({ role, limit }) => [
-        role,
-        { cpu_cores: limit.cpu / 1000, ram_mb: limit.ram, disk_mb: limit.disk },
-      ]),
+      quotas.flatMap(({ role, limit }) =>
+        limit
+          ? [[role, { cpu_cores: limit.cpu / 1000, ram_mb: limit.ram, disk_mb: limit.disk }]]
+          : [],
+      ),
     );
   },
 

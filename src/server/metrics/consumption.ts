@@ -50,6 +50,7 @@ export function consumptionCounter(cluster: ClusterView, bound: Bound): () => Wo
     let allocated = NO_RESOURCES;
     const quotas = new Named(bound, () => ({ limit: NO_RESOURCES }));
     yield* walk(tables.quotas, ({ role, limit }) => {
+      if (!limit) return;
       allocated = plus(allocated, limit);
       quotas.at(role).limit = limit;
     });

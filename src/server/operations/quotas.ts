@@ -1,8 +1,8 @@
 /** Reading and setting the quotas of roles. */
 import { mapPaced } from '../../model/pacer.ts';
-import type { Resources } from '../../model/resources.ts';
+import { NO_RESOURCES, type Resources } from '../../model/resources.ts';
 import type { QuotaPage, QuotaView } from '../../protocol/rest.ts';
-import { setQuota } from '../../scheduler/index.ts';
+import { setQuota, setWeight } from '../../scheduler/index.ts';
 import { type Context, read, write } from './context.ts';
 import type { PageRequest } from './paging.ts';
 import { viewOfAmounts, viewOfQuota } from './views.ts';
@@ -30,13 +30,21 @@ export function getQuota({ cluster }: Context, role: string): Promise<QuotaView>
   return read(cluster, () => viewOfQuota(cluster, role));
 }
 
-export function putQuota(context: Context, role: string, limit: Resources): Promise<QuotaView> {
+/** An amount that is left out becomes 0, except that a weight alone leaves the limit as it is. */
+export function putQuota(
+  context: Context,
+  role: string,
+  { weight, ...amounts }: Partial<Resources> & { readonly weight?: number },
+): Promise<QuotaView> {
   const { cluster } = context;
-  const detail = Object.entries(viewOfAmounts(limit))
+  const keepsLimit = weight !== undefined && Object.keys(amounts).length === 0;
+  const limit = keepsLimit ? undefined : { ...NO_RESOURCES, ...amounts };
+  const detail = Object.entries({ ...(limit && viewOfAmounts(limit)), ...(weight && { weight }) })
     .map((amount) => amount.join(' '))
     .join(', ');
   return write(context, { action: 'quota.set', target: role, detail }, () => {
-    setQuota(cluster, role, limit);
+    if (limit) setQuota(cluster, role, limit);
+    if (weight !== undefined) setWeight(cluster, role, weight);
     return viewOfQuota(cluster, role);
   });
 }

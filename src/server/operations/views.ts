@@ -114,5 +114,6 @@ export function viewOfQuota(cluster: ClusterView, role: string): QuotaView {
     limit: limit ? viewOfAmounts(limit) : null,
     used: viewOfAmounts(consumption.prodShared),
     unmetered: viewOfAmounts(unmeteredOf(consumption)),
+    weight: cluster.indexes.quotas.get(role)?.weight ?? 1,
   };
 }

@@ -14,7 +14,7 @@ import { fire } from '../../scheduler/controllers/cron-runs.ts';
 import { pulseUpdate, resumeUpdate } from '../../scheduler/controllers/update-control.ts';
 import { drainHost } from '../../scheduler/hosts/modes.ts';
 import { mistakesIn } from '../../scheduler/jobs/admission.ts';
-import { setQuota } from '../../scheduler/jobs/quota.ts';
+import { setQuota, setWeight } from '../../scheduler/jobs/quota.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { keepingDigest } from '../../scheduler/tasks/digests.ts';
 import { HORIZON_MS } from './run-until-settled.ts';
@@ -45,7 +45,9 @@ export function makeChanges(world: World, asked: Question): Changes {
 
   if (asked.add) addHosts(world, asked.add, featuresOfAll(cluster));
   for (const { host, count } of asked.addLike) addCopies(world, findHost(cluster, host), count);
-  for (const [role, amounts] of Object.entries(asked.quotas)) {
+  for (const [role, { weight, ...amounts }] of Object.entries(asked.quotas)) {
+    if (weight !== undefined) attempt(() => setWeight(cluster, role, weight));
+    if (weight !== undefined && Object.keys(amounts).length === 0) continue;
     const limit = { ...(cluster.indexes.quotas.get(role)?.limit ?? NO_RESOURCES), ...amounts };
     attempt(() => setQuota(cluster, role, limit));
   }

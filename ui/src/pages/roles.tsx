@@ -65,6 +65,7 @@ export function RolesPage(): ReactNode {
                     cell: ({ unmetered }) => <Outside amounts={unmetered} />,
                     as: 'minor',
                   },
+                  { head: 'Weight', cell: ({ weight }) => weight, as: 'minor' },
                 ]}
               />
               <Pager shown={quotas.length} next={next} />

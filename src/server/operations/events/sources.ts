@@ -90,9 +90,9 @@ export const hosts: Source<Host, EventOf<'host'>> = {
 };
 
 export const quotas: Source<Quota, EventOf<'quota'>> = {
-  typeOf: () => 'quota.changed',
+  typeOf: (before, after) => (before?.limit === after?.limit ? undefined : 'quota.changed'),
   subjectOf: ({ role }) => ({ role }),
-  dataOf: ({ role, limit }) => ({ role, limit: viewOfAmounts(limit) }),
+  dataOf: ({ role, limit }) => ({ role, limit: viewOfAmounts(limit!) }),
 };
 
 const subjectOfJob = ({ job }: { readonly job: string }): Subject => ({
