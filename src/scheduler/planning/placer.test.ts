@@ -20,7 +20,7 @@ import { missesOf, nearestMiss } from '../queue/nearest-fit.ts';
 import { admits } from '../rules/demand.ts';
 import { reasonOf } from '../rules/rules.ts';
 import { Mix } from '../scoring/mix.ts';
-import { gapOn, lossOf } from '../scoring/policies.ts';
+import { filterMaskOf, gapOn, lossOf } from '../scoring/policies.ts';
 import { bestHosts } from '../scoring/ranking.ts';
 import { fitsOn } from '../state/fit.ts';
 
@@ -201,7 +201,11 @@ function plainBest(cluster, config) {
   const rank = (entry) => [
     count((other) => other === entry),
     count((other) => rack(other) === rack(entry)),
-    lossOf(gapOn(entry, summary.filters), ledger.demandOf(config).need, summary),
+    lossOf(
+      gapOn(entry, filterMaskOf(entry.host, summary.filters)),
+      ledger.demandOf(config).need,
+      summary,
+    ),
     entry.seat,
   ];
   return ledger

@@ -83,9 +83,10 @@ export function slotOn(
       else candidates.push({ task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) });
     }
   }
+  // `couldEverHold` has passed the other checks.
   const isAllowed = (free: Room): boolean => {
     const room = need === ours.need ? free : combine(free, combine(need, ours.need, -1), -1);
-    return passes(ours.checks, { host: entry.host, room, siblings });
+    return passes(ours.roomChecks, { host: entry.host, room, siblings });
   };
   const victims = chooseVictims(entry.host, usage, need, candidates, isAllowed);
   if (!victims) return undefined;

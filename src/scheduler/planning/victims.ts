@@ -89,6 +89,9 @@ export function chooseVictims(
     });
   }
 
-  const [least, fewest] = [spareInOrder(-1), spareInOrder(1)];
+  const least = spareInOrder(-1);
+  const size = sizeOf(candidates[0]!.demand.need);
+  if (candidates.every(({ demand }) => sizeOf(demand.need) === size)) return least;
+  const fewest = spareInOrder(1);
   return compareCost(costOf(fewest), costOf(least)) < 0 ? fewest : least;
 }

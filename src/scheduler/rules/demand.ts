@@ -13,6 +13,8 @@ export interface Demand extends Rank {
   readonly need: Room;
   /** The rules that apply to it, gravest first. */
   readonly checks: readonly Check[];
+  /** Those of them that more room can satisfy. */
+  readonly roomChecks: readonly Check[];
   readonly filter: HostFilter;
   /** Some rule depends on where the job's other tasks are. */
   readonly isLiftedByJob: boolean;
@@ -55,6 +57,7 @@ export function toDemand(spec: TaskSpec, tiers: Tiers, overhead: Resources): Dem
     priority: spec.priority,
     need,
     checks,
+    roomChecks: checks.filter(({ rule }) => rule.liftedBy.includes('room')),
     filter: { signature, checks: ofHost },
     isLiftedByJob: checks.some(({ rule }) => rule.liftedBy.includes('job')),
   };

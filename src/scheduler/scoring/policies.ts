@@ -1,8 +1,10 @@
 /** Placement policies. Each gives a cost for every host that fits, and the cheapest is taken. */
+import type { Host } from '../../model/host.ts';
 import { ensure } from '../../model/maps.ts';
 import type { PlacementPolicy } from '../../model/placement.ts';
 import { dominantShare, WHOLE_GPU } from '../../model/resources.ts';
 import type { Room } from '../../model/room.ts';
+import { NONE } from '../../model/task.ts';
 import type { Tables } from '../../store/tables.ts';
 import { admits, type HostFilter } from '../rules/demand.ts';
 import type { HostEntry } from '../state/host-entry.ts';
@@ -21,23 +23,28 @@ const FULLNESS = 1e-4;
 /** Past this many gaps and costs, all are forgotten and worked out again as they are needed. */
 const MAX_REMEMBERED = 200_000;
 
-export function gapOn({ host, offer, usage }: HostEntry, filters: readonly HostFilter[]): Gap {
-  let filterMask = 0;
-  for (const [filterIndex, filter] of filters.entries()) {
-    if (admits(filter, host)) filterMask |= 1 << filterIndex;
-  }
+/** A bit for each of the filters that the host passes. */
+export function filterMaskOf(host: Host, filters: readonly HostFilter[]): number {
+  return filters.reduce((mask, filter, i) => (admits(filter, host) ? mask | (1 << i) : mask), 0);
+}
+
+export function gapOn({ host, offer, usage }: HostEntry, filterMask: number): Gap {
   return {
     cpu: offer.cpu,
     ram: offer.ram,
     idleGpu: offer.gpu < WHOLE_GPU ? 0 : offer.gpu,
-    gpuParts: usage.gpus
-      .filter((used) => used > 0 && used < WHOLE_GPU)
-      .map((used) => WHOLE_GPU - used)
-      .sort((a, b) => a - b),
+    gpuParts: usage.gpus.length > 0 ? partsLeftBy(usage.gpus) : NONE,
     hasGpus: host.resources.gpu > 0,
     isEmpty: offer.ram === host.resources.ram,
     filterMask,
   };
+}
+
+function partsLeftBy(inUse: readonly number[]): number[] {
+  return inUse
+    .filter((used) => used > 0 && used < WHOLE_GPU)
+    .map((used) => WHOLE_GPU - used)
+    .sort((a, b) => a - b);
 }
 
 /** How much less the gap would be worth to the likely tasks. */
@@ -45,14 +52,26 @@ export function lossOf(gap: Gap, need: Room, { kinds }: MixSummary): number {
   return worthOf(gap, kinds) - worthOf(gapAfter(gap, need), kinds) + FULLNESS * extentOf(gap);
 }
 
+/** What one size of task would lose in each gap. */
+type Losses = Map<Gap, number>;
+
+/** One for all the hosts that have this gap. */
+interface SharedGap {
+  readonly gap: Gap;
+  /** Its entry in `losses`, the table that was last asked about it. A pass then looks up each gap once. */
+  loss: number;
+  losses: Losses | undefined;
+}
+
 /** Applies a policy, and remembers what it has worked out until a host or the mix changes. */
 export class Scorer {
   readonly mix = new Mix();
   readonly #policy: PlacementPolicy;
   readonly #ledger: Ledger;
-  readonly #gaps = new Map<string, Gap>();
-  readonly #losses = new Map<string, Map<Gap, number>>();
-  #gapAtSeat: (Gap | undefined)[] = [];
+  readonly #gaps = new Map<string, SharedGap>();
+  readonly #losses = new Map<string, Losses>();
+  #gapAtSeat: (SharedGap | undefined)[] = [];
+  #filterMasks = new WeakMap<Host, number>();
   #summary: MixSummary;
   #lossCount = 0;
 
@@ -75,7 +94,7 @@ export class Scorer {
       case 'balanced':
         return this.#lossTo(need);
       case 'pack':
-        return (seat) => extentOf(this.#gapAt(seat));
+        return (seat) => extentOf(this.#gapAt(seat).gap);
       case 'spread':
         return (seat) => {
           const { host, offer } = this.#ledger.atSeat(seat);
@@ -89,34 +108,34 @@ export class Scorer {
 
   #lossTo(need: Room): Cost {
     const losses = ensure(this.#losses, `${need.cpu} ${need.ram} ${need.gpu}`, () => new Map());
-    let lastGap: Gap | undefined;
-    let loss = 0;
     return (seat) => {
-      const gap = this.#gapAt(seat);
-      // Consecutive hosts often have the same gap, which saves the lookup.
-      if (gap !== lastGap) loss = losses.get(gap) ?? this.#remember(losses, gap, need);
-      lastGap = gap;
-      return loss;
+      const shared = this.#gapAt(seat);
+      if (shared.losses !== losses) {
+        shared.loss = losses.get(shared.gap) ?? this.#remember(losses, shared.gap, need);
+        shared.losses = losses;
+      }
+      return shared.loss;
     };
   }
 
-  #remember(losses: Map<Gap, number>, gap: Gap, need: Room): number {
+  #remember(losses: Losses, gap: Gap, need: Room): number {
     const loss = lossOf(gap, need, this.#summary);
     losses.set(gap, loss);
     this.#lossCount++;
     return loss;
   }
 
-  #gapAt(seat: number): Gap {
-    return (this.#gapAtSeat[seat] ??= this.#shared(
-      gapOn(this.#ledger.atSeat(seat), this.#summary.filters),
-    ));
+  #gapAt(seat: number): SharedGap {
+    return (this.#gapAtSeat[seat] ??= this.#sharedGapOn(this.#ledger.atSeat(seat)));
   }
 
-  #shared(gap: Gap): Gap {
-    const { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty, filterMask } = gap;
+  #sharedGapOn(entry: HostEntry): SharedGap {
+    const { filters } = this.#summary;
+    const filterMask = ensure(this.#filterMasks, entry.host, (host) => filterMaskOf(host, filters));
+    const gap = gapOn(entry, filterMask);
+    const { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty } = gap;
     const name = `${cpu} ${ram} ${idleGpu} ${hasGpus} ${isEmpty} ${filterMask} ${gpuParts.join()}`;
-    return ensure(this.#gaps, name, () => gap);
+    return ensure(this.#gaps, name, () => ({ gap, loss: Number.NaN, losses: undefined }));
   }
 
   #forgetStale(): void {
@@ -129,6 +148,7 @@ export class Scorer {
     }
     if (isFull || summary.filters !== known.filters) {
       this.#gaps.clear();
+      this.#filterMasks = new WeakMap();
       this.#gapAtSeat = this.#gapAtSeat.map(() => undefined);
     }
   }

@@ -11,7 +11,7 @@ export class Presence {
 
   add(entry: HostEntry, by: number): void {
     tally(this.onHost, entry, by);
-    for (const [attribute, counts] of this.#byAttribute) count(counts, entry, attribute, by);
+    this.#byAttribute.forEach((counts, attribute) => count(counts, entry, attribute, by));
   }
 
   /** Call when a host's attributes change. */
@@ -30,5 +30,6 @@ export class Presence {
 }
 
 function count(counts: Map<string, number>, entry: HostEntry, attribute: string, by: number): void {
-  for (const value of new Set(valuesOf(entry.host.attributes, attribute))) tally(counts, value, by);
+  const values = valuesOf(entry.host.attributes, attribute);
+  for (const value of values.length > 1 ? new Set(values) : values) tally(counts, value, by);
 }
