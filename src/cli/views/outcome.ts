@@ -102,6 +102,7 @@ export function outcomeView(outcome: Outcome, goal?: Outcome['result']): string[
     ...whyView(why),
     '',
     'The job stays queued, and starts when there is room.',
+    dim(`To follow it: ${command(`wait ${job}`)}`),
     dim(`To give up: ${command(`stop ${job}`)}`),
   ];
 }

@@ -1,6 +1,8 @@
 import { formatRanges, rangesOf } from '../../model/ranges.ts';
+import type { QueueEntry } from '../../protocol/queue.ts';
 import type { Why, WhyGroup } from '../../protocol/rest.ts';
 import { hiddenLine } from './access.ts';
+import { placeView } from './queue.ts';
 import {
   accent,
   bad,
@@ -71,13 +73,14 @@ function waits({ waitingOn }: WhyGroup): string[] {
   return distinct.length > MAX_WAITS ? [...lines, dim('… and more; see --json')] : lines;
 }
 
-function groupView(job: string, group: WhyGroup): string[] {
+function groupView(job: string, group: WhyGroup, place: QueueEntry | undefined): string[] {
   const shortfalls = group.vetoes.flatMap(({ detail }) => item(bad('✗'), detail));
   const fixes = group.suggestions.flatMap(({ text }) => item(accent('→'), text));
   return [
     headline(job, group),
     ...indent([
       ...wrap(group.summary, 2),
+      ...section('In the queue', place ? placeView(place) : []),
       ...section('Waiting on', waits(group)),
       // With one host, the nearest host's shortfalls say it all.
       ...section('Hosts ruled out', group.hosts > 1 ? obstacles(group) : []),
@@ -104,9 +107,13 @@ function misplacedView(job: string, { instance, host, unmet }: Misplaced): strin
   ];
 }
 
-export function whyView({ job, groups, update, misplaced = [] }: Why): string[] {
+export function whyView({ job, groups, queue, update, misplaced = [] }: Why): string[] {
+  // A place in the queue means nothing for what is about to start, or never can.
+  const queued = groups.find(({ verdict }) => verdict === 'not-now');
   const shown = [
-    ...groups.slice(0, MAX_GROUPS).flatMap((group) => ['', ...groupView(job, group)]),
+    ...groups
+      .slice(0, MAX_GROUPS)
+      .flatMap((group) => ['', ...groupView(job, group, group === queued ? queue : undefined)]),
     ...misplaced.slice(0, MAX_GROUPS).flatMap((each) => ['', ...misplacedView(job, each)]),
   ];
   const rest = groups

@@ -18,12 +18,13 @@ const PUBLIC = words(`
   time since until due started changed ended nextRun nextRuns nextUp
   reason reasons pendingReason verdict summary nearestHost vetoes obstacles funnel
   waiting inFlight passed failed result added replaced removed kept unplaced unmet warnings
+  role expectedStart expectedEnd startsBy behind heldBy holds
 `);
 
 /** These hold ids, ranges or further objects, whose own fields are judged in turn. */
 const NESTED = words(`
   task tasks instances outgoing replacedBy preemptedBy events update steps failures versions
-  groups waitingOn lastRun runs cells standing sla placements preempts moves misplaced
+  groups waitingOn lastRun runs cells standing sla placements preempts moves misplaced queue
 `);
 
 /** Sentences, of which Boreal's own words pass. */
