@@ -1,5 +1,6 @@
 /** The real scheduler, with its default settings, on virtual time and the jobs of a log. */
 import { DAY } from '../../src/model/clock.ts';
+import { GANGS } from '../../src/model/gang.ts';
 import { jobKeyOf } from '../../src/model/job.ts';
 import { NO_RESOURCES } from '../../src/model/resources.ts';
 import type { Task } from '../../src/model/task.ts';
@@ -142,6 +143,7 @@ export async function replay(
       attributes: {},
       resources: { cpu: cores * 1000, ram: cores * 1024, disk: 1024, gpu: 0 },
       revocableCpu: 0,
+      features: [GANGS],
       ports: { first: 20_000, last: 29_999 },
     };
     listener.hostUp({ facts, credentialHash: '', tasks: [] }, () => {});

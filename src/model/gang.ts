@@ -18,3 +18,16 @@ export type Gang = z.output<typeof gang>;
 export function withinOf(spec: { readonly gang?: Gang | undefined }): string | undefined {
   return typeof spec.gang === 'object' ? spec.gang.within : undefined;
 }
+
+/** The feature of a host that tells a member its rank and peers. */
+export const GANGS = 'gangs';
+
+/** Where the members of one attempt are. It is fixed when they are placed. */
+export interface Peers {
+  /** Unique in the cluster: the key of the task of instance 0. */
+  readonly attempt: number;
+  /** Of each member's host, in instance order, with commas. */
+  readonly addresses: string;
+  /** A port on the host of instance 0, at which the members meet. */
+  readonly port: number;
+}

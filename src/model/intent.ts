@@ -1,8 +1,9 @@
+import type { Peers } from './gang.ts';
 import { writeJob } from './job-schema.ts';
 import type { JobInput, JobSpec } from './job.ts';
 import type { Policy } from './policy.ts';
 import { intersect, type Range, type Ranges, rangeHolding, subtract, union } from './ranges.ts';
-import type { Config } from './task.ts';
+import type { Config, Lineage } from './task.ts';
 
 /** Instances that should run one configuration. */
 export interface Span extends Range {
@@ -58,6 +59,22 @@ export interface Job extends Definition {
   readonly suspended?: true;
   /** Of a cron job: the first tick that has not been dealt with. */
   readonly nextTickMs?: number;
+  /** Present if its instances run, or last ran, as a gang. */
+  readonly gang?: GangState;
+}
+
+/** What the members of a gang have in common. */
+export interface GangState {
+  /** Of the present attempt. Once that has ended, what the next will inherit. */
+  readonly lineage: Lineage;
+  /** Of the present attempt, once it has been placed. */
+  readonly peers?: Peers;
+  /** The attempt has ended, and every member has been told to stop. */
+  readonly isStopping?: true;
+  /** The attempt ended by a member's own failure, which `lineage` counts. */
+  readonly hasFailed?: true;
+  /** A sentence that names the member that ended the latest attempt to end. */
+  readonly cause?: string;
 }
 
 /** The host that an instance of a sticky job is bound to. */

@@ -2,6 +2,7 @@
 import type { z } from 'zod';
 import { stopRequestsMs } from './checks.ts';
 import { CONTAINERS, volumeFeature } from './containers.ts';
+import { GANGS } from './gang.ts';
 import type { jobFields, schedulingFields } from './job-fields.ts';
 import { KINDS } from './kinds.ts';
 import { type Policy, policyFields } from './policy.ts';
@@ -69,6 +70,13 @@ export function stopBudgetMs(spec: TaskSpec): number {
 }
 
 /** What a host must be able to do to run such a task. */
-export function featuresOf(spec: Pick<TaskSpec, 'image' | 'volumes'>): string[] {
-  return spec.image === undefined ? [] : [CONTAINERS, ...(spec.volumes ?? []).map(volumeFeature)];
+export function featuresOf(spec: Pick<TaskSpec, 'image' | 'volumes' | 'gang'>): string[] {
+  const { image, volumes = [], gang } = spec;
+  const forImage = image === undefined ? [] : [CONTAINERS, ...volumes.map(volumeFeature)];
+  return gang ? [...forImage, GANGS] : forImage;
+}
+
+/** After its named ports a member of a gang has one more. That of instance 0 is MASTER_PORT. */
+export function portCountOf({ ports, gang }: Pick<TaskSpec, 'ports' | 'gang'>): number {
+  return ports.length + (gang ? 1 : 0);
 }

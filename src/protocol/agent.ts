@@ -9,6 +9,7 @@
 import { z } from 'zod';
 import { attributeName, attributeValue } from '../model/constraints.ts';
 import { imageDigest } from '../model/containers.ts';
+import type { Peers } from '../model/gang.ts';
 import type { TaskSpec } from '../model/job.ts';
 import { WHOLE_GPU } from '../model/resources.ts';
 import type { SecretValues } from '../model/secrets.ts';
@@ -149,12 +150,14 @@ export interface Launch {
   readonly instance: number;
   /** An index into the `specs` of the same message. */
   readonly spec: number;
-  /** One number for each name in the spec's `ports`, in that order. */
+  /** One number for each name in the spec's `ports`, in that order, and in a gang one more. */
   readonly ports: readonly number[];
   readonly gpus: readonly number[];
   readonly revocable: boolean;
   /** The role's own user id, the first of a block of 65,536. */
   readonly uid?: number;
+  /** For a member of a gang. */
+  readonly peers?: Peers;
 }
 
 /** Takes the place of the `timeLimit` that a task was launched with. Without `limitMs` it has none. */

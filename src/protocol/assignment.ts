@@ -1,8 +1,10 @@
 /** What a task is told about where it runs, which is the same on every driver. */
 
+import type { Peers } from '../model/gang.ts';
 import { type HostSpec, jobKeyOf } from '../model/job.ts';
 import { portVariable } from '../model/job-fields.ts';
 import { TEMPLATE } from '../model/processes.ts';
+import { WHOLE_GPU } from '../model/resources.ts';
 
 /** What the scheduler chose for one task. */
 export interface Assignment {
@@ -12,27 +14,50 @@ export interface Assignment {
   /** The id of the cluster, under an agent. */
   readonly cluster?: string;
   readonly spec: HostSpec;
-  /** One for each name in the spec's `ports`. */
+  /** One for each name in the spec's `ports`, and in a gang one more. */
   readonly ports: readonly number[];
   readonly gpus: readonly number[];
   readonly revocable: boolean;
   /** The role's own user id. */
   readonly uid?: number;
+  /** For a member of a gang. */
+  readonly peers?: Peers;
 }
 
-export function variablesOf({
-  spec,
-  instance,
-  taskId,
-  host,
-  ports,
-}: Assignment): Record<string, string> {
+export function variablesOf(task: Assignment): Record<string, string> {
+  const { spec, instance, taskId, host, ports, peers } = task;
   return {
     BOREAL_JOB: jobKeyOf(spec),
     BOREAL_INSTANCE: String(instance),
     BOREAL_TASK_ID: taskId,
     BOREAL_HOST: host,
     ...Object.fromEntries(spec.ports.map((port, i) => [portVariable(port), String(ports[i])])),
+    ...(peers && gangVariablesOf(task, peers)),
+  };
+}
+
+/** The names that PyTorch reads are defaults: the job's own `env` and `secrets` win over them. */
+function gangVariablesOf({ spec, instance }: Assignment, peers: Peers): Record<string, string> {
+  const addresses = peers.addresses.split(',');
+  const own = (name: string): string | undefined => spec.env[name];
+  const address = own('MASTER_ADDR') ?? addresses[0]!;
+  const port = own('MASTER_PORT') ?? String(peers.port);
+  const [rank, size] = [String(instance), String(addresses.length)];
+  const forPyTorch = Object.entries({
+    RANK: rank,
+    WORLD_SIZE: size,
+    MASTER_ADDR: address,
+    MASTER_PORT: port,
+    PET_NODE_RANK: rank,
+    PET_NNODES: size,
+    PET_MASTER_ADDR: address,
+    PET_MASTER_PORT: port,
+    PET_NPROC_PER_NODE: String(Math.max(1, Math.floor(spec.resources.gpu / WHOLE_GPU))),
+  }).filter(([name]) => own(name) === undefined && !spec.secrets?.some(({ env }) => env === name));
+  return {
+    BOREAL_INSTANCES: size,
+    BOREAL_PEERS: peers.addresses,
+    ...Object.fromEntries(forPyTorch),
   };
 }
 

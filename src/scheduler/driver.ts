@@ -1,4 +1,5 @@
 import type { Mistake } from '../model/errors.ts';
+import type { Peers } from '../model/gang.ts';
 import type { HeldTask, HostFacts, Withheld } from '../model/host.ts';
 import type { TaskSpec } from '../model/job.ts';
 import type { Resources } from '../model/resources.ts';
@@ -24,8 +25,8 @@ export interface Driver {
    * over, and the driver goes to get the room and calls `secured`, or else withholds it.
    */
   secure?(host: string): boolean;
-  /** `uid` is the user id of the task's role. */
-  launch(host: string, task: Task, revocable: boolean, uid?: number): void;
+  /** `uid` is the user id of the task's role. A member of a gang has `peers`. */
+  launch(host: string, task: Task, revocable: boolean, uid?: number, peers?: Peers): void;
   /** The task's `timeLimit` may have changed since its launch. The new one counts from the same start. */
   setTimeLimit(host: string, task: Task): void;
   /** Answered with a final status, even for a task that the host never had. */

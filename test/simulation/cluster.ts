@@ -1,6 +1,7 @@
 /** The real scheduler on virtual time, a pretend disk and pretend hosts, told as a story. */
 import { DAY } from '../../src/model/clock.ts';
 import { must, refusalOfMistakes } from '../../src/model/errors.ts';
+import { GANGS } from '../../src/model/gang.ts';
 import type { HostFacts } from '../../src/model/host.ts';
 import type { Job } from '../../src/model/intent.ts';
 import type { JobInput, JobSpec } from '../../src/model/job.ts';
@@ -205,6 +206,7 @@ export class Simulation {
       attributes: {},
       resources: { cpu: 4000, ram: 8192, disk: 102_400, gpu: 0, ...resources },
       revocableCpu: 0,
+      features: [GANGS],
       ports: { first: 20_000, last: 20_099 },
       ...given,
     };

@@ -1,5 +1,6 @@
 /** A pretend machine that keeps the contract of protocol/agent.ts. */
 import { type Cancel, SECOND } from '../../src/model/clock.ts';
+import type { Peers } from '../../src/model/gang.ts';
 import type { HeldTask, HostFacts } from '../../src/model/host.ts';
 import type { TaskSpec } from '../../src/model/job.ts';
 import {
@@ -18,6 +19,7 @@ export type Command =
       readonly task: Task;
       readonly revocable: boolean;
       readonly uid?: number;
+      readonly peers?: Peers;
     }
   | { readonly type: 'time-limit'; readonly taskId: string; readonly limitMs: number | undefined }
   | { readonly type: 'kill'; readonly taskId: string }

@@ -1,3 +1,4 @@
+import type { Peers } from '../../src/model/gang.ts';
 import { NO_RESOURCES, type Resources } from '../../src/model/resources.ts';
 import type { StatusUpdate } from '../../src/model/status.ts';
 import type { Task } from '../../src/model/task.ts';
@@ -102,8 +103,8 @@ export class Network implements Driver {
     else this.#time.timer(noticeMs, notice);
   }
 
-  launch(host: string, task: Task, revocable: boolean, uid?: number): void {
-    this.#command(host, { type: 'launch', task, revocable, uid });
+  launch(host: string, task: Task, revocable: boolean, uid?: number, peers?: Peers): void {
+    this.#command(host, { type: 'launch', task, revocable, uid, peers });
   }
 
   recall(host: string): void {

@@ -3,6 +3,7 @@ import { constants, existsSync, readFileSync, type Stats, statfsSync, statSync }
 import { join, resolve } from 'node:path';
 import { CONTAINERS, IMAGE_LOOKUP, volumeFeatures } from '../../model/containers.ts';
 import { messageOf, Refusal } from '../../model/errors.ts';
+import { GANGS } from '../../model/gang.ts';
 import { MIB } from '../../model/units.ts';
 import { liesOutsideJob } from '../../protocol/causes.ts';
 import { runningContainers } from '../runtime/containers/containers.ts';
@@ -48,7 +49,7 @@ export async function detectExtensions(
   const host = lack ? undefined : { images, volumes: options.allowVolume };
   return {
     extensions: [fetchingArtifacts(cache), runningContainers(host)],
-    features: host ? [CONTAINERS, IMAGE_LOOKUP, ...volumeFeatures(host.volumes)] : [],
+    features: [...(host ? [CONTAINERS, IMAGE_LOOKUP, ...volumeFeatures(host.volumes)] : []), GANGS],
     cache,
     images: host?.images,
   };

@@ -98,7 +98,7 @@ export class HostTasks implements Tasks, Collectable {
   }
 
   start(
-    { taskId, instance, ports, gpus, revocable, uid }: Launch,
+    { taskId, instance, ports, gpus, revocable, uid, peers }: Launch,
     spec: TaskSpec,
     secrets?: SecretValues,
   ): void {
@@ -106,7 +106,18 @@ export class HostTasks implements Tasks, Collectable {
     const checkpoint = {};
     const host = this.#parts.hostName;
     const cluster = this.#cluster;
-    const assignment = { taskId, instance, host, cluster, spec, ports, gpus, revocable, uid };
+    const assignment = {
+      taskId,
+      instance,
+      host,
+      cluster,
+      spec,
+      ports,
+      gpus,
+      revocable,
+      uid,
+      peers,
+    };
     this.#track(taskId, checkpoint, async (runner) => {
       await this.#mayStart;
       const report = await runner.start(assignment, secrets);

@@ -2,6 +2,7 @@
 import { createHmac } from 'node:crypto';
 import pLimit from 'p-limit';
 import { Refusal } from '../../model/errors.ts';
+import { GANGS } from '../../model/gang.ts';
 import type { SimulatedHost } from '../../protocol/host-file.ts';
 import { carryOut } from './commands.ts';
 import { Warnings, type Say } from './warnings.ts';
@@ -48,6 +49,7 @@ export function simulate(
             attributes: { ...attributes, host: [name] },
             resources,
             revocableCpu,
+            features: [GANGS],
             ports,
           },
           tasks: Array.from(tasks.live, ([taskId, footprint]) => ({ taskId, ...footprint })),

@@ -163,6 +163,10 @@ function checkKind(old: Job, { kind }: TaskSpec, only: Ranges | undefined): void
       `${old.name} is a ${was} job and cannot become a ${kind} job; ${fix}.`,
     );
   }
+  if (old.gang && isLongRunning({ kind })) {
+    const fix = `delete it first ("boreal delete ${old.name}"), or use another name`;
+    throw new Refusal('conflict', `${old.name} is a gang and cannot become a ${kind}; ${fix}.`);
+  }
   if (only && !isLongRunning({ kind })) {
     throw new Refusal('invalid', `A ${kind} job has no canaries; apply all of ${old.name}.`);
   }

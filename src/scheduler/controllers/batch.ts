@@ -2,6 +2,7 @@
 import { type Intent, instancesWhere, type Job } from '../../model/intent.ts';
 import { attemptsOf, changeBetween, mayFixFailure } from '../../model/job-change.ts';
 import { below, intersect, type Ranges } from '../../model/ranges.ts';
+import { isBusy } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { idleStateOf, instancesIn, outdatedIn } from '../jobs/progress.ts';
 import { setIntent } from '../jobs/revisions.ts';
@@ -22,9 +23,10 @@ export const batch: Controller = {
   }),
   scale: (cluster, job, instances) => scaleInstances(cluster, batch, job, instances),
   add: addInstances,
-  // An instance that has ended keeps its result.
+  // An instance that has ended keeps its result, unless the rest of its gang has none yet.
   stop(cluster, job, instances) {
-    const ended = instancesIn(job, cluster.indexes.entryOf(job.config), ['finished', 'failed']);
+    const entry = cluster.indexes.entryOf(job.config);
+    const ended = job.gang && isBusy(entry) ? [] : instancesIn(job, entry, ['finished', 'failed']);
     return stopInstances(cluster, job, instances, ended);
   },
   reset: stopInstances,

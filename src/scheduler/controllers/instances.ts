@@ -94,6 +94,7 @@ export function stopInstances(
   instances?: Ranges,
   spared: Ranges = [],
 ): Job {
+  refusePartOfGang(job, instances, 'stop');
   if (instances) refuseWhileUpdating(cluster, job);
   else abortForStop(cluster, job);
   const old = cluster.indexes.job(job.name)!;
@@ -114,6 +115,7 @@ export function restartInstances(
   instances?: Ranges,
   isPaced?: (restarting: Ranges) => boolean,
 ): Job {
+  refusePartOfGang(job, instances, 'restart');
   refuseWhileUpdating(cluster, job);
   const restarting = chosen(job, instances);
   const stopped = subtract(restarting, union(job.intent));
@@ -125,6 +127,14 @@ export function restartInstances(
     startUpdate(cluster, stored, 'restart', intent, restarting);
     return stored;
   });
+}
+
+function refusePartOfGang(job: Job, instances: Ranges | undefined, command: string): void {
+  if (!job.gang || !instances) return;
+  const all = job.intent.length > 0 ? union(job.intent) : below(job.instances);
+  if (subtract(all, chosen(job, instances)).length === 0) return;
+  const why = `${job.name} is a gang, whose instances run together or not at all`;
+  throw new Refusal('invalid', `${why}; ${command} all of it.`);
 }
 
 function withinLimits<T>(cluster: Cluster, config: Config, change: () => T): T {

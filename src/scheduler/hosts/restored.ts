@@ -8,6 +8,7 @@ import type { HeldTask } from '../../model/host.ts';
 import { NONE } from '../../model/task.ts';
 import type { Restore } from '../../store/tables.ts';
 import type { Cluster } from '../cluster.ts';
+import { restartPartlyFound } from '../tasks/gang.ts';
 import { changeStatus, type TransitionDetails, sendKill } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
@@ -54,6 +55,8 @@ export function killStray(cluster: Cluster, host: string, taskId: string): void 
  */
 function adopt(cluster: Cluster, taskId: string, placement: TransitionDetails['placement']): void {
   const waiting = cluster.indexes.task(taskId);
+  // Once placement has resumed, one member alone would leave its gang partly placed.
+  if (waiting?.config.spec.gang && !isHeld(cluster)) return;
   if (waiting?.status === 'THROTTLED') changeStatus(cluster, waiting, 'PENDING');
   const task = cluster.indexes.task(taskId);
   if (task?.status !== 'PENDING') return;
@@ -83,8 +86,9 @@ export function* unknownTasks(cluster: Cluster): Generator<{ id: string; host: s
 }
 
 export function keepUnknown(cluster: Cluster, restore: Restore): void {
-  if (restore.unknownTasks !== 'kept')
-    cluster.tables.restores.put({ ...restore, unknownTasks: 'kept' });
+  if (restore.unknownTasks === 'kept') return;
+  cluster.tables.restores.put({ ...restore, unknownTasks: 'kept' });
+  restartPartlyFound(cluster);
 }
 
 /** Kills the unknown tasks. If placement is still paused, it stays so until they have ended. */
@@ -110,8 +114,9 @@ export function restoreHold(cluster: Cluster): Activity {
     const restore = restoreOf(cluster)!;
     store.transact(() => {
       // With no decision made, unknown tasks on a host that connects later are still spared.
-      if (restore.unknownTasks === 'undecided') keepUnknown(cluster, restore);
-      else tables.restores.delete(restore.key);
+      if (restore.unknownTasks === 'undecided') return keepUnknown(cluster, restore);
+      tables.restores.delete(restore.key);
+      restartPartlyFound(cluster);
     });
     return NOW;
   };

@@ -14,12 +14,13 @@ import {
   union,
 } from '../../model/ranges.ts';
 import { isEnded, isOnHost, isStopping } from '../../model/status.ts';
-import { type Config, type Lineage, NO_LINEAGE } from '../../model/task.ts';
+import { type Config, type Lineage, NO_LINEAGE, type Task } from '../../model/task.ts';
 import { hasLiveTasks, historyOf, type JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { amendTask, changeStatus, createTask, deleteTask } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { amendmentTest, type CanAmend } from './amendments.ts';
+import { awaitsMembers, convergeGang, needsNewTasks } from './gangs.ts';
 
 const INSTANCES_PER_STEP = 100;
 /** What a job's turn costs even if it has one instance. */
@@ -68,7 +69,8 @@ export function convergence(cluster: Cluster): Activity {
 
 export function hasWork(entry: JobEntry): boolean {
   const { job } = entry;
-  return job !== undefined && (!isConverged(job) || (job.deleting && !hasLiveTasks(entry)));
+  if (!job || awaitsMembers(entry)) return false;
+  return !isConverged(job) || (job.deleting && !hasLiveTasks(entry));
 }
 
 const isConverged = (job: Job): boolean => job.unapplied.length === 0 && !job.amending;
@@ -87,22 +89,28 @@ function readyInstances({ memory }: Cluster, job: Job): Ranges {
 
 /** Why none of the job's unapplied instances can be dealt with now, or undefined if some can. */
 export function whyHeldBack(cluster: Cluster, { job }: JobEntry): string | undefined {
-  if (!job || job.unapplied.length === 0 || readyInstances(cluster, job).length > 0)
-    return undefined;
-  return cluster.memory.whyFull(job.config.spec.role);
+  if (!job || job.unapplied.length === 0) return undefined;
+  const needsMemory = job.gang ? needsNewTasks(job) : readyInstances(cluster, job).length === 0;
+  return needsMemory ? cluster.memory.whyFull(job.config.spec.role) : undefined;
 }
 
 /** Returns how many instances or tasks it dealt with. */
 export function advance(cluster: Cluster, entry: JobEntry, why?: string): number {
   const job = entry.job!;
   if (isConverged(job)) return forget(cluster, job, entry);
-  const instances = firstOf(readyInstances(cluster, job), INSTANCES_PER_STEP);
+  const instances = job.gang
+    ? unconverged(job)
+    : firstOf(readyInstances(cluster, job), INSTANCES_PER_STEP);
   converge(cluster, job, instances, why);
   return countOf(instances);
 }
 
-/** Applies the job's intent to these of its instances. `why` goes to tasks that it stops. */
+/** Applies the job's intent to these of its instances, or to all of a gang. `why` goes to tasks that it stops. */
 export function converge(cluster: Cluster, job: Job, instances: Ranges, why?: string): void {
+  if (job.gang) {
+    const entry = cluster.indexes.entryOf(job.config);
+    return convergeGang(cluster, entry, (task) => why ?? reasonToStop(job, entry, task));
+  }
   const canAmend = amendmentTest(cluster);
   for (const { first, last } of instances) {
     for (let instance = first; instance <= last; instance++)
@@ -134,17 +142,14 @@ function convergeOne(
   const task = current[instance];
   const hold = task && cluster.tables.holds.get(task.key);
   const old = wanted ? undefined : entry.outgoing?.get(instance);
-  if (old) changeStatus(cluster, old, 'KILLING', { message: why ?? reasonToStop(job, entry) });
+  if (old) changeStatus(cluster, old, 'KILLING', { message: why ?? reasonToStop(job, entry, old) });
   if (task && task.config !== wanted) {
-    const usual = wanted
-      ? `Replaced by version ${job.version} of the job.`
-      : reasonToStop(job, entry);
-    changeStatus(cluster, task, 'KILLING', { message: why ?? usual });
+    changeStatus(cluster, task, 'KILLING', { message: why ?? reasonToStop(job, entry, task) });
   } else if (task && rangeHolding(job.restarting, instance)) {
     // A restart cuts a flapping penalty short.
     if (task.status === 'THROTTLED') changeStatus(cluster, task, 'PENDING');
     else if (isOnHost(task.status) && !isStopping(task.status)) {
-      changeStatus(cluster, task, 'RESTARTING', { message: why ?? 'Restarted by request.' });
+      changeStatus(cluster, task, 'RESTARTING', { message: why ?? reasonToStop(job, entry, task) });
     }
   }
   // A task that is still stopping is followed by the wanted one when it ends.
@@ -164,7 +169,10 @@ function lineageFor(entry: JobEntry, instance: number, { spec }: Config): Lineag
   return hasMore ? { ...NO_LINEAGE, ancestor: last.id, failures } : NO_LINEAGE;
 }
 
-function reasonToStop(job: Job, { runs }: JobEntry): string {
+function reasonToStop(job: Job, { runs }: JobEntry, { instance, config }: Task): string {
+  const wanted = wantedConfig(job, instance);
+  if (wanted === config && rangeHolding(job.restarting, instance)) return 'Restarted by request.';
+  if (wanted) return `Replaced by version ${job.version} of the job.`;
   const isDue = runs.some((run) => run.state === 'waiting');
   if (isDue && job.policy.onCollision === 'kill-existing') return 'Killed by cronScheduler';
   const isSurplus = isPerHost(job.config.spec) && !job.suspended;

@@ -28,6 +28,7 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
 
   function stateOfActive({ instance, status, config }: Task): InstanceState {
     if (unapplied(instance)) {
+      if (job.gang && status !== 'PENDING') return 'stopping';
       if (wanted(instance)?.config !== config) return 'stopping';
       if (restarting(instance) && status !== 'PENDING') return 'stopping';
     }
@@ -37,6 +38,8 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
   function stateOfIdle(instance: number, lastEnded: Task | undefined): InstanceState {
     if (!wanted(instance)) return 'stopped';
     if (unapplied(instance)) return 'pending';
+    // A gang fails as a whole, whatever became of each member.
+    if (job.gang) return failed(instance) ? 'failed' : 'finished';
     return (lastEnded ? lastEnded.status === 'FAILED' : failed(instance)) ? 'failed' : 'finished';
   }
 

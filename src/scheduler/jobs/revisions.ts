@@ -16,6 +16,7 @@ import type { Update } from '../../model/update.ts';
 import type { JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { dropIfUnused } from '../tasks/lifecycle.ts';
+import { gangUnder } from './gangs.ts';
 
 /** Past definitions that a job keeps. */
 const MAX_VERSIONS = 20;
@@ -68,7 +69,8 @@ export function setIntent(
   restarting: Ranges = [],
 ): Job {
   const amended = instancesWhere(old.intent, intent, keepsProgress);
-  const touched = union(subtract(difference(old.intent, intent), amended), restarting);
+  const changed = union(subtract(difference(old.intent, intent), amended), restarting);
+  const { gang, touched } = gangUnder(old, intent, changed);
   const amending = union(old.amending ?? [], amended);
   const job: Job = {
     ...old,
@@ -77,6 +79,7 @@ export function setIntent(
     restarting: union(old.restarting, restarting),
     amending: amending.length > 0 ? amending : undefined,
     failed: subtract(old.failed, touched),
+    gang,
   };
   cluster.tables.jobs.put(job);
   for (const config of new Set(old.intent.map((span) => span.config)))

@@ -1,6 +1,6 @@
 import { Refusal } from '../../model/errors.ts';
 import type { Host } from '../../model/host.ts';
-import type { TaskSpec } from '../../model/job.ts';
+import { portCountOf, type TaskSpec } from '../../model/job.ts';
 import { plus, type Resources } from '../../model/resources.ts';
 import { NO_ROOM, needOf, type Room } from '../../model/room.ts';
 import type { Rank, Tiers } from '../../model/tiers.ts';
@@ -45,7 +45,7 @@ export function toDemand(spec: TaskSpec, tiers: Tiers, overhead: Resources): Dem
       `Stored jobs of role ${spec.role} use the tier ${spec.tier}; define it again in the server's configuration.`,
     );
   }
-  const need = needOf(plus(spec.resources, overhead), tier.revocable, spec.ports.length);
+  const need = needOf(plus(spec.resources, overhead), tier.revocable, portCountOf(spec));
   const checks = RULES.map((rule) => ({ rule, wants: rule.wants(spec, need) })).filter(
     ({ wants }) => wants !== undefined,
   );

@@ -1,6 +1,7 @@
 /** What rows cost of the server's heap, in bytes. These are estimates, above what was measured. */
 import { heapSizeOf } from '../../model/heap-size.ts';
 import { extentOf, type Job } from '../../model/intent.ts';
+import { portCountOf } from '../../model/job.ts';
 import { countOf, type Ranges } from '../../model/ranges.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Update } from '../../model/update.ts';
@@ -15,12 +16,14 @@ const JOB_BYTES = 6000;
 const RUNS_BYTES = 30_000;
 /** An instance has a place in its job's index even while it has no task. */
 const INSTANCE_BYTES = 12;
+/** Where one member of a gang is. */
+const ADDRESS_BYTES = 64;
 /** A range of instances, a home, a step, or an event of an instance. */
 const SMALL_ROW_BYTES = 120;
 
 /** The job's key counts twice: it is in the task's id, and in the id of its ancestor. */
 export function costOfTask({ job, spec }: Config): number {
-  return TASK_BYTES + 2 * job.length + PORT_BYTES * spec.ports.length;
+  return TASK_BYTES + 2 * job.length + PORT_BYTES * portCountOf(spec);
 }
 
 export function costOfEndedTask({ config, event, outcome }: Task): number {
@@ -46,6 +49,7 @@ export function costOfJob(job: Job, entry: JobEntry): number {
   bytes += INSTANCE_BYTES * Math.max(extentOf(job), entry.current.length);
   bytes += SMALL_ROW_BYTES * ((entry.homes?.size ?? 0) + (entry.steps?.size ?? 0));
   bytes += costOfLists(job.intent, job.restarting, job.failed);
+  if (job.gang) bytes += ADDRESS_BYTES * extentOf(job);
   for (const { spec } of entry.configs) bytes += heapSizeOf(spec);
   for (const policy of new Set([job, ...entry.versions].map((each) => each.policy))) {
     bytes += heapSizeOf(policy);
@@ -61,7 +65,8 @@ export function tasksPromisedTo(job: Job, entry: JobEntry): number {
   const ends: Ranges[] = update ? [update.from, update.to] : [];
   return Math.max(
     // A batch instance that has ended has no task, and will get none.
-    Math.min(countOf(job.intent), live + countOf(job.unapplied)),
+    // But all of a gang may start again while any member is live.
+    Math.min(countOf(job.intent), job.gang && live > 0 ? Infinity : live + countOf(job.unapplied)),
     job.nextTickMs === undefined ? 0 : job.instances,
     ...ends.map(countOf),
   );

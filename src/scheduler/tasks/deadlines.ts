@@ -22,6 +22,8 @@ export function deadlines(cluster: Cluster): Activity {
     cluster.store.transact(() => {
       for (const task of cluster.indexes.due.take(TASKS_PER_STEP)) {
         if (task.dueAtMs! > nowMs) break;
+        // It may have changed with another member of its gang.
+        if (cluster.tables.tasks.get(task.key) !== task) continue;
         const againAtMs = onDue(cluster, task, nowMs, mayReplace);
         if (againAtMs !== undefined) cluster.tables.tasks.put({ ...task, dueAtMs: againAtMs });
       }

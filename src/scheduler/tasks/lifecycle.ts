@@ -27,6 +27,7 @@ import {
 import type { Cluster } from '../cluster.ts';
 import { withDigest } from './digests.ts';
 import { lineageAfterFalseStart, wasFalseStart } from './false-starts.ts';
+import { afterMemberChange } from './gang.ts';
 import { homeFor, settleIn, undoSettling } from './homes.ts';
 import { isRescheduled, penaltyAfterMs } from './rescheduling.ts';
 
@@ -89,6 +90,39 @@ export function changeStatus(
   to: Status,
   details: TransitionDetails = {},
 ): TransitionResult {
+  const change = task.config.spec.gang ? changeMember : changeAlone;
+  return change(cluster, task, to, details);
+}
+
+function changeMember(
+  cluster: Cluster,
+  { key }: Task,
+  to: Status,
+  details: TransitionDetails,
+): TransitionResult {
+  // A change to another member may have reached this one since the caller looked.
+  const task = cluster.tables.tasks.get(key);
+  const isGoing = !task || isStopping(task.status) || isEnded(task.status);
+  if (!task || (isGoing && details.eviction)) return 'NOOP';
+  const result = changeAlone(cluster, task, to, details);
+  const next = afterMemberChange(cluster, task, to, details.reported === true);
+  if (next?.kind === 'launch') for (const member of next.members) sendLaunch(cluster, member);
+  else if (next) {
+    const { members, message, eviction } = next;
+    for (const member of members) {
+      const isUnplaced = member.host === undefined && next.to !== 'PENDING';
+      changeAlone(cluster, member, isUnplaced ? 'KILLING' : next.to, { message, eviction });
+    }
+  }
+  return result;
+}
+
+function changeAlone(
+  cluster: Cluster,
+  task: Task,
+  to: Status,
+  details: TransitionDetails,
+): TransitionResult {
   const usual = transition(task.status, to);
   const rule = task.config.spec.atMostOne ? withoutPresumingLoss(usual, to) : usual;
   if (rule.delete) deleteTask(cluster, task);
@@ -146,12 +180,16 @@ export function dropIfUnused(cluster: Cluster, config: Config): void {
 
 export function sendLaunch(cluster: Cluster, task: Task): void {
   const host = must(task.host, 'the host of an assigned task');
+  const peers = task.config.spec.gang
+    ? cluster.indexes.job(task.config.job)?.gang?.peers
+    : undefined;
+  if (task.config.spec.gang && !peers) return;
   const { revocable } = cluster.ledger.demandOf(task.config).tier;
   const pinned = withDigest(cluster, task);
   // A role whose jobs were stored before roles had numbers gets its own now.
   const number = cluster.store.roleNumbers.ensure(task.config.spec.role);
   const uid = number && uidOf(number);
-  cluster.store.afterCommit(() => cluster.driver.launch(host, pinned, revocable, uid));
+  cluster.store.afterCommit(() => cluster.driver.launch(host, pinned, revocable, uid, peers));
 }
 
 function sendTimeLimit(cluster: Cluster, task: Task): void {
@@ -278,8 +316,8 @@ function startSuccessor(
   const { config, instance, lineage } = ended;
   const job = must(cluster.indexes.entryOf(config).job, 'the job of an active task');
   const wanted = wantedConfig(job, instance);
-  // An instance whose intent is unapplied gets its task from convergence.
-  if (!wanted || rangeHolding(job.unapplied, instance)) return undefined;
+  // A member of a gang gets its task from convergence, as does an instance whose intent is unapplied.
+  if (!wanted || job.gang || rangeHolding(job.unapplied, instance)) return undefined;
 
   if (from === 'KILLING' || (wanted !== config && startsAfresh(ended, wanted))) {
     return createTask(cluster, wanted, instance, { ...NO_LINEAGE, ancestor: ended.id });

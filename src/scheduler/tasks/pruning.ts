@@ -96,7 +96,7 @@ export function prune(
 }
 
 function isFinalFailure({ job, current, ended }: JobEntry, task: Task): boolean {
-  if (task.status !== 'FAILED' || !job || isLongRunning(job.config.spec)) return false;
+  if (task.status !== 'FAILED' || !job || job.gang || isLongRunning(job.config.spec)) return false;
   if (current[task.instance] || rangeHolding(job.unapplied, task.instance)) return false;
   return ended.take(1, task)[0]?.instance !== task.instance;
 }

@@ -26,7 +26,8 @@ export function viewOfAmounts({ cpu, ram, disk, gpu }: Resources): Amounts {
 }
 
 export function viewOfPorts({ ports, config }: Task): Record<string, number> {
-  return Object.fromEntries(ports.map((port, i) => [config.spec.ports[i], port]));
+  const names = config.spec.ports;
+  return Object.fromEntries(ports.slice(0, names.length).map((port, i) => [names[i], port]));
 }
 
 /** What a task wrote is a piece of its log, and so is shown only to its role. */

@@ -1,6 +1,7 @@
 /** Does to the copy what a question supposes, with the functions that requests and drivers call. */
 import { FEATURES, valuesOf } from '../../model/constraints.ts';
 import { fieldName, Refusal } from '../../model/errors.ts';
+import { GANGS } from '../../model/gang.ts';
 import type { HostFacts } from '../../model/host.ts';
 import { type JobSpec, jobKeyOf } from '../../model/job.ts';
 import { NO_RESOURCES } from '../../model/resources.ts';
@@ -60,7 +61,7 @@ export function makeChanges(world: World, asked: Question): Changes {
   return { failed, drained, refusals };
 }
 
-/** A host that lists no features of its own has the usual ones. */
+/** A host that lists no features of its own has the usual ones. Any takes gangs. */
 export function addHosts(
   world: World,
   hosts: readonly SimulatedHost[],
@@ -70,7 +71,8 @@ export function addHosts(
     if (world.cluster.ledger.host(host.name)) {
       throw new Refusal('conflict', `There is a host ${host.name} already; rename the new one.`);
     }
-    const features = Object.hasOwn(host.attributes, FEATURES) ? [] : usualFeatures;
+    const usual = Object.hasOwn(host.attributes, FEATURES) ? [] : usualFeatures;
+    const features = [...new Set([...usual, GANGS])];
     join(world, { ...host, address: host.name, features, revocableCpu: 0, ports: USUAL_PORTS });
   }
 }

@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import { type RawData, type WebSocket, WebSocketServer } from 'ws';
 import { SECOND } from '../../../model/clock.ts';
 import { messageOf, Refusal } from '../../../model/errors.ts';
+import type { Peers } from '../../../model/gang.ts';
 import { NO_RESOURCES } from '../../../model/resources.ts';
 import type { StatusUpdate } from '../../../model/status.ts';
 import type { Task } from '../../../model/task.ts';
@@ -72,8 +73,9 @@ export class AgentDriver implements ClusterDriver {
     this.#streams.close();
   }
 
-  launch(host: string, task: Task, revocable: boolean, uid?: number): void {
-    if (this.#scheduler) this.#welcomed(host)?.launch(task, revocable, uid, this.#scheduler.vault);
+  launch(host: string, task: Task, revocable: boolean, uid?: number, peers?: Peers): void {
+    if (!this.#scheduler) return;
+    this.#welcomed(host)?.launch(task, { revocable, uid, peers }, this.#scheduler.vault);
   }
 
   setTimeLimit(host: string, task: Task): void {

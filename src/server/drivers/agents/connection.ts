@@ -64,8 +64,7 @@ export class Connection implements StatusSource {
 
   launch(
     { id, instance, config, ports, gpus }: Task,
-    revocable: boolean,
-    uid: number | undefined,
+    { revocable, uid, peers }: Pick<Launch, 'revocable' | 'uid' | 'peers'>,
     vault: SecretSource,
   ): void {
     const outgoing = this.#next();
@@ -81,7 +80,17 @@ export class Connection implements StatusSource {
       if (!secrets[spec]) for (const [, value] of values) outgoing.specCharacters += value.length;
       secrets[spec] = values;
     }
-    (outgoing.launch ??= []).push({ taskId: id, instance, spec, ports, gpus, revocable, uid });
+    outgoing.specCharacters += peers?.addresses.length ?? 0;
+    (outgoing.launch ??= []).push({
+      taskId: id,
+      instance,
+      spec,
+      ports,
+      gpus,
+      revocable,
+      uid,
+      peers,
+    });
   }
 
   setTimeLimit({ id, config }: Task): void {

@@ -32,6 +32,9 @@ const PHRASES = [
   `Ticks until ${NAME} may have fired before the restore`,
   /Replaced by version \d+ of the job/,
   /(?:Killed|Started) for job (?:update|restart) \d+|Its host no longer suits the job/,
+  // Gangs.
+  `Stopped with its gang|Instance \\d+ was lost with its host, ${NAME}`,
+  /Instance \d+ (?:failed|could not start|was (?:lost|preempted|drained|stopped))/,
   // Updates and cron runs.
   /Latest failure: instance \d+|Its task ended [A-Z]+|Update auto paused|Superseded by version \d+/,
   `No progress in ${DURATION}`,
