@@ -22,21 +22,19 @@ export interface Filter extends Subject {
   readonly types?: readonly EventType[];
 }
 
-/** Formats the events about one kind of row. */
-export interface EventFormat<R, Event extends ClusterEvent = ClusterEvent> {
-  subjectOf(row: R): Subject;
-  /** `row` is the row after the change, or the one that was deleted. */
-  dataOf(row: R, before: R | undefined): Event['data'];
+/** What an event says. It holds no row, since a row can be large and the log outlives it. */
+export interface Content<Event extends ClusterEvent = ClusterEvent> extends Subject {
+  readonly data: Event['data'];
   /** When it happened, if the row knows. */
-  timeOf?(row: R, before: R | undefined): number | undefined;
+  readonly atMs?: number;
 }
 
-export interface Source<R, Event extends ClusterEvent = ClusterEvent>
-  extends EventFormat<R, Event> {
-  /** Called for every change, so it must be quick. Undefined if the change is no event. */
+/** The events about one kind of row. Both are called as changes are committed, so they must be quick. */
+export interface Source<R, Event extends ClusterEvent = ClusterEvent> {
+  /** Undefined if the change is no event. */
   typeOf(before: R | undefined, after: R | undefined): Event['type'] | undefined;
-  /** The part of a row that the log keeps, where the whole could be large and outlive its job. */
-  kept?(row: R): R;
+  /** `row` is the row after the change, or the one that was deleted. */
+  contentOf(row: R, before: R | undefined): Content<Event>;
 }
 
 export const idOf = (epoch: number, sequence: number): string => `${epoch}-${sequence}`;
@@ -46,37 +44,28 @@ export function placeOf(id: string): { epoch: number; sequence: number } {
   return { epoch, sequence };
 }
 
-/**
- * Rows are immutable, so an event only points at them, and is formatted only if someone reads it.
- */
-export class LoggedEvent<R = unknown> implements Notice {
+/** It is turned into JSON only if someone reads it. */
+export class LoggedEvent implements Notice {
   readonly epoch: number;
   readonly sequence: number;
   readonly type: EventType;
   readonly role: string | undefined;
-  readonly #committedAtMs: number;
-  readonly #format: EventFormat<R>;
-  readonly #row: R;
-  readonly #before: R | undefined;
+  readonly #job: string | undefined;
+  readonly #host: string | undefined;
+  readonly #atMs: number;
+  readonly #data: ClusterEvent['data'];
   #json: string | undefined;
   #redactedJson: string | undefined;
 
-  constructor(
-    place: { readonly epoch: number; readonly sequence: number },
-    type: EventType,
-    committedAtMs: number,
-    format: EventFormat<R>,
-    row: R,
-    before: R | undefined,
-  ) {
-    this.epoch = place.epoch;
-    this.sequence = place.sequence;
+  constructor(epoch: number, sequence: number, type: EventType, atMs: number, content: Content) {
+    this.epoch = epoch;
+    this.sequence = sequence;
     this.type = type;
-    this.role = format.subjectOf(row).role;
-    this.#committedAtMs = committedAtMs;
-    this.#format = format;
-    this.#row = row;
-    this.#before = before;
+    this.role = content.role;
+    this.#job = content.job;
+    this.#host = content.host;
+    this.#atMs = atMs;
+    this.#data = content.data;
   }
 
   get id(): string {
@@ -84,10 +73,8 @@ export class LoggedEvent<R = unknown> implements Notice {
   }
 
   get view(): ClusterEvent {
-    const atMs = this.#format.timeOf?.(this.#row, this.#before) ?? this.#committedAtMs;
-    const data = this.#format.dataOf(this.#row, this.#before);
-    const timestamp = timeOf(atMs);
-    return { id: this.id, type: this.type, timestamp, data } as ClusterEvent;
+    const timestamp = timeOf(this.#atMs);
+    return { id: this.id, type: this.type, timestamp, data: this.#data } as ClusterEvent;
   }
 
   get json(): string {
@@ -101,12 +88,10 @@ export class LoggedEvent<R = unknown> implements Notice {
   }
 
   isAbout({ job, role, host }: Subject): boolean {
-    if ((job ?? role ?? host) === undefined) return true;
-    const subject = this.#format.subjectOf(this.#row);
     return (
-      (job === undefined || job === subject.job) &&
-      (role === undefined || role === subject.role) &&
-      (host === undefined || host === subject.host)
+      (job === undefined || job === this.#job) &&
+      (role === undefined || role === this.role) &&
+      (host === undefined || host === this.#host)
     );
   }
 }

@@ -7,7 +7,7 @@ import { deleteJob, scaleJob } from '../../../scheduler/controllers/changes.ts';
 import { removeHost } from '../../../scheduler/hosts/membership.ts';
 import { drainHost } from '../../../scheduler/hosts/modes.ts';
 import { setQuota } from '../../../scheduler/jobs/quota.ts';
-import { tasks } from './sources.ts';
+import { LoggedEvent } from './event.ts';
 
 const tiny = { cpu: 0.001, ram: '1MiB', disk: '1MiB' };
 const only = (...words) => ({ types: eventTypeList.parse(words) });
@@ -160,14 +160,14 @@ describe('what is recorded', () => {
 
   test('an event is put into words only if it is read, and then once', async () => {
     const { cluster, follow } = await start();
-    const dataOf = vi.spyOn(tasks, 'dataOf');
+    const view = vi.spyOn(LoggedEvent.prototype, 'view', 'get');
     const readers = [follow(only('task.running')), follow(only('task.running'))];
     cluster.deploy(service('web', { instances: 5 }));
     cluster.settle();
-    expect(dataOf).not.toHaveBeenCalled();
+    expect(view).not.toHaveBeenCalled();
     for (const reader of readers) expect(await reader.next()).toHaveLength(5);
-    expect(dataOf).toHaveBeenCalledTimes(5);
-    dataOf.mockRestore();
+    expect(view).toHaveBeenCalledTimes(5);
+    view.mockRestore();
   });
 });
 

@@ -5,7 +5,6 @@ import type { ClusterView, Observer } from '../../../scheduler/index.ts';
 import type { ReadOnlyTable, Row } from '../../../store/table.ts';
 import type { ShowsContent } from '../access/redaction.ts';
 import { type Reader, type ReaderSettings, Readers } from '../readers.ts';
-import { summaryOfUpdate } from '../updates.ts';
 import {
   type Filter,
   gapAt,
@@ -61,10 +60,7 @@ export class Events {
     this.#record(tables.hosts, sources.hosts);
     this.#record(tables.quotas, sources.quotas);
     this.#record(tables.runs, sources.runs);
-    tables.updates.watch('durable', (before, after) => {
-      const type = after && sources.typeOfUpdate(before, after);
-      if (type) this.log.add(type, sources.updateSummaries, summaryOfUpdate(after), undefined);
-    });
+    this.#record(tables.updates, sources.updates);
   }
 
   /** Gaps that readers have been told of. */
@@ -82,7 +78,7 @@ export class Events {
     const host = ledger.host(seen.name)?.host;
     if (!host) return;
     store.durable().then(
-      () => this.log.add(`host.${seen.link}`, sources.hosts, host, undefined),
+      () => this.log.add(`host.${seen.link}`, sources.hosts.contentOf(host, undefined)),
       () => {},
     );
   };
@@ -116,9 +112,7 @@ export class Events {
   #record<R extends Row>(table: ReadOnlyTable<R>, source: Source<R>): void {
     table.watch('durable', (before, after) => {
       const type = source.typeOf(before, after);
-      if (!type) return;
-      const kept = (row: R): R => source.kept?.(row) ?? row;
-      this.log.add(type, source, kept((after ?? before)!), before && kept(before));
+      if (type) this.log.add(type, source.contentOf((after ?? before)!, before));
     });
   }
 

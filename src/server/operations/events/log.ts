@@ -4,7 +4,7 @@ import { Ring } from '../../../model/ring.ts';
 import { trimFairly } from '../../../model/shared-history.ts';
 import { EVENT_TYPES, type EventType } from '../../../protocol/events.ts';
 import { ChangeSignal } from '../readers.ts';
-import { type Filter, idOf, LoggedEvent, type EventFormat } from './event.ts';
+import { type Content, type Filter, idOf, LoggedEvent } from './event.ts';
 
 interface TypeLog {
   events: Ring<LoggedEvent>;
@@ -51,9 +51,9 @@ export class EventLog {
     return idOf(this.epoch, this.#sequence);
   }
 
-  add<R>(type: EventType, format: EventFormat<R>, row: R, before: R | undefined): void {
-    this.#sequence++;
-    const event = new LoggedEvent(this, type, this.#clock.now(), format, row, before);
+  add(type: EventType, content: Content): void {
+    const atMs = content.atMs ?? this.#clock.now();
+    const event = new LoggedEvent(this.epoch, ++this.#sequence, type, atMs, content);
     const typeLog = this.#typeLogs.get(type)!;
     typeLog.events.push(event);
     if (typeLog.events.end === this.#capacity) this.#trim(typeLog);
