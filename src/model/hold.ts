@@ -8,11 +8,13 @@ interface Held {
   readonly host: string;
 }
 
-/** Room that tasks are being stopped to free. */
+/** Room that tasks are being stopped to free, or moved. */
 export interface PreemptionHold extends Held {
   readonly kind: 'preemption';
-  /** The keys of the stopping tasks whose room it counts on. */
+  /** The keys of the departing tasks whose room it counts on. */
   readonly awaited: readonly number[];
+  /** It is for a gap: nobody is preempted, and services move to other hosts. */
+  readonly gap?: true;
   /** When it stops waiting for those tasks and is released. */
   readonly expiresAtMs: number;
 }
@@ -36,6 +38,9 @@ export interface InstanceHold extends Held {
 
 /** Room that is kept on a host for one task. */
 export type Hold = PreemptionHold | GatheringHold | InstanceHold;
+
+export const isGap = (hold: Hold | undefined): hold is PreemptionHold & { gap: true } =>
+  hold?.kind === 'preemption' && hold.gap === true;
 
 export const awaits = (hold: Hold, { key }: Task): boolean =>
   hold.kind === 'preemption' && hold.awaited.includes(key);

@@ -47,6 +47,8 @@ export interface Lineage {
   readonly falseStarts?: number;
   /** The only host that it may go on, if its job is sticky and its instance has run before. */
   readonly home?: string;
+  /** When it last took part in a move that made room, as the old task or as the successor. */
+  readonly movedAtMs?: number;
 }
 
 /** Why the scheduler takes a task off its host, to run it again. */
@@ -54,6 +56,8 @@ export interface Eviction {
   readonly cause: 'drain' | 'preemption' | 'rebalance';
   /** The id of the task that preempts it, or the key of the job that it makes room for. */
   readonly by?: string;
+  /** It moves to make a gap, and so only while a hold awaits its room. */
+  readonly gap?: true;
 }
 
 export const NO_LINEAGE: Lineage = { ancestor: undefined, failures: 0, penaltyMs: 0 };

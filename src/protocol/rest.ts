@@ -289,7 +289,7 @@ export const plan = z.object({
           moves: z
             .array(displaced)
             .optional()
-            .describe('The tasks that would move to other hosts to make room for a system job.'),
+            .describe('The tasks that would move to other hosts to make room for it.'),
         }),
       ),
       unplaced: instanceRanges,

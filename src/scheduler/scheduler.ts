@@ -4,6 +4,7 @@ import { Indexes } from '../store/indexes.ts';
 import { Store } from '../store/store.ts';
 import type { Cluster } from './cluster.ts';
 import { drains } from './controllers/drains.ts';
+import { gapMaking } from './controllers/gaps.ts';
 import { CONTROLLERS } from './controllers/kinds.ts';
 import { rebalancing } from './controllers/rebalance.ts';
 import { updater } from './controllers/updates.ts';
@@ -131,6 +132,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
       preemptor.step,
       gathering(cluster),
       rebalancing(cluster),
+      gapMaking(cluster),
     ].map(held),
     wants(cluster),
     straySweep(cluster),

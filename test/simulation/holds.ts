@@ -1,7 +1,7 @@
 /** An instance keeps its room between its tasks, and a move that makes room never costs service. */
 import assert from 'node:assert/strict';
-import { SECOND } from '../../src/model/clock.ts';
-import { exitedByItself, isHealthy, type Task } from '../../src/model/task.ts';
+import { MINUTE, SECOND } from '../../src/model/clock.ts';
+import { eventsOf, exitedByItself, isHealthy, type Task } from '../../src/model/task.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 
 /** Call for each server. Watchers run when a transaction is over, so they see where it led. */
@@ -10,6 +10,7 @@ export function watchHolds(cluster: Cluster, blame: (error: unknown) => void): v
     try {
       if (after?.status === 'THROTTLED' && !before) checkKeepsRoom(cluster, after);
       if (after?.status === 'DRAINING' && before && isHealthy(before)) checkMove(cluster, after);
+      if (after?.eviction?.gap && !before?.eviction) checkMayMove(cluster, before!);
     } catch (error) {
       blame(error);
     }
@@ -34,4 +35,15 @@ function checkMove({ indexes }: Cluster, { id, config, instance, eviction }: Tas
   );
   const next = current[instance];
   assert(!isWanted || (next && isHealthy(next)), `${id} is moved before its successor is healthy`);
+}
+
+/** Judged from the task's history, and not from what the scheduler notes of each move. */
+function checkMayMove({ clock }: Cluster, task: Task): void {
+  const { id, config } = task;
+  const { tier, kind, sticky, atMostOne } = config.spec;
+  const isMovable = tier !== 'preferred' && kind === 'service' && !sticky && !atMostOne;
+  assert(isMovable && isHealthy(task), `${id} is moved to make a gap`);
+  const [first] = eventsOf(task);
+  const hasMoved = first!.message?.endsWith('needs room.');
+  assert(!hasMoved || clock.now() - first!.atMs >= 30 * MINUTE, `${id} is moved back and forth`);
 }

@@ -57,6 +57,12 @@ export function drains(cluster: Cluster): Activity {
     if (old) agenda.mark(old.key);
   });
 
+  // The moves that make a gap are called off when its hold goes.
+  tables.holds.watch('applied', (before) => {
+    if (before?.kind !== 'preemption') return;
+    for (const key of before.awaited) if (tables.tasks.get(key)?.outgoing) agenda.mark(key);
+  });
+
   return (nowMs) => {
     for (const name of maybeEmpty) {
       maybeEmpty.delete(name);

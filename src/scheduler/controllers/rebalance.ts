@@ -1,20 +1,12 @@
-/**
- * Makes room for a system job on hosts that were packed full before it came, by moving services
- * to other hosts. Each has its successor placed first, and serves until that one is healthy.
- */
+/** Makes room for a system job on hosts that were packed full before it came, by moving services. */
 import { SECOND } from '../../model/clock.ts';
-import { wantedConfig } from '../../model/intent.ts';
-import { allowsTwoCopies } from '../../model/job.ts';
 import { combine, NO_ROOM } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import { type Config, isHealthy, type Task } from '../../model/task.ts';
-import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
-import { startMove } from '../evictions/moves.ts';
-import { apply } from '../planning/apply.ts';
+import { canMove, moveAside } from '../evictions/aside.ts';
 import { roomElsewhere } from '../planning/elsewhere.ts';
-import { planFit, secured } from '../planning/fit.ts';
-import { chooseVictims, type Victim } from '../planning/victims.ts';
+import { chooseVictims, FEWEST, type Victim } from '../planning/victims.ts';
 import { aheadOf, systemJobsDue } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
@@ -98,56 +90,15 @@ function makeRoom(
       candidates.push({ task, demand, overBudget: false, stranded: false });
   }
   const need = due.reduce((sum, config) => combine(sum, ledger.demandOf(config).need, 1), NO_ROOM);
-  const moved = chooseVictims(entry.host, usage, need, candidates) ?? [];
-
-  // Move all of them or none: moving only some would disturb a service and still not make room.
-  const targets = planMoves(
-    cluster,
-    moved.map(({ task }) => task),
-    entry,
-  );
-  if (moved.length === 0 || targets.length < moved.length) return [];
-  cluster.store.transact(() => {
-    for (const [i, { task }] of moved.entries()) {
-      const next = startMove(cluster, task, { cause: 'rebalance', by: due[0]!.job });
-      apply(cluster, { assignments: [{ task: next, entry: targets[i]! }] });
-    }
-  });
-  return moved.map(({ task }) => tables.tasks.get(task.key)!);
+  const victims = chooseVictims(entry.host, usage, need, candidates, undefined, FEWEST) ?? [];
+  const moved = victims.map(({ task }) => task);
+  if (moved.length === 0 || !moveAside(cluster, moved, { cause: 'rebalance', by: due[0]!.job }))
+    return [];
+  return moved.map(({ key }) => tables.tasks.get(key)!);
 }
 
-/** Another host for each of the tasks, as far as they have one. */
-function planMoves(cluster: Cluster, tasks: readonly Task[], from: HostEntry): HostEntry[] {
-  const { ledger } = cluster;
-  const targets: HostEntry[] = [];
-  const undo: (() => void)[] = [];
-  for (const task of tasks) {
-    const { config } = task;
-    const others = ledger.eligible(ledger.demandOf(config)).filter((seat) => seat !== from.seat);
-    const [found] = planFit(cluster, [task], secured(cluster, config, others)).assignments;
-    if (!found) break;
-    targets.push(found.entry);
-    undo.push(ledger.suppose(found.entry, config));
-  }
-  for (const each of undo) each();
-  return targets;
-}
-
-/**
- * Only a stable service's task that loses nothing by moving, and does not outrank the system jobs.
- */
+/** A task that outranks the system jobs stays. */
 function mayMove(cluster: Cluster, task: Task, entry: HostEntry, due: readonly Config[]): boolean {
-  const { ledger, indexes, failures, clock } = cluster;
-  const { config, instance } = task;
-  const ofJob = indexes.entryOf(config);
-  const ahead = aheadOf(ledger, entry, config);
-  return (
-    allowsTwoCopies(config.spec) &&
-    isHealthy(task) &&
-    wantedConfig(ofJob.job!, instance) === config &&
-    !ofJob.outgoing?.has(instance) &&
-    !activeUpdateOf(ofJob) &&
-    failures.hostsOf(config, clock.now()).length === 0 &&
-    due.every((system) => ahead.includes(system))
-  );
+  const ahead = aheadOf(cluster.ledger, entry, task.config);
+  return canMove(cluster, task) && due.every((system) => ahead.includes(system));
 }

@@ -1,4 +1,5 @@
 /** Moving a task to another host without losing service, for a drain or to make room. */
+import { awaits } from '../../model/hold.ts';
 import { wantedConfig } from '../../model/intent.ts';
 import { allowsTwoCopies, staysOnHost } from '../../model/job.ts';
 import { type Eviction, isHealthy, type Task } from '../../model/task.ts';
@@ -25,7 +26,9 @@ export function evict(cluster: Cluster, task: Task, eviction: Eviction, note = '
 export function startMove(cluster: Cluster, task: Task, eviction: Eviction): Task {
   const why = eviction.cause === 'drain' ? 'which is draining' : `where ${eviction.by} needs room`;
   const message = `Started to take over from ${task.host}, ${why}.`;
-  return startBeside(cluster, { ...task, eviction }, task.config, message);
+  const moved = eviction.cause === 'rebalance' ? { movedAtMs: cluster.clock.now() } : {};
+  const old = { ...task, eviction, lineage: { ...task.lineage, ...moved } };
+  return startBeside(cluster, old, task.config, message, moved);
 }
 
 /**
@@ -63,7 +66,8 @@ function limitsAllowAnother({ ledger }: Cluster, { config }: Task): boolean {
 
 /**
  * For an outgoing task on a host that is not draining: gets its instance back to one task. A move
- * that makes room waits for its first successor. Otherwise the copy that is serving stays.
+ * that makes room waits for its first successor, while the room is wanted. Otherwise the copy that
+ * is serving stays.
  */
 export function endMove(cluster: Cluster, task: Task): Move | undefined {
   const { job, current, steps } = cluster.indexes.entryOf(task.config);
@@ -72,14 +76,18 @@ export function endMove(cluster: Cluster, task: Task): Move | undefined {
   const { eviction = DRAIN } = task;
   const next = current[task.instance];
   const isMakingRoom = eviction.cause === 'rebalance';
-  if (isMakingRoom && next?.lineage.ancestor === task.id && next.status !== 'PARTITIONED') {
+  const { holds } = cluster.ledger.host(task.host!)!;
+  const isNeedless = eviction.gap && !holds.some((hold) => awaits(hold, task));
+  const isFirst = next?.lineage.ancestor === task.id && next.status !== 'PARTITIONED';
+  if (isMakingRoom && isFirst && !isNeedless) {
     const wait = untilReplaced(cluster, task, eviction);
     if (wait) return wait;
   }
-  const isWanted = wantedConfig(job!, task.instance) === task.config;
-  if (isWanted && isHealthy(task) && !(next && isHealthy(next))) {
-    const what = isMakingRoom ? 'move' : 'drain';
-    return () => takeBack(cluster, task, `Not needed: the ${what} was called off.`);
-  }
-  return untilBudget(cluster, task) ?? (() => evict(cluster, task, eviction));
+  const mayStay = wantedConfig(job!, task.instance) === task.config && isHealthy(task);
+  const what = isMakingRoom ? 'move' : 'drain';
+  const stay = (): void => takeBack(cluster, task, `Not needed: the ${what} was called off.`);
+  if (mayStay && !(next && isHealthy(next))) return stay;
+  const wait = untilBudget(cluster, task);
+  if (wait && mayStay && isNeedless) return stay;
+  return wait ?? (() => evict(cluster, task, eviction));
 }

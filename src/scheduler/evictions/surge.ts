@@ -1,13 +1,20 @@
 /** Two copies of one instance: the outgoing task serves until its successor can. */
 import { isOnHost, isStopping } from '../../model/status.ts';
-import { type Config, NO_LINEAGE, type Task } from '../../model/task.ts';
+import { type Config, type Lineage, NO_LINEAGE, type Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { changeStatus, createTask } from '../tasks/lifecycle.ts';
 
 /** The instance must have no outgoing task yet. */
-export function startBeside(cluster: Cluster, task: Task, config: Config, message: string): Task {
+export function startBeside(
+  cluster: Cluster,
+  task: Task,
+  config: Config,
+  message: string,
+  more: Partial<Lineage> = {},
+): Task {
   cluster.tables.tasks.put({ ...task, outgoing: true });
-  return createTask(cluster, config, task.instance, { ...NO_LINEAGE, ancestor: task.id }, message);
+  const lineage = { ...NO_LINEAGE, ancestor: task.id, ...more };
+  return createTask(cluster, config, task.instance, lineage, message);
 }
 
 /** Makes an outgoing task current again, and stops the one that was to follow it. */

@@ -97,6 +97,8 @@ test('on a quiet cluster a plan changes nothing, and new jobs then land and pree
       // A plan does not foresee that the victims' replacements may go on to preempt in turn.
       const claims = cluster.observed('preemption-claim').slice(earlier);
       fc.pre(claims.every(({ config }) => config.spec.name.startsWith('new')));
+      // Gaps are put off for an hour here.
+      fc.pre(planned.every(({ placements }) => placements.every(({ moves }) => !moves)));
       for (const { job, placements } of planned) {
         const landed = cluster
           .tasks(job, 'RUNNING')

@@ -131,10 +131,13 @@ function describeLanding(
   { victimsOf, movedFrom }: Displaced,
 ): Pick<JobPlan, 'placements' | 'unplaced' | ObstacleField> {
   const tasks = currentTasksOf(indexes.entryOf(job.config), instances);
+  const listed = new Set<string>();
   const placements = tasks.flatMap(({ key, instance, host }) => {
     if (!host) return [];
     const preempts = (victimsOf.get(key) ?? []).map(nameOf);
-    const moves = movedFrom.get(host)?.filter(({ eviction }) => eviction?.by === job.name);
+    const moved = listed.has(host) ? undefined : movedFrom.get(host);
+    listed.add(host);
+    const moves = moved?.filter(({ eviction }) => eviction?.by === job.name);
     return { instance, host, preempts, ...(moves?.length ? { moves: moves.map(nameOf) } : {}) };
   });
   const waiting = tasks.filter(({ host }) => !host);

@@ -7,6 +7,7 @@ import type { Config, Task } from '../../model/task.ts';
 import { currentTasksOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { startMoves } from '../controllers/rebalance.ts';
+import { Gaps } from '../evictions/gaps.ts';
 import { evict } from '../evictions/moves.ts';
 import { converge, unconverged } from '../jobs/convergence.ts';
 import { Claims } from '../planning/claim.ts';
@@ -34,10 +35,12 @@ const MAX_PREEMPTION_TESTS = 30_000;
 /** The same, for finding other hosts for the services that move aside for a system job. */
 const MAX_MOVE_TESTS = 10_000_000;
 
+const MAX_GAP_MOVES = 200;
+
 export interface Displaced {
   /** Whom each new task, by key, would preempt. */
   readonly victimsOf: ReadonlyMap<number, Task[]>;
-  /** The tasks that would move aside for a system job, by the host that they would leave. */
+  /** The tasks that would move aside for a system job or to make a gap, by the host that they would leave. */
   readonly movedFrom: ReadonlyMap<string, Task[]>;
 }
 
@@ -49,11 +52,15 @@ export interface Trial {
 
 /**
  * Plays out jobs that have just been applied until nothing more would happen, as if every task
- * stopped at once and the preemption delay had passed. Other waiting work is left out, except
+ * stopped at once and the delays before preemption and gaps had passed. Other waiting work is left out, except
  * that victims' replacements compete for the room that is left.
  * Call inside `store.rehearse`.
  */
-export function playOut(cluster: Cluster, trials: readonly Trial[]): Displaced {
+export function playOut(
+  cluster: Cluster,
+  trials: readonly Trial[],
+  { makesGaps = true } = {},
+): Displaced {
   const { indexes, ledger } = cluster;
   const requests: Request[] = [];
   for (const { job, instances } of trials) {
@@ -91,12 +98,36 @@ export function playOut(cluster: Cluster, trials: readonly Trial[]): Displaced {
     for (const contender of contenders) tests += contender.hosts.length;
   }
   useHoldsOf(cluster, configs);
+  if (makesGaps) {
+    for (const task of makeGaps(cluster, requests)) endMoved(cluster, task, movedFrom);
+    useHoldsOf(cluster, configs);
+  }
   return { victimsOf: claims.victimsOf, movedFrom };
+}
+
+/** Starts the moves that would make gaps for these requests, with no wait for a batch task to end. */
+export function makeGaps(cluster: Cluster, requests: readonly Request[]): Task[] {
+  const waiting = requests.filter((request) => countWaiting(cluster, request) > 0);
+  if (waiting.length === 0) return [];
+  const gaps = new Gaps(cluster);
+  runToEnd(gaps.survey());
+  const moved: Task[] = [];
+  for (const request of waiting) {
+    if (moved.length >= MAX_GAP_MOVES || gaps.work >= MAX_PREEMPTION_TESTS) break;
+    moved.push(...runToEnd(gaps.make(request, Infinity, MAX_GAP_MOVES - moved.length, [0])));
+  }
+  return moved;
+}
+
+function endMoved(cluster: Cluster, task: Task, movedFrom: Map<string, Task[]>): void {
+  evict(cluster, task, task.eviction!);
+  endIfStopping(cluster, [cluster.tables.tasks.get(task.key)]);
+  ensure(movedFrom, task.host!, () => []).push(task);
 }
 
 /** Moves services for the system jobs among these, as if each successor were healthy at once. */
 function moveAside(cluster: Cluster, configs: ReadonlySet<Config>): Map<string, Task[]> {
-  const { ledger, indexes, tables } = cluster;
+  const { ledger, indexes } = cluster;
   const movedFrom = new Map<string, Task[]>();
   let tests = 0;
   for (const config of ledger.systemConfigs.filter((each) => configs.has(each))) {
@@ -108,11 +139,7 @@ function moveAside(cluster: Cluster, configs: ReadonlySet<Config>): Map<string, 
       .filter((entry) => systemJobsDue(ledger, entry).includes(config))
       .filter(({ holds }) => holds.every((hold) => hold.config.job !== config.job));
     for (const moved of startMoves(cluster, hosts)) {
-      for (const task of moved) {
-        evict(cluster, task, task.eviction!);
-        endIfStopping(cluster, [tables.tasks.get(task.key)]);
-        ensure(movedFrom, task.host!, () => []).push(task);
-      }
+      for (const task of moved) endMoved(cluster, task, movedFrom);
       tests += moved.length * ledger.hostCount;
       if (tests >= MAX_MOVE_TESTS) return movedFrom;
       if (moved.length > 0 && --waiting === 0) break;

@@ -96,7 +96,9 @@ function rehearse(
         task !== undefined && isOnHost(task.status);
       const placed = (): number => currentTasksOf(entry, instances).filter(isPlaced).length;
       const before = placed();
-      const victims = [...playOut(cluster, [{ job, instances }]).victimsOf.values()].flat();
+      // "It fits" must not mean "once other jobs have moved".
+      const { victimsOf } = playOut(cluster, [{ job, instances }], { makesGaps: false });
+      const victims = [...victimsOf.values()].flat();
       // Count only real gains: not an instance that displaces a sibling, nor a failed one that runs
       // again.
       const fits = Math.min(

@@ -1,6 +1,6 @@
 /** Why a job's tasks are waiting, worked out from the state as it is now. */
 import { timeOf } from '../../model/clock.ts';
-import { awaits } from '../../model/hold.ts';
+import { awaits, isGap } from '../../model/hold.ts';
 import type { Job } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { countOf, firstOf } from '../../model/ranges.ts';
@@ -31,7 +31,7 @@ import {
   viewsOn,
   whyNever,
 } from './obstacles.ts';
-import { runToEnd } from './rehearsal.ts';
+import { makeGaps, runToEnd } from './rehearsal.ts';
 import { suggestionsFor } from './suggestions.ts';
 import { stepsOf } from './waits.ts';
 
@@ -149,17 +149,19 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
   }
 
   const never = whyNever(ledger, config);
-  const moves = never ? [] : movesFor(cluster, config);
-  const waitingOn = never ? [] : [...moves, ...waitsOf(cluster, config, tasks, hosts)];
+  const waitingOn = never
+    ? []
+    : [...movesFor(cluster, config), ...waitsOf(cluster, config, tasks, hosts)];
   const willPreempt = waitingOn.some(
     ({ kind }) => kind === 'victims' || kind === 'preemption-delay',
   );
-  const roomIsComing =
-    moves.length > 0
-      ? 'Services will move aside to make room.'
-      : willPreempt
-        ? 'Preemption will make room.'
-        : undefined;
+  if (!never && !willPreempt && !waitingOn.some(({ kind }) => kind === 'moves'))
+    waitingOn.push(...gapsAhead(cluster, config));
+  const roomIsComing = waitingOn.some(({ kind }) => kind === 'moves')
+    ? 'Services will move aside to make room.'
+    : willPreempt
+      ? 'Preemption will make room.'
+      : undefined;
   const instances = tasks.map((task) => task.instance);
   return {
     ...group,
@@ -216,6 +218,22 @@ function movesFor(cluster: Cluster, config: Config): Awaiting[] {
   return waits;
 }
 
+/** The moves that would make gaps for it, once it has waited long enough. */
+function gapsAhead(cluster: Cluster, config: Config): Awaiting[] {
+  const { ledger, store, settings } = cluster;
+  const request = newRequest(ledger, config);
+  const byHost = new Map<string, string[]>();
+  for (const { id, host } of store.rehearse(() => makeGaps(cluster, [request])))
+    ensure(byHost, host!, () => []).push(id);
+  const delay = formatDuration(settings.gatherDelayMs);
+  return [...byHost].slice(0, MAX_WAITS_LISTED).map(([host, tasks]) => ({
+    kind: 'moves',
+    host,
+    tasks,
+    detail: `${counted(tasks.length, 'task')} will move off ${host} once it has been stuck for ${delay}`,
+  }));
+}
+
 function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessment[]): Awaiting[] {
   const { tables, ledger, settings } = cluster;
   const waits: Awaiting[] = [];
@@ -230,6 +248,9 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
     if (kind === 'instance') {
       const detail = `instance ${instance} keeps the room that it had on ${host}, but does not fit in it`;
       waits.push({ kind: 'held', host, detail });
+    } else if (isGap(hold)) {
+      const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to leave it`;
+      waits.push({ kind: 'moves', host, tasks: stopping.map((task) => task.id), detail });
     } else if (kind === 'gathering') {
       waits.push({ kind, host, detail: `${held}, and grows as batch tasks there end` });
     } else {

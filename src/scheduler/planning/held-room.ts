@@ -66,7 +66,8 @@ type Rehearse = <T>(work: () => T) => T;
 function planForPreemptor({ ledger }: Cluster, task: Task, entry: HostEntry, hold: Hold): Plan {
   const demand = ledger.demandOf(task.config);
   const siblings = ledger.siblingsOf(task.config.job);
-  if (!couldEverHold(entry, demand, siblings)) return { releases: [hold] };
+  // Not with its siblings: one of them may be stopping to give it a place under a limit.
+  if (!couldEverHold(entry, demand)) return { releases: [hold] };
   const fits = passes(demand.checks, { host: entry.host, room: entry.offer, siblings });
   return fits ? { assignments: [{ task, entry }] } : {};
 }

@@ -1,5 +1,4 @@
 import { describe, expect, test, vi } from 'vitest';
-import { roll } from '../../../test/simulation/changing.ts';
 import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import {
   cores,
@@ -244,14 +243,6 @@ describe('victims', () => {
     cluster.advance(5 * MINUTE);
     expect(victimsIn(cluster)).toHaveLength(2);
     expect(hostsOf(cluster, 'web')).toEqual(['host-0', 'host-3']);
-  });
-
-  test('X7: a job is never its own victim, so no victim counts against its limit', async () => {
-    const cluster = await simulate();
-    run(cluster, service('web', cores(4)));
-    roll(cluster, service('web', cores(4, { instances: 2, priority: 1 })), '1');
-    cluster.advance(5 * MINUTE);
-    expect([cluster.task('web', 1).status, victimsIn(cluster)]).toEqual(['PENDING', []]);
   });
 
   test('X10: a revocable task stops only those who hold revocable CPU', async () => {

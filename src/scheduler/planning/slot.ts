@@ -1,28 +1,39 @@
-import { awaits, type Hold, type InstanceHold } from '../../model/hold.ts';
+import { awaits, type Hold, type InstanceHold, isGap } from '../../model/hold.ts';
 import { wantedConfig } from '../../model/intent.ts';
 import { stopBudgetMs } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
+import { WHOLE_GPU } from '../../model/resources.ts';
 import { combine, type Room, type Usage } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { mayPreempt } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
-import type { Request } from '../queue/request.ts';
+import { countWaiting, type Request } from '../queue/request.ts';
 import type { Siblings } from '../rules/rule.ts';
 import { passes } from '../rules/rules.ts';
 import { aheadOf, couldEverHold } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Budgets } from './budgets.ts';
-import { type Cost, chooseVictims, costOf, type Victim } from './victims.ts';
+import { keepsItsRank, placeUnderLimits } from './own-job.ts';
+import {
+  addUsage,
+  type Cost,
+  chooseVictims,
+  costOf,
+  FEWEST,
+  LEAST_COST,
+  type Victim,
+} from './victims.ts';
 
 /** A way to make room for one task of a request. */
 export interface Slot {
   readonly request: Request;
   readonly entry: HostEntry;
+  /** Those that free a place under a limit may be on other hosts. */
   readonly victims: readonly Victim[];
-  /** Tasks that are stopping already, whose room it counts on. */
+  /** Tasks that will go anyway, whose room or place it counts on. */
   readonly leaving: readonly Task[];
-  /** Room that less important instances must give up. */
+  /** Room that less important work must give up. */
   readonly releases: readonly Hold[];
   /** The task that must get the slot, because room that it holds is part of it. */
   readonly owner: Task | undefined;
@@ -38,6 +49,12 @@ export interface SlotOptions {
   readonly hasRoomElsewhere?: (task: Task) => boolean;
   /** Told when an SLA kept a task from being a victim. Time alone can change that. */
   readonly onProtected?: () => void;
+  /** For a gap. Nobody is preempted: the victims are tasks that would move to other hosts. */
+  readonly moving?: {
+    mayMove(task: Task): boolean;
+    /** Whether the gap may wait for the task to end by itself. */
+    willEnd(task: Task): boolean;
+  };
 }
 
 /** Whether preemption is on, and any task in the cluster is outranked by one of this configuration. */
@@ -45,70 +62,151 @@ export function hasAnyVictim({ settings, ledger }: Cluster, config: Config): boo
   return settings.preemptionEnabled && ledger.shares.hasVictimsFor(ledger.demandOf(config));
 }
 
+/** Equal for requests that have the same slots, so that one's failure answers for the others. */
+export function shapeOf(cluster: Cluster, request: Request): string {
+  const { ledger } = cluster;
+  const { config, demand, sticky } = request;
+  const { gang } = config.spec;
+  const isAlone = sticky !== undefined || ledger.presenceOf(config.job) !== undefined;
+  const hasRivals = ledger.shares.rivalPriorities(demand).some((each) => each < demand.priority);
+  return JSON.stringify([
+    demand.checks.map(({ wants }) => wants),
+    demand.tier,
+    gang && [gang, countWaiting(cluster, request)],
+    hasRivals && [demand.role, demand.priority],
+    isAlone && [config.key, sticky?.task],
+  ]);
+}
+
 /** The cheapest way to make room on one host, as things are now. */
 export function slotOn(
   cluster: Cluster,
   request: Request,
   entry: HostEntry,
-  { siblings, budgets, only, hasRoomElsewhere, onProtected }: SlotOptions,
+  options: SlotOptions,
 ): Slot | undefined {
   const { ledger } = cluster;
   const { config, demand: ours, sticky } = request;
+  const { moving } = options;
   if (entry.link !== 'up' || (sticky && sticky.host !== entry.host.name)) return undefined;
-  siblings ??= ledger.siblingsOf(config.job);
-  if (!couldEverHold(entry, ours, siblings)) return undefined;
-  const need = withPromises(cluster, entry, config);
+  let siblings = options.siblings ?? ledger.siblingsOf(config.job);
+  let own: readonly Task[] = [];
+  if (!couldEverHold(entry, ours, siblings)) {
+    const place = !moving && placeUnderLimits(cluster, config, entry, siblings, options);
+    if (!place) return undefined;
+    ({ siblings, tasks: own } = place);
+  }
+  const gaps = moving ? [] : entry.holds.filter((hold) => isOutrankedGap(cluster, request, hold));
+  const need = withPromises(cluster, entry, config, gaps);
   if (!need) return undefined;
 
   const usage = entry.usage.copy();
-  const { owner, outranked: holds } = takeHolds(cluster, request, entry, usage);
-  const leaving: Task[] = [];
-  const candidates: Victim[] = [];
-  const takenOfJob = new Map<string, number>();
-  // Youngest first: those are the ones on which a job's budget is best spent.
-  for (const task of ledger.tasksOn(entry).reverse()) {
-    const demand = ledger.demandOf(task.config);
-    const outranked = mayPreempt(ours, demand);
-    if (isStopping(task.status)) {
-      if (isStuck(cluster, task)) continue;
-      if (!outranked && wantsItsRoomBack(cluster, entry, task)) continue;
-      usage.add(demand.need, task.gpus, -1);
-      leaving.push(task);
-    } else if (outranked && canBeStopped(task, config) && (!only || only.has(task.key))) {
-      const allowance = budgets.allowance(task);
-      if (allowance !== Infinity) tally(takenOfJob, task.config.job);
-      const overBudget = (takenOfJob.get(task.config.job) ?? 0) > allowance;
-      // Only a higher tier may break an SLA; priority alone may not.
-      if (overBudget && demand.tier.preemptible === ours.tier.preemptible) onProtected?.();
-      else candidates.push({ task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) });
-    }
+  const { owner, outranked: holds } = takeHolds(cluster, request, entry, usage, !moving);
+  const { leaving, candidates } = sortTasks(cluster, request, entry, own, options);
+  const forLimits = own
+    .filter(({ status }) => !isStopping(status))
+    .map((task) => victimOf(cluster, task, false, options));
+  for (const { host, config, gpus } of [...leaving, ...own]) {
+    if (host === entry.host.name) usage.add(ledger.demandOf(config).need, gpus, -1);
   }
   // `couldEverHold` has passed the other checks.
   const isAllowed = (free: Room): boolean => {
     const room = need === ours.need ? free : combine(free, combine(need, ours.need, -1), -1);
     return passes(ours.roomChecks, { host: entry.host, room, siblings });
   };
-  const victims = chooseVictims(entry.host, usage, need, candidates, isAllowed);
-  if (!victims) return undefined;
-  for (const { task, demand } of victims) usage.add(demand.need, task.gpus, -1);
-  const releases = holds.filter((hold) => {
+  const goal = moving ? FEWEST : LEAST_COST;
+  const forRoom = chooseVictims(entry.host, usage, need, candidates, isAllowed, goal);
+  if (!forRoom) return undefined;
+  for (const victim of forRoom) addUsage(usage, victim, -1);
+  const taken = holds.filter((hold) => {
     usage.add(hold.need, hold.gpus, 1);
     const isNeeded = !isAllowed(usage.roomOn(entry.host));
     if (isNeeded) usage.add(hold.need, hold.gpus, -1);
     return isNeeded;
   });
+  leaving.push(...own.filter(({ status }) => isStopping(status)));
+  const [victims, releases] = [forLimits.concat(forRoom), gaps.concat(taken)];
   return { request, entry, victims, leaving, releases, owner, cost: costOf(victims) };
 }
 
+/** The host's tasks that will go anyway, and those that may be made to. `own` are neither. */
+function sortTasks(
+  cluster: Cluster,
+  { config, demand: ours }: Request,
+  entry: HostEntry,
+  own: readonly Task[],
+  options: SlotOptions,
+): { leaving: Task[]; candidates: Victim[] } {
+  const { ledger } = cluster;
+  const { budgets, only, onProtected, moving } = options;
+  const leaving: Task[] = [];
+  const candidates: Victim[] = [];
+  const takenOfJob = new Map<string, number>();
+  for (const task of own) if (!isStopping(task.status)) tally(takenOfJob, config.job);
+  // Youngest first: those are the ones on which a job's budget is best spent.
+  for (const task of ledger.tasksOn(entry).reverse()) {
+    if (own.includes(task)) continue;
+    const { job, spec } = task.config;
+    const demand = ledger.demandOf(task.config);
+    const outranked = !moving && mayPreempt(ours, demand);
+    if (isStopping(task.status)) {
+      if (!isStuck(cluster, task) && (outranked || !wantsItsRoomBack(cluster, entry, task)))
+        leaving.push(task);
+      continue;
+    }
+    if (moving && (moving.willEnd(task) || isMovingOff(entry, task))) {
+      leaving.push(task);
+      continue;
+    }
+    if (only && !only.has(task.key)) continue;
+    if (!(moving ? moving.mayMove(task) : outranked && canBeStopped(cluster, task, config)))
+      continue;
+    const member = spec.gang && candidates.find((other) => other.task.config === task.config);
+    if (member) {
+      member.gang!.beside.push(task);
+      continue;
+    }
+    const allowance = budgets.allowance(task);
+    if (allowance !== Infinity) tally(takenOfJob, job);
+    const overBudget = allowance !== Infinity && takenOfJob.get(job)! > allowance;
+    // Only a higher tier of another job may break an SLA. A move waits for it.
+    const mayBreak = demand.tier.preemptible !== ours.tier.preemptible && job !== config.job;
+    if (overBudget && !mayBreak && !moving) onProtected?.();
+    else candidates.push(victimOf(cluster, task, overBudget, options));
+  }
+  return { leaving, candidates };
+}
+
+function victimOf(
+  { ledger, indexes }: Cluster,
+  task: Task,
+  overBudget: boolean,
+  { hasRoomElsewhere }: SlotOptions,
+): Victim {
+  const demand = ledger.demandOf(task.config);
+  if (!task.config.spec.gang)
+    return { task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) };
+  const size = indexes.entryOf(task.config).job?.instances ?? 1;
+  return { task, demand, overBudget, stranded: true, gang: { size, beside: [] } };
+}
+
+const isMovingOff = ({ holds }: HostEntry, task: Task): boolean =>
+  task.outgoing && holds.some((hold) => awaits(hold, task));
+
+/** A gap can take minutes to make, which must not delay a task that could preempt its owner. */
+const isOutrankedGap = ({ ledger }: Cluster, { demand }: Request, hold: Hold): boolean =>
+  isGap(hold) && mayPreempt(demand, ledger.demandOf(hold.config));
+
 /**
- * Subtracts from `usage` the instance holds that the request could use: one of its own tasks', and
- * any that it outranks.
+ * Subtracts from `usage` the instance holds that the request could use: one of its own tasks', and,
+ * if it preempts, any that it outranks.
  */
 function takeHolds(
   { ledger, tables }: Cluster,
   { config, demand, sticky }: Request,
   entry: HostEntry,
   usage: Usage,
+  preempts: boolean,
 ): { owner: Task | undefined; outranked: InstanceHold[] } {
   let owner: Task | undefined;
   const outranked: InstanceHold[] = [];
@@ -117,7 +215,11 @@ function takeHolds(
     const task = tables.tasks.get(hold.key)!;
     const isInRequest = sticky ? sticky.task === task.key : task.lineage.home === undefined;
     if (!owner && task.config === config && task.status === 'PENDING' && isInRequest) owner = task;
-    else if (hold.config.job !== config.job && mayPreempt(demand, ledger.demandOf(hold.config)))
+    else if (
+      preempts &&
+      hold.config.job !== config.job &&
+      mayPreempt(demand, ledger.demandOf(hold.config))
+    )
       outranked.push(hold);
     else continue;
     usage.add(hold.need, hold.gpus, -1);
@@ -125,11 +227,10 @@ function takeHolds(
   return { owner, outranked };
 }
 
-/**
- * Stopping an unreachable task frees nothing, and a job gains nothing by stopping its own tasks.
- */
-function canBeStopped(task: Task, by: Config): boolean {
-  return task.status !== 'PARTITIONED' && task.config.job !== by.job;
+/** Stopping an unreachable task frees nothing. */
+function canBeStopped(cluster: Cluster, task: Task, by: Config): boolean {
+  if (task.status === 'PARTITIONED') return false;
+  return task.config.job !== by.job || keepsItsRank(cluster, task);
 }
 
 /** It has taken so long to stop that no new hold should count on it. */
@@ -144,16 +245,29 @@ function wantsItsRoomBack({ indexes }: Cluster, entry: HostEntry, task: Task): b
 }
 
 /**
- * The task's need plus all that is promised to others on the host, or undefined if both need GPUs.
+ * The task's need plus all that is promised on the host, apart from `ignored`. Undefined if both it
+ * and other work need GPUs.
  */
-function withPromises({ ledger }: Cluster, entry: HostEntry, config: Config): Room | undefined {
-  const preempting = entry.holds.flatMap((hold) => (hold.kind === 'preemption' ? hold.config : []));
-  let need = ledger.demandOf(config).need;
+function withPromises(
+  { ledger }: Cluster,
+  entry: HostEntry,
+  config: Config,
+  ignored: readonly Hold[],
+): Room | undefined {
+  const preempting = entry.holds.flatMap((hold) =>
+    hold.kind === 'preemption' && !ignored.includes(hold) ? hold.config : [],
+  );
+  const ours = ledger.demandOf(config).need;
+  let need = ours;
+  let members = 1;
   for (const other of [...preempting, ...aheadOf(ledger, entry, config)]) {
     const promised = ledger.demandOf(other).need;
-    // Which GPUs will come free is not known, so a promise of one blocks them all.
-    if (promised.gpu > 0 && need.gpu > 0) return undefined;
+    // Which GPUs will come free is not known, so a promise of one blocks them all. Only a gang's
+    // members can share the promise, since they are placed together.
+    if (other === config && config.spec.gang) members++;
+    else if (promised.gpu > 0 && need.gpu > 0) return undefined;
     need = combine(need, promised, 1);
   }
-  return need;
+  if (members === 1 || ours.gpu % WHOLE_GPU === 0) return need;
+  return { ...need, gpu: Math.ceil(members / Math.floor(WHOLE_GPU / ours.gpu)) * WHOLE_GPU };
 }

@@ -12,6 +12,16 @@ export interface Victim {
   readonly overBudget: boolean;
   /** No other host has room for it. */
   readonly stranded: boolean;
+  /** A gang is one victim: all of its members stop, and those beside `task` free room too. */
+  readonly gang?: { readonly size: number; readonly beside: Task[] };
+}
+
+/** The victim's tasks on its host. */
+export const tasksOf = ({ task, gang }: Victim): Task[] => (gang ? [task, ...gang.beside] : [task]);
+
+export function addUsage(usage: Usage, { task, demand, gang }: Victim, times: 1 | -1): void {
+  usage.add(demand.need, task.gpus, times);
+  for (const { gpus } of gang?.beside ?? []) usage.add(demand.need, gpus, times);
 }
 
 /** What it costs to stop a set of victims. Each part matters more than all that follow. */
@@ -28,9 +38,11 @@ export interface Cost {
  */
 const LOSS_PER_VICTIM = 0.006;
 
+const sizeLost = ({ demand, gang }: Victim): number =>
+  (sizeOf(demand.need) + LOSS_PER_VICTIM) * (gang?.size ?? 1);
+
 /** One that would be left waiting costs twice as much as one that can start again at once. */
-const lossOf = ({ demand, stranded }: Victim): number =>
-  (sizeOf(demand.need) + LOSS_PER_VICTIM) * (stranded ? 2 : 1);
+const lossOf = (victim: Victim): number => sizeLost(victim) * (victim.stranded ? 2 : 1);
 
 export function costOf(victims: readonly Victim[]): Cost {
   let overBudget = 0;
@@ -49,13 +61,34 @@ export function compareCost(a: Cost, b: Cost): number {
   return a.overBudget - b.overBudget || compareRank(a.rank, b.rank) || a.loss - b.loss;
 }
 
+/** What makes one set of victims better than another. */
+export interface Goal {
+  /** Negative if `a` is the better. */
+  compare(a: readonly Victim[], b: readonly Victim[]): number;
+  /** Negative if `a` is to be spared before `b`, whatever their sizes. */
+  spareFirst(a: Victim, b: Victim): number;
+}
+
+/** For tasks that are stopped. */
+export const LEAST_COST: Goal = {
+  compare: (a, b) => compareCost(costOf(a), costOf(b)),
+  spareFirst: (a, b) =>
+    Number(b.overBudget) - Number(a.overBudget) || compareRank(b.demand, a.demand),
+};
+
+/** For tasks that are moved. They lose no service, so their rank only settles a tie. */
+export const FEWEST: Goal = {
+  compare: (a, b) => a.length - b.length || LEAST_COST.compare(a, b),
+  spareFirst: () => 0,
+};
+
 /**
  * A set of candidates that makes room for `need` and from which none can be spared. It is empty
  * if the room is there already, and undefined if even all of them would not do.
  *
- * It starts from all of them and spares one at a time, most important first. Among equals,
+ * It starts from all of them and spares one at a time. Among those that the goal ranks equal,
  * sparing the largest first finds the least that will do, and sparing the smallest first finds the
- * fewest; the cheaper of the two is taken.
+ * fewest; the better of the two is taken.
  */
 export function chooseVictims(
   host: HostFacts,
@@ -63,35 +96,36 @@ export function chooseVictims(
   need: Room,
   candidates: readonly Victim[],
   isAllowed: (free: Room) => boolean = () => true,
+  goal: Goal = LEAST_COST,
 ): Victim[] | undefined {
   const isEnough = (free: Room): boolean => covers(free, need) && isAllowed(free);
   if (isEnough(usage.roomOn(host))) return [];
   const withoutAny = usage.copy();
-  for (const { task, demand } of candidates) withoutAny.add(demand.need, task.gpus, -1);
+  for (const victim of candidates) addUsage(withoutAny, victim, -1);
   if (!isEnough(withoutAny.roomOn(host))) return undefined;
 
   function spareInOrder(bySize: 1 | -1): Victim[] {
     const left = withoutAny.copy();
     const order = candidates.toSorted(
       (a, b) =>
+        goal.spareFirst(a, b) ||
+        bySize * (sizeLost(a) - sizeLost(b)) ||
         Number(b.overBudget) - Number(a.overBudget) ||
-        compareRank(b.demand, a.demand) ||
-        bySize * (sizeOf(a.demand.need) - sizeOf(b.demand.need)) ||
         Number(b.stranded) - Number(a.stranded) ||
         // The older has more work to lose.
         a.task.key - b.task.key,
     );
-    return order.filter(({ task, demand }) => {
-      left.add(demand.need, task.gpus, 1);
+    return order.filter((victim) => {
+      addUsage(left, victim, 1);
       if (isEnough(left.roomOn(host))) return false;
-      left.add(demand.need, task.gpus, -1);
+      addUsage(left, victim, -1);
       return true;
     });
   }
 
   const least = spareInOrder(-1);
-  const size = sizeOf(candidates[0]!.demand.need);
-  if (candidates.every(({ demand }) => sizeOf(demand.need) === size)) return least;
+  const size = sizeLost(candidates[0]!);
+  if (candidates.every((victim) => sizeLost(victim) === size)) return least;
   const fewest = spareInOrder(1);
-  return compareCost(costOf(fewest), costOf(least)) < 0 ? fewest : least;
+  return goal.compare(fewest, least) < 0 ? fewest : least;
 }
