@@ -48,6 +48,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, delete]
+  # One headless Service, under which the members of gangs find each other.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
   # To tell a failed health check, or a missing volume, from other failures.
   - apiGroups: [""]
     resources: [events]

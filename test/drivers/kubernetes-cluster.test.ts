@@ -109,6 +109,49 @@ describe.skipIf(!HAS_KUBERNETES && !process.env.CI)(
         spec: { nodeName, containers: [{ name: 'main', image: 'other:1', ...container }] },
       });
 
+    describe('a gang', () => {
+      const GANG = { kind: 'batch', gang: true, instances: 2 };
+      const variablesOf = (pod) =>
+        Object.fromEntries(pod.spec.containers[0].env.map(({ name, value }) => [name, value]));
+
+      test('has a name for each member under a Service, and new names for its next attempt', async () => {
+        const [pool] = await addNodes({}, {});
+        const job = await submit(pool, { ...GANG, maxFailures: 2 });
+        const pods = await Promise.all(
+          (await reaches(job, 'RUNNING', 'RUNNING')).map(({ id }) => podOf(id)),
+        );
+        const names = pods.map(({ spec }) => `${spec.hostname}.${spec.subdomain}`);
+        const { spec: service } = await api.get(`${TASKS}/services/${pods[0].spec.subdomain}`);
+        expect(service).toMatchObject({ clusterIP: 'None', publishNotReadyAddresses: true });
+        for (const [rank, pod] of pods.entries()) {
+          expect(pod.metadata.labels).toMatchObject(service.selector);
+          expect(variablesOf(pod)).toMatchObject({
+            RANK: String(rank),
+            BOREAL_PEERS: names.join(),
+            MASTER_ADDR: names[0],
+            MASTER_PORT: variablesOf(pods[0]).MASTER_PORT,
+          });
+        }
+
+        await kubelet.exit(pods[1], 1);
+        const tasks = await reaches(job, 'KILLED', 'FAILED', 'RUNNING', 'RUNNING');
+        expect(names).not.toContain(variablesOf(await podOf(tasks[2].id)).MASTER_ADDR);
+      });
+
+      test('fails, and says why, if Boreal may not create the Service', async () => {
+        const path = '/apis/rbac.authorization.k8s.io/v1/namespaces/boreal-tasks/roles/boreal';
+        const { rules } = await api.get(path);
+        const allow = (some) => api.send('PUT', path, { metadata: { name: 'boreal' }, rules: some });
+        await allow(rules.filter(({ resources }) => !resources.includes('services')));
+        onTestFinished(() => allow(rules));
+
+        const [pool] = await addNodes({});
+        const [task] = await reaches(await submit(pool, { ...GANG, instances: 1 }), 'FAILED');
+        expect(lastWords(task)).toMatch(/a gang needs a Service.*kubernetes\/rbac.yaml/);
+        await troubleIs(undefined);
+      });
+    });
+
     test("a job keeps to its first pod's image, until it is put again with the tag moved", async () => {
       const [node] = await addNodes({});
       const [first, second] = ['1', '2'].map((digit) => `sha256:${digit.repeat(64)}`);

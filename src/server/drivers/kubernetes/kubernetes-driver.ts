@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { type Mistake, Refusal } from '../../../model/errors.ts';
+import type { Peers } from '../../../model/gang.ts';
 import type { TaskSpec } from '../../../model/job.ts';
 import { NO_RESOURCES } from '../../../model/resources.ts';
 import { isOnHost } from '../../../model/status.ts';
@@ -110,9 +111,10 @@ class KubernetesDriver implements ClusterDriver {
     return objectionsTo(spec, this.#settings);
   }
 
-  launch(host: string, task: Task, revocable: boolean): void {
+  launch(host: string, task: Task, revocable: boolean, _uid?: number, peers?: Peers): void {
     const { id: taskId, instance, config, ports, gpus } = task;
-    this.#parts?.pods.launch({ taskId, instance, host, spec: config.spec, ports, gpus, revocable });
+    const { spec } = config;
+    this.#parts?.pods.launch({ taskId, instance, host, spec, ports, gpus, revocable, peers });
   }
 
   setTimeLimit(_host: string, { id }: Task): void {

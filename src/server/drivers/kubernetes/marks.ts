@@ -3,6 +3,8 @@ import { createHash } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 
 export const CLUSTER_LABEL = 'boreal/cluster';
+/** On the pods that the gangs' Service gives names to. */
+export const GANG_LABEL = 'boreal/gang-service';
 /** An annotation, since a task id may be too long for a label. */
 export const TASK = 'boreal/task';
 export const EPOCH = 'boreal/epoch';

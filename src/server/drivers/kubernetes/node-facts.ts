@@ -1,6 +1,7 @@
 /** A node as a host. No I/O. */
 import type { V1Node, V1Taint } from '@kubernetes/client-node';
 import { CONTAINERS, IMAGE_LOOKUP, volumeFeatures } from '../../../model/containers.ts';
+import { GANGS } from '../../../model/gang.ts';
 import type { HostFacts } from '../../../model/host.ts';
 import { quantity, resourcesIn } from './quantities.ts';
 import type { KubernetesSettings } from './settings.ts';
@@ -39,7 +40,7 @@ export function viewOfNode(node: V1Node, settings: KubernetesSettings): NodeView
       ports: settings.ports,
       places: quantity(allocatable?.pods),
       notes: [`A node of Kubernetes, for up to ${allocatable?.pods ?? 0} pods.`],
-      features: [CONTAINERS, IMAGE_LOOKUP, ...volumeFeatures(settings.allowVolumes)],
+      features: [CONTAINERS, IMAGE_LOOKUP, ...volumeFeatures(settings.allowVolumes), GANGS],
       ...(closed && { closed }),
       ...(fault && { fault }),
     },

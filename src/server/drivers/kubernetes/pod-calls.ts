@@ -5,8 +5,9 @@ import type { HostSpec } from '../../../model/job.ts';
 import type { Assignment } from '../../../protocol/assignment.ts';
 import { couldNotStart, type Report } from '../../../protocol/reports.ts';
 import type { SecretSource } from '../driver.ts';
-import { type Api, ApiError, hasStatus, ignoring, withQuery } from './api.ts';
+import { type Api, ApiError, GRANT, hasStatus, ignoring, withQuery } from './api.ts';
 import { objectionsTo } from './fields.ts';
+import { gangServiceOf, needsName } from './gangs.ts';
 import { FINALIZER, HALT_SECONDS, taskIdOf, VERDICT } from './marks.ts';
 import { type Owner, podOf, secretOf } from './pod-spec.ts';
 import { bounded } from './pod-status.ts';
@@ -35,6 +36,8 @@ export class PodCalls {
   readonly #owner: Owner;
   readonly #vault: SecretSource;
   readonly #checked = new WeakSet<HostSpec>();
+  /** The latest attempt of a gang for which the Service was found to exist. */
+  #servedAttempt: number | undefined;
 
   constructor(api: Api, owner: Owner, vault: SecretSource) {
     this.#api = api;
@@ -44,21 +47,17 @@ export class PodCalls {
 
   /** Resolves with the task's end if its pod is refused. */
   async create(task: Assignment): Promise<Report | undefined> {
-    const post = (kind: string, body: object): Promise<void> =>
-      this.#api.write('POST', `${this.#api.home}/${kind}`, body).catch((error: unknown) => {
-        // A quota that others are writing at the same moment is a conflict too.
-        if (!hasStatus(error, CONFLICT) || !error.message.includes('already exists')) throw error;
-      });
     try {
       this.#check(task.spec);
+      if (needsName(task, this.#owner.settings)) await this.#ensureService(task.peers!.attempt);
       // First, because a pod that exists is never launched again.
       if (task.spec.secrets?.length) {
-        await post(
+        await this.#post(
           'secrets',
           secretOf(task, this.#vault.valuesFor(task.spec), this.#owner.cluster),
         );
       }
-      await post('pods', podOf(task, this.#owner));
+      await this.#post('pods', podOf(task, this.#owner));
       return undefined;
     } catch (error) {
       if (error instanceof Refusal && error.code === 'invalid')
@@ -128,6 +127,24 @@ export class PodCalls {
     const objections = objectionsTo(spec, this.#owner.settings);
     if (objections.length > 0) throw refusalOfMistakes(objections);
     this.#checked.add(spec);
+  }
+
+  /** For each attempt, in case someone has deleted it. Other tasks run without the permission. */
+  async #ensureService(attempt: number): Promise<void> {
+    if (attempt === this.#servedAttempt) return;
+    await this.#post('services', gangServiceOf(this.#owner.cluster)).catch((error: unknown) => {
+      if (!hasStatus(error, 403) || !NO_PERMISSION.test(error.message)) throw error;
+      const cause = 'a gang needs a Service, which Kubernetes does not let Boreal create';
+      throw new Refusal('invalid', `${cause}; ${GRANT}`);
+    });
+    this.#servedAttempt = attempt;
+  }
+
+  #post(kind: string, body: object): Promise<void> {
+    return this.#api.write('POST', `${this.#api.home}/${kind}`, body).catch((error: unknown) => {
+      // A quota that others are writing at the same moment is a conflict too.
+      if (!hasStatus(error, CONFLICT) || !error.message.includes('already exists')) throw error;
+    });
   }
 
   #patch(name: string, changes: object): Promise<void> {

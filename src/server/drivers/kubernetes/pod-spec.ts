@@ -21,6 +21,7 @@ import { type ProcessSpec, processesOf } from '../../../model/processes.ts';
 import { memoryLimitOf, WHOLE_GPU } from '../../../model/resources.ts';
 import { SECRETS_IN_CONTAINER, type SecretValues } from '../../../model/secrets.ts';
 import { type Assignment, inShell, portOf, variablesOf } from '../../../protocol/assignment.ts';
+import { named, needsName } from './gangs.ts';
 import { layoutOf } from './layout.ts';
 import * as marks from './marks.ts';
 import type { KubernetesSettings } from './settings.ts';
@@ -63,7 +64,9 @@ const seconds = (ms: number): number => Math.min(MAX_INT32, Math.max(1, Math.cei
 /** The kubelet replaces `$(NAME)` in commands and values, and reads `$$` as one `$`. */
 const literal = (text: string): string => text.replaceAll('$', '$$$$');
 
-export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1Pod {
+export function podOf(given: Assignment, { cluster, epoch, settings }: Owner): V1Pod {
+  const member = needsName(given, settings) ? named(given, cluster) : undefined;
+  const task = member?.task ?? given;
   const { spec, taskId } = task;
   const name = marks.podNameOf(cluster, taskId);
   const { first, together } = layoutOf(spec);
@@ -92,7 +95,7 @@ export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1
   return {
     metadata: {
       name,
-      labels: labelsOf(task, cluster),
+      labels: { ...labelsOf(task, cluster), ...member?.labels },
       annotations: {
         [marks.TASK]: taskId,
         [marks.EPOCH]: String(epoch),
@@ -103,6 +106,7 @@ export function podOf(task: Assignment, { cluster, epoch, settings }: Owner): V1
     },
     spec: {
       nodeName: task.host,
+      ...member?.dns,
       schedulerName: 'boreal',
       restartPolicy: 'Never',
       initContainers: first.map((process) => ({
@@ -312,8 +316,9 @@ function sharedLimit({
 }
 
 /** The same number inside and out, so that the node's address and `PORT_<NAME>` reach the task. */
-function portsOf({ ports }: Assignment): V1Container['ports'] {
-  return ports.flatMap((port) =>
+function portsOf({ spec, ports }: Assignment): V1Container['ports'] {
+  // A gang's further port is reached at the pod's own address, and so needs no host port.
+  return ports.slice(0, spec.ports.length).flatMap((port) =>
     ['TCP', 'UDP'].map((protocol) => ({ containerPort: port, hostPort: port, protocol })),
   );
 }
