@@ -73,8 +73,8 @@ export interface GangState {
   readonly isStopping?: true;
   /** The attempt ended by a member's own failure, which `lineage` counts. */
   readonly hasFailed?: true;
-  /** A sentence that names the member that ended the latest attempt to end. */
-  readonly cause?: string;
+  /** Which member ended the latest attempt that did not finish, and a sentence that says how. */
+  readonly cause?: { readonly instance: number; readonly message: string };
 }
 
 /** The host that an instance of a sticky job is bound to. */

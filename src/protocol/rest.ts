@@ -124,6 +124,15 @@ export const jobStatus = z.object({
     .optional()
     .describe('Instances on a host that has changed, and no longer satisfies their rules.'),
   nextRun: time.optional().describe('Of a cron job.'),
+  gang: z
+    .object({
+      within: z.string().optional(),
+      failures: count.describe('The attempts that have failed.'),
+      instance: count.optional().describe('The member that last stopped the gang.'),
+      message: z.string().optional().describe('What happened to that member.'),
+    })
+    .optional()
+    .describe('Present if the job is a gang.'),
 });
 
 export const applied = z.object({

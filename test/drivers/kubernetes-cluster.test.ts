@@ -141,7 +141,8 @@ describe.skipIf(!HAS_KUBERNETES && !process.env.CI)(
       test('fails, and says why, if Boreal may not create the Service', async () => {
         const path = '/apis/rbac.authorization.k8s.io/v1/namespaces/boreal-tasks/roles/boreal';
         const { rules } = await api.get(path);
-        const allow = (some) => api.send('PUT', path, { metadata: { name: 'boreal' }, rules: some });
+        const allow = (some) =>
+          api.send('PUT', path, { metadata: { name: 'boreal' }, rules: some });
         await allow(rules.filter(({ resources }) => !resources.includes('services')));
         onTestFinished(() => allow(rules));
 

@@ -41,7 +41,7 @@ function join(server: Server, name: string, cpu: number) {
     places: 500,
     fault: name === 'spare' ? 'its disk is full' : undefined,
     notes: ['Tasks run as nobody.'],
-    features: ['containers', 'volume:rw:/srv/data'],
+    features: ['containers', 'gangs', 'volume:rw:/srv/data'],
   };
   const deaf = new Set();
   const hello = { type: 'hello', host, tasks: [] };
@@ -147,6 +147,10 @@ export async function populate(server: Server): Promise<void> {
   await client.deleteJob(gone);
   await eventually(() => expect(client.status(gone)).rejects.toThrow('There is no job'));
   await run(jobOf('again', 'serve'), 'RUNNING');
+
+  const gang = { kind: 'batch', gang: { within: 'host' }, instances: 2 } as const;
+  await run(jobOf('together', 'serve', gang), 'RUNNING', 'RUNNING');
+  await run(jobOf('apart', 'fail', { ...gang, instances: 1 }), 'FAILED');
 
   const cron = { kind: 'cron', schedule: '0 3 1 6 *', timeZone: 'Europe/Paris' } as const;
   const rules = { onCollision: 'cancel-new', onMissed: 'skip', timeLimit: '1h' } as const;

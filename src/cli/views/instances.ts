@@ -103,7 +103,8 @@ export const stderrHint = (task: string): string =>
   dim(`Its stderr: ${command(`logs ${task} --stderr`)}`);
 
 /** The stderr of the first failed instance. In one job, the others mostly say the same. */
-export function firstStderr(instances: readonly InstanceView[]): string[] {
-  const task = instances.find(({ state, task }) => state === 'failed' && task?.stderr)?.task;
+export function firstStderr(instances: readonly InstanceView[], preferred?: number): string[] {
+  const failed = instances.filter(({ state, task }) => state === 'failed' && task?.stderr);
+  const task = (failed.find(({ instance }) => instance === preferred) ?? failed[0])?.task;
   return task ? [`Instance ${task.instance} wrote to stderr:`, ...indent(quoted(task.stderr))] : [];
 }

@@ -11,7 +11,7 @@ import {
   stderrHint,
   tally,
 } from './instances.ts';
-import { outdatedLine, summaryOf } from './status.ts';
+import { gangLine, outdatedLine, summaryOf } from './status.ts';
 import { bad, bold, busy, dim, good, indent, quoted } from './style.ts';
 import { failureLines, phaseOf, scoreOf, resumeHint } from './updates.ts';
 import { whyView } from './why.ts';
@@ -86,12 +86,14 @@ export function outcomeView(outcome: Outcome, goal?: Outcome['result']): string[
   if (run && result === 'stopped') return [`${head} ${headlineOf(outcome)}`];
   const ran = instances.filter(({ task }) => task?.host);
   const first = ran.find(({ state }) => state === 'failed') ?? ran[0];
-  const logs = first && !isLongRunning(status) && `${job}/${first.instance}`;
+  const culprit = status.state === 'failed' ? status.gang?.instance : undefined;
+  const logs = first && !isLongRunning(status) && `${job}/${culprit ?? first.instance}`;
   const report = [
     `${head} ${headlineOf(outcome)}`,
     ...indent([
       ...instanceTable(instances, countOfInstances(status) - status.counts.pending),
-      ...firstStderr(instances),
+      ...gangLine(status),
+      ...firstStderr(instances, status.gang?.instance),
       ...(update ? afterUpdate(outcome, update) : outdatedLine(status)),
       ...(logs ? [dim(`Output: ${command(`logs ${logs}`)}`)] : []),
     ]),

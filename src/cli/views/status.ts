@@ -42,6 +42,17 @@ export function outdatedLine({ outdated }: JobStatus): string[] {
   return outdated ? [`Instances on another version: ${someRanges(outdated)}`] : [];
 }
 
+/** Which member last stopped a gang, and how. */
+export function gangLine({ gang }: JobStatus): string[] {
+  if (!gang?.message) return [];
+  const spent = gang.failures > 0 ? plural(gang.failures, 'failed attempt') : 'no failed attempt';
+  return [`The gang has had ${spent}. What last stopped it: ${gang.message}`];
+}
+
+function kindOf({ kind, gang }: JobStatus): string {
+  return gang ? `${kind}, gang${gang.within ? ` within ${gang.within}` : ''}` : kind;
+}
+
 function whyHint(statuses: readonly JobStatus[]): string[] {
   const waiting = statuses.find(waits);
   const asked = waiting ?? statuses.find(({ misplaced }) => misplaced);
@@ -63,12 +74,13 @@ export function jobView(job: {
   usage: TaskUsage[];
 }): string[] {
   const { status, instances, usage } = job;
-  const stderr = firstStderr(instances);
+  const stderr = firstStderr(instances, status.gang?.instance);
   const last = status.update && status.state !== 'updating' ? `; ${phaseOf(status.update)}` : '';
   return [
     `${bold(status.job)}: ${summaryOf(status)}`,
-    dim(`${status.kind}, tier ${status.tier}, version ${status.version}${last}`),
+    dim(`${kindOf(status)}, tier ${status.tier}, version ${status.version}${last}`),
     ...outdatedLine(status),
+    ...gangLine(status),
     ...(instances.length > 0
       ? ['', ...instanceTable(instances, countOfInstances(status), usage)]
       : []),

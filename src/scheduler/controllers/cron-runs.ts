@@ -79,7 +79,7 @@ function resultOf(job: Job, entry: JobEntry, next?: CronRun): Pick<CronRun, 'sta
   }
   const { failed, finished } = countsOf(job, entry);
   if (failed === 0) return { state: 'finished' };
-  if (job.gang) return { state: 'failed', message: job.gang.cause };
+  if (job.gang) return { state: 'failed', message: job.gang.cause?.message };
   const last = entry.ended.take(Infinity).filter((task) => task.status === 'FAILED');
   const cause = last.reduce((a, b) => (a.key > b.key ? a : b), last[0]!)?.event.message;
   return {

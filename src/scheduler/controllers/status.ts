@@ -1,5 +1,6 @@
 /** A job's status, as people see it. */
 import { timeIfAny } from '../../model/clock.ts';
+import { withinOf } from '../../model/gang.ts';
 import type { Job } from '../../model/intent.ts';
 import { formatRanges } from '../../model/ranges.ts';
 import type { JobStatus } from '../../protocol/rest.ts';
@@ -23,7 +24,15 @@ export function statusOf(job: Job, entry: JobEntry): JobStatus {
     update: update && { id: update.key, kind: update.kind, status: update.status },
     outdated: formatRanges(outdated) || undefined,
     nextRun: timeIfAny(job.nextTickMs),
+    gang: gangOf(job),
   };
+}
+
+function gangOf({ config, intent, gang }: Job): JobStatus['gang'] {
+  // A cron run keeps the configuration that it started with.
+  const { spec } = intent[0]?.config ?? config;
+  if (!spec.gang) return undefined;
+  return { within: withinOf(spec), failures: gang?.lineage.failures ?? 0, ...gang?.cause };
 }
 
 function activeStateOf(

@@ -130,7 +130,7 @@ describe('a member that fails', () => {
     expect(cluster.state.tables.holds.size).toBe(0);
     prune(cluster.state, cluster.tasks('train'), () => true);
     expect(status(cluster)).toMatchObject({ state: 'failed', counts: { failed: 3 } });
-    expect(cluster.job('train').gang!.cause).toBe('Instance 2 failed: Exited with code 7.');
+    expect(status(cluster).gang!.message).toBe('Instance 2 failed: Exited with code 7.');
   });
 
   test.each([false, true])(
@@ -147,7 +147,7 @@ describe('a member that fails', () => {
 
       expect(statuses(cluster)).toEqual(['RUNNING', 'RUNNING', 'RUNNING']);
       expect(failuresOf(cluster)).toEqual([0, 0, 0]);
-      expect(cluster.job('train').gang!.cause).toBe(`Instance 2 was lost with its host, ${host}.`);
+      expect(status(cluster).gang!.message).toBe(`Instance 2 was lost with its host, ${host}.`);
     },
   );
 

@@ -5,7 +5,7 @@ import { type Ranges, rangeCursor, union } from '../../model/ranges.ts';
 import type { Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { InstanceState, JobStatus } from '../../protocol/rest.ts';
-import type { JobEntry } from '../../store/indexes.ts';
+import { hasLiveTasks, type JobEntry } from '../../store/indexes.ts';
 
 const STATE_OF: Partial<Record<Status, InstanceState>> = {
   PENDING: 'pending',
@@ -37,6 +37,7 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
 
   function stateOfIdle(instance: number, lastEnded: Task | undefined): InstanceState {
     if (!wanted(instance)) return 'stopped';
+    if (job.gang?.isStopping && hasLiveTasks(entry)) return 'stopping';
     if (unapplied(instance)) return 'pending';
     // A gang fails as a whole, whatever became of each member.
     if (job.gang) return failed(instance) ? 'failed' : 'finished';

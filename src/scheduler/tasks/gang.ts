@@ -93,7 +93,7 @@ function endAttempt(cluster: Cluster, entry: JobEntry, member: Task): Consequenc
   const { eviction } = member;
   const isEvicted = eviction && isStopping(member.status);
   const to = isEvicted ? member.status : isOutOfAttempts(entry.job!) ? 'KILLING' : 'RESTARTING';
-  const message = `Stopped with its gang. ${state.cause}`;
+  const message = `Stopped with its gang. ${state.cause!.message}`;
   return { kind: 'change', members, to, message, eviction };
 }
 
@@ -127,9 +127,12 @@ function stateAfterLoss(cluster: Cluster, member: Task): GangState {
     return { lineage, isStopping: true, cause: causeOf(member, 'could not start') };
   }
   const lineage = { ...NO_LINEAGE, failures: member.lineage.failures };
-  const cause = `Instance ${member.instance} was lost with its host, ${member.host}.`;
-  const isHostSilent = cluster.ledger.host(member.host!)?.link !== 'up';
-  return { lineage, isStopping: true, cause: isHostSilent ? cause : causeOf(member, 'was lost') };
+  const { instance, host } = member;
+  const cause =
+    cluster.ledger.host(host!)?.link === 'up'
+      ? causeOf(member, 'was lost')
+      : { instance, message: `Instance ${instance} was lost with its host, ${host}.` };
+  return { lineage, isStopping: true, cause };
 }
 
 function howStopped({ status }: Task): string {
@@ -137,9 +140,10 @@ function howStopped({ status }: Task): string {
   return status === 'DRAINING' ? 'was drained' : 'was stopped';
 }
 
-function causeOf({ instance, event: { message } }: Task, what: string): string {
-  const cause = `Instance ${instance} ${what}${message ? `: ${message}` : '.'}`;
-  return cause.length > MAX_CAUSE_LENGTH ? `${cause.slice(0, MAX_CAUSE_LENGTH)}…` : cause;
+function causeOf({ instance, event }: Task, what: string): GangState['cause'] {
+  const whole = `Instance ${instance} ${what}${event.message ? `: ${event.message}` : '.'}`;
+  const message = whole.length > MAX_CAUSE_LENGTH ? `${whole.slice(0, MAX_CAUSE_LENGTH)}…` : whole;
+  return { instance, message };
 }
 
 /** Its successor does not exist yet, so the ended member holds the room, and passes it on later. */

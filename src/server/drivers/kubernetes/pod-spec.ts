@@ -318,9 +318,11 @@ function sharedLimit({
 /** The same number inside and out, so that the node's address and `PORT_<NAME>` reach the task. */
 function portsOf({ spec, ports }: Assignment): V1Container['ports'] {
   // A gang's further port is reached at the pod's own address, and so needs no host port.
-  return ports.slice(0, spec.ports.length).flatMap((port) =>
-    ['TCP', 'UDP'].map((protocol) => ({ containerPort: port, hostPort: port, protocol })),
-  );
+  return ports
+    .slice(0, spec.ports.length)
+    .flatMap((port) =>
+      ['TCP', 'UDP'].map((protocol) => ({ containerPort: port, hostPort: port, protocol })),
+    );
 }
 
 function probesOf(task: Assignment): Partial<V1Container> {

@@ -13,7 +13,7 @@ const words = (text: string): ReadonlySet<string> => new Set(text.trim().split(/
 /** A job's key, size, state and reasons. All that is beneath one of these passes too. */
 const PUBLIC = words(`
   job id ancestor kind tier cause trigger direction phase outdated schedule timeZone
-  resources each ports gpus constraints settings for
+  resources each ports gpus constraints settings for within
   status previous state counts host address from to outcome
   time since until due started changed ended nextRun nextRuns nextUp
   reason reasons pendingReason verdict summary nearestHost vetoes obstacles funnel
@@ -24,7 +24,7 @@ const PUBLIC = words(`
 /** These hold ids, ranges or further objects, whose own fields are judged in turn. */
 const NESTED = words(`
   task tasks instances outgoing replacedBy preemptedBy events update steps failures versions
-  groups waitingOn lastRun runs cells standing sla placements preempts moves misplaced queue
+  groups waitingOn lastRun runs cells standing sla placements preempts moves misplaced gang queue
 `);
 
 /** Sentences, of which Boreal's own words pass. */

@@ -17,7 +17,7 @@ const WHICH = (
 
 /** Only those that the job's kind and state allow. With `instance`, they act on that one alone. */
 export function JobActions({ of, instance }: { of: JobStatus; instance?: number }): ReactNode {
-  const { job, kind, state, instances } = of;
+  const { job, kind, state, instances, gang } = of;
   const role = roleOf(job);
   const isWhole = instance === undefined;
   const isUpdating = state === 'updating';
@@ -30,7 +30,7 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
   const mayStop = isWhole
     ? state !== 'stopped' && state !== 'scheduled'
     : !isUpdating && kind !== 'system';
-  if (state === 'deleting') return null;
+  if (state === 'deleting' || (gang && !isWhole)) return null;
   return (
     <>
       {isWhole && kind === 'cron' && (
@@ -89,7 +89,7 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
             Each instance gets a new task. A running service is restarted at the pace of its
             updates, within its SLA.
           </p>
-          {isWhole && WHICH}
+          {isWhole && !gang && WHICH}
         </Action>
       )}
       {mayStop && (
@@ -106,7 +106,7 @@ export function JobActions({ of, instance }: { of: JobStatus; instance?: number 
             Tasks are stopped at once, whatever the SLA{isUpdating && ', and the update is aborted'}
             . The job, its history and its logs are kept.
           </p>
-          {isWhole && !isUpdating && kind !== 'system' && WHICH}
+          {isWhole && !gang && !isUpdating && kind !== 'system' && WHICH}
         </Action>
       )}
     </>

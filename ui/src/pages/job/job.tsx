@@ -96,6 +96,9 @@ export function JobPage(): ReactNode {
                     ? 'one on each host'
                     : counted(status.instances, 'instance')}
                 </span>
+                {status.gang && (
+                  <span>{status.gang.within ? `gang within ${status.gang.within}` : 'gang'}</span>
+                )}
                 <span>{status.tier}</span>
                 <span>version {status.version}</span>
                 {nextRun && (
@@ -108,6 +111,14 @@ export function JobPage(): ReactNode {
             actions={<JobActions of={status} />}
           >
             {counts.pending + counts.throttled > 0 && <Explanations job={job} />}
+            {status.gang?.message && (
+              <Card title="What last stopped the gang">
+                <div className="body">
+                  <p>{status.gang.message}</p>
+                  <p className="faint">{counted(status.gang.failures, 'failed attempt')}</p>
+                </div>
+              </Card>
+            )}
             {status.misplaced && <Misplaced job={job} />}
             {status.state === 'updating' && update && <ActiveUpdate id={update.id} />}
             <Tabs names={tabs} current={tab} />
