@@ -41,6 +41,8 @@ export class Table<R extends Row> {
   readonly #pageNumbers: number[] = [];
   readonly #indexes: Apply<R>[] = [];
   readonly #watchers = { applied: [] as Apply<R>[], durable: [] as Apply<R>[] };
+  /** The page that was last emptied. A table of short-lived rows would otherwise make one for each. */
+  #sparePage: Page<R> | undefined;
   #size = 0;
   #lastKey = 0;
 
@@ -148,6 +150,7 @@ export class Table<R extends Row> {
     page.count += growth;
     if (page.count === 0) {
       this.#pages[p] = undefined;
+      this.#sparePage = page;
       this.#pageNumbers.splice(this.#pageNumbers.indexOf(p), 1);
     }
     this.#size += growth;
@@ -157,7 +160,9 @@ export class Table<R extends Row> {
 
   #addPage(p: number): Page<R> {
     this.#pageNumbers.splice(this.#pageNumbers.findLastIndex((other) => other < p) + 1, 0, p);
-    return (this.#pages[p] = { rows: Array.from({ length: PAGE_SIZE }), count: 0 });
+    const page = this.#sparePage ?? { rows: Array.from({ length: PAGE_SIZE }), count: 0 };
+    this.#sparePage = undefined;
+    return (this.#pages[p] = page);
   }
 
   static readonly #Change = class<R extends Row> implements Change {
