@@ -34,23 +34,23 @@ export function apply(cluster: Cluster, plan: Plan): void {
     for (const { task, message, ...eviction } of evictions) {
       changeStatus(cluster, task, STATUS_OF[eviction.cause], { message, eviction });
     }
+    // Release first, so that a task can have the room and the GPUs that were held for any of them.
+    const kept = assignments.filter(({ task }) => cluster.holds.release(task.key));
     for (const assignment of assignments) assign(cluster, assignment);
+    for (const { task } of kept) cluster.holds.keepForRollback(cluster.tables.tasks.get(task.key)!);
     for (const hold of holds) cluster.holds.put(hold);
   });
 }
 
 function assign(cluster: Cluster, { task, entry }: Assignment): void {
-  const { ledger, holds, random } = cluster;
+  const { ledger, random } = cluster;
   const { need } = ledger.demandOf(task.config);
-  // Release first, so that the task can have the GPUs that were held for it.
-  const kept = holds.release(task.key);
   const placement = {
     host: entry.host.name,
     ports: need.ports > 0 ? choosePorts(entry, need.ports, random) : NONE,
     gpus: need.gpu > 0 ? entry.usage.chooseGpus(entry.host, need.gpu) : NONE,
   };
   changeStatus(cluster, task, 'ASSIGNED', { placement });
-  if (kept) holds.keepForRollback({ ...task, ...placement });
 }
 
 /** At random, so that a port is seldom reused while stale clients still call it. */

@@ -1,5 +1,5 @@
 /** An instance keeps its room between its tasks, on a full cluster where another role waits. */
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { CRASHES, drain, outcome, releases, roll, web } from '../../../test/simulation/changing.ts';
 import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { cores, hostsOf, preferred, run, victimsIn } from '../../../test/simulation/stories.ts';
@@ -24,6 +24,17 @@ test('a service whose tasks each exit once gets all of its instances back', asyn
 
   expect([releases(cluster), rivals(cluster), holds(cluster)]).toEqual(['1 1 1 1', 0, []]);
   expect(cluster.runningInstances('web')).toEqual([0, 1, 2, 3]);
+});
+
+test('the successors of tasks that end together share one ranking of the hosts', async () => {
+  const job = service('web', { instances: 6, command: 'sleep 600' });
+  const cluster = await simulate({ hosts: 3 });
+  run(cluster, job);
+  const passes = vi.spyOn(cluster.state.scorer, 'costOf');
+  cluster.advance(11 * MINUTE);
+
+  expect([cluster.launchCount('web'), holds(cluster)]).toEqual([12, []]);
+  expect(passes.mock.calls.length).toBeLessThan(4);
 });
 
 test('the hold outlasts a crash of the server', async () => {

@@ -2,6 +2,7 @@
 import type { Hold, InstanceHold } from '../../model/hold.ts';
 import { staysOnHost } from '../../model/job.ts';
 import { updateSettingsOf } from '../../model/policy.ts';
+import { covers } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
@@ -9,7 +10,7 @@ import { passes } from '../rules/rules.ts';
 import { couldEverHold, fitsAgainOn } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
-import { apply, type Plan } from './apply.ts';
+import { type Assignment, apply, type Plan } from './apply.ts';
 import { planFit, secured } from './fit.ts';
 
 /**
@@ -18,17 +19,16 @@ import { planFit, secured } from './fit.ts';
  */
 export const timesGivenUp = new WeakMap<Task, number>();
 
+const MAX_PLANNED_TOGETHER = 25;
+
 /** The hosts on which a hold may have become usable since this version. */
 export function holdsToTry({ ledger, tables, queue }: Cluster, version: number): Set<HostEntry> {
   const { changes } = ledger;
   if (tables.holds.size === 0 || version === changes.version) return new Set();
   const hosts = new Set(changes.hostsSince(version));
-  const eased = queue
-    .all()
-    .filter(
-      ({ config, demand }) =>
-        demand.isLiftedByJob && changes.hasJobChangedSince(config.job, version),
-    );
+  const eased = [...queue.liftedByJob].filter(({ config }) =>
+    changes.hasJobChangedSince(config.job, version),
+  );
   for (const { config, host } of eased.length > 0 ? tables.holds.all() : []) {
     if (eased.some((request) => request.config === config)) hosts.add(ledger.host(host)!);
   }
@@ -45,7 +45,12 @@ export function useHolds(cluster: Cluster, entry: HostEntry): number {
   for (const hold of entry.holds) {
     const task = cluster.tables.tasks.get(hold.key);
     if (task?.status !== 'PENDING' || hold.kind === 'gathering') continue;
-    tried++;
+    const together = hold.kind === 'instance' ? planTogether(cluster, task) : [];
+    tried += Math.max(1, together.length);
+    if (together.length > 0) {
+      apply(cluster, { assignments: together });
+      continue;
+    }
     const withoutHold: Rehearse = (work) =>
       cluster.store.rehearse(() => {
         cluster.holds.release(hold.key);
@@ -92,6 +97,34 @@ function planForInstance(
   const best = withoutHold(() => planFit(cluster, [task], seats)).assignments[0]?.entry ?? entry;
   const isInHand = best === entry || secured(cluster, config, [best.seat]).length > 0;
   return { assignments: [{ task, entry: isInHand ? best : entry }] };
+}
+
+/**
+ * Tasks of one job often end together, and ranking the hosts once serves all their successors.
+ * Empty unless this task and some others may each swap their held room, and all find a host.
+ */
+function planTogether(cluster: Cluster, task: Task): Assignment[] {
+  const { ledger, indexes, tables, holds, store, driver } = cluster;
+  const { config } = task;
+  const demand = ledger.demandOf(config);
+  const keys = indexes.pending.get(config)?.take(MAX_PLANNED_TOGETHER) ?? [];
+  // With a driver that must fetch the room, each task needs its own host to fall back on.
+  if (keys.length < 2 || driver.secure) return [];
+  const movers = keys.flatMap((key) => {
+    const [each, hold] = [tables.tasks.get(key)!, tables.holds.get(key)];
+    if (hold?.kind !== 'instance' || !covers(hold.need, demand.need)) return [];
+    const entry = ledger.host(hold.host)!;
+    return prefersItsHost(cluster, each, entry) ? [] : { task: each, entry, hold };
+  });
+  if (movers.length < 2 || !movers.some((mover) => mover.task === task)) return [];
+  return store.rehearse(() => {
+    for (const { hold } of movers) holds.release(hold.key);
+    if (!movers.every(({ entry, hold }) => fitsAgainOn(ledger, entry, config, hold.need)))
+      return [];
+    const tasks = movers.map((mover) => mover.task);
+    const { assignments } = planFit(cluster, tasks, ledger.eligible(demand));
+    return assignments.length === tasks.length ? assignments : [];
+  });
 }
 
 /**

@@ -18,6 +18,8 @@ export class Queue {
   readonly ready: FairQueue;
   /** Rises whenever a task is found to be blocked. */
   blockages = 0;
+  /** Those with a rule that depends on where the job's other tasks are. */
+  readonly liftedByJob = new Set<Request>();
   /** Those that would fit but for other tasks. */
   readonly #blocked = new Set<Request>();
   /** Those that no known host could hold even if it were empty. */
@@ -112,13 +114,15 @@ export class Queue {
     // Watchers hear of a transaction's changes after all of them, so the task may have moved on.
     if (countWaiting(this.#state, request) === 0) return;
     this.#requests.set(nameOf(task), request);
+    if (request.demand.isLiftedByJob) this.liftedByJob.add(request);
     this.#makeReady(request);
   }
 
   #dropIfServed(task: Task): void {
     const request = this.#requests.get(nameOf(task));
     if (!request || countWaiting(this.#state, request) > 0) return;
-    for (const set of [this.ready, this.#blocked, this.#impossible]) set.delete(request);
+    for (const set of [this.ready, this.#blocked, this.#impossible, this.liftedByJob])
+      set.delete(request);
     this.#requests.delete(nameOf(task));
   }
 }
