@@ -12,8 +12,9 @@ import { evict } from '../evictions/moves.ts';
 import { converge, unconverged } from '../jobs/convergence.ts';
 import { Claims } from '../planning/claim.ts';
 import { useHolds } from '../planning/held-room.ts';
+import { contenderFor } from '../planning/order.ts';
 import { takeTurn } from '../planning/placer.ts';
-import { contenderFor, search } from '../planning/search.ts';
+import { Round } from '../planning/round.ts';
 import { hasAnyVictim } from '../planning/slot.ts';
 import { FairQueue } from '../queue/fair-queue.ts';
 import {
@@ -74,7 +75,7 @@ export function playOut(
   }
   const configs = new Set(trials.map(({ job }) => job.config));
   const claims = new Claims(cluster);
-  useHoldsOf(cluster, configs);
+  useHoldsOf(cluster, configs, claims);
   placeAll(cluster, requests);
   const movedFrom = moveAside(cluster, configs);
   if (movedFrom.size > 0) placeAll(cluster, requests);
@@ -87,20 +88,21 @@ export function playOut(
       .map((request) => contenderFor(cluster, request, allHostsFor(ledger, request), Infinity))
       .filter(({ candidates }) => candidates > 0)
       .slice(0, Math.ceil(MAX_PREEMPTION_TESTS / Math.max(1, ledger.hostCount)));
-    const { slots } = runToEnd(search(cluster, contenders));
-    if (claims.claimAll(slots).length === slots.length) {
+    const round = new Round(cluster, claims);
+    runToEnd(round.run(contenders));
+    if (!round.hasClaimed) {
       // A host's GPUs are promised to one task at a time, so there may be more once these are placed.
-      if (!useHoldsOf(cluster, configs)) break;
+      if (!useHoldsOf(cluster, configs, claims)) break;
       const displaced = new Set([...claims.victimsOf.values()].flat().map(({ config }) => config));
       const others = [...displaced].filter((config) => !configs.has(config));
       placeAll(cluster, [...requests, ...others.map((config) => newRequest(ledger, config))]);
     }
     for (const contender of contenders) tests += contender.hosts.length;
   }
-  useHoldsOf(cluster, configs);
+  useHoldsOf(cluster, configs, claims);
   if (makesGaps) {
     for (const task of makeGaps(cluster, requests)) endMoved(cluster, task, movedFrom);
-    useHoldsOf(cluster, configs);
+    useHoldsOf(cluster, configs, claims);
   }
   return { victimsOf: claims.victimsOf, movedFrom };
 }
@@ -164,11 +166,13 @@ function endIfStopping(cluster: Cluster, tasks: readonly (Task | undefined)[]): 
 }
 
 /** Ends the victims of these configurations and hands over their room. Returns whether any was handed over. */
-function useHoldsOf(cluster: Cluster, configs: ReadonlySet<Config>): boolean {
+function useHoldsOf(cluster: Cluster, configs: ReadonlySet<Config>, claims: Claims): boolean {
   const { ledger, tables } = cluster;
   const ours = tables.holds.all().filter(({ config }) => configs.has(config));
-  for (const key of ours.flatMap((hold) => (hold.kind === 'preemption' ? hold.awaited : [])))
-    endIfStopping(cluster, [tables.tasks.get(key)]);
+  const awaited = ours.flatMap((hold) => (hold.kind === 'preemption' ? hold.awaited : []));
+  // A victim that frees a place under a limit, or is one of a gang, may be on a host with no hold.
+  const victims = [...claims.victimsOf.values()].flat().map(({ key }) => key);
+  for (const key of [...awaited, ...victims]) endIfStopping(cluster, [tables.tasks.get(key)]);
   for (const host of new Set(ours.map((hold) => hold.host))) useHolds(cluster, ledger.host(host)!);
   return ours.some((hold) => tables.holds.get(hold.key) !== hold);
 }

@@ -78,6 +78,14 @@ export class Claims {
     return true;
   }
 
+  /** A gang that has lost some of its held room has no use for the rest. */
+  giveUpPart({ config }: Request): void {
+    const { ledger, tables } = this.#cluster;
+    if (ledger.preemptingFor(config) === 0) return;
+    const releases = tables.holds.all().filter((hold) => hold.config === config);
+    apply(this.#cluster, { releases });
+  }
+
   #record(request: Request, task: Task, stopped: Task[]): void {
     this.victimsOf.set(task.key, stopped);
     for (const host of new Set(stopped.map(({ host }) => host!)))

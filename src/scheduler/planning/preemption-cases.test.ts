@@ -7,9 +7,9 @@ import { NO_RESOURCES, plus } from '../../model/resources.ts';
 import { DEFAULT_TIERS, mayPreempt } from '../../model/tiers.ts';
 import { newRequest } from '../queue/request.ts';
 import { Budgets } from './budgets.ts';
-import { contenderFor } from './search.ts';
+import { contenderFor, TurnOrder } from './order.ts';
 import { slotOn } from './slot.ts';
-import { fairSequence, takeTurns } from './turns.ts';
+import { takeTurns } from './turns.ts';
 
 test.for(file.eligibility)('eligibility %#', ({ pending, victim, allowed }) => {
   const rank = (given) => ({ ...given, tier: DEFAULT_TIERS[given.tier] });
@@ -47,10 +47,21 @@ describe('candidates', () => {
   });
 });
 
-test.for(file.sequences)('sequence %#', ({ groups, batch, expect: turns }) => {
-  const sequence = () => [...fairSequence(groups, batch)];
-  if (turns) expect(sequence()).toEqual(turns);
-  else expect(sequence).toThrow(/above 0/);
+// A batch size of 0 is refused with the server's settings.
+test.for(file.sequences.filter(({ batch }) => batch > 0))('sequence %#', async (given) => {
+  const cluster = await simulate({ settings: { preemptionBatchSize: given.batch } });
+  const contenders = given.groups.map(([name, candidates], i) => {
+    const { config } = cluster.deploy(service(name));
+    const request = newRequest(cluster.state.ledger, config);
+    return { request, candidates, oldest: i - given.groups.length, hosts: [] };
+  });
+  const order = new TurnOrder(cluster.state, contenders);
+  const turns = [];
+  for (const contender of order.untilGang()) {
+    order.promise(contender);
+    turns.push(contender.request.config.spec.name);
+  }
+  expect(turns).toEqual(given.expect);
 });
 
 describe('victims', () => {

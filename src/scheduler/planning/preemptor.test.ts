@@ -15,7 +15,8 @@ import { MINUTE, SECOND } from '../../model/clock.ts';
 import { stopJob } from '../controllers/changes.ts';
 import { newRequest } from '../queue/request.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
-import { contenderFor, search } from './search.ts';
+import { contenderFor, TurnOrder } from './order.ts';
+import { search } from './search.ts';
 
 const DELAY = 10 * SECOND;
 const held = (cluster) => cluster.state.tables.holds.all();
@@ -76,6 +77,14 @@ describe('the search', () => {
     expect(cluster.observed('preemption-search')).toHaveLength(1);
   });
 
+  test('the role that is owed room goes first, whatever its size, priority or age', async () => {
+    const cluster = await full(8);
+    cluster.deploy(preferred('small', 1, { role: 'ads', instances: 100, priority: 9 }));
+    cluster.deploy(preferred('large', 4, { instances: 8 }));
+    cluster.advance(2 * MINUTE);
+    expect([hostsOf(cluster, 'small').length, hostsOf(cluster, 'large').length]).toEqual([16, 4]);
+  });
+
   test('a host gives one slot in a search, and the next search follows at once', async () => {
     const cluster = await simulate();
     run(
@@ -122,7 +131,7 @@ describe('the search', () => {
       Infinity,
     );
 
-    expect(search(state, [contender]).next().value.slots).toHaveLength(2);
+    expect(search(state, new TurnOrder(state, [contender])).next().value.slots).toHaveLength(2);
 
     expect([cluster.tasks(), held(cluster)]).toEqual([before, []]);
   });

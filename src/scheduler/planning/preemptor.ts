@@ -8,20 +8,22 @@ import {
   waitingTasks,
 } from '../queue/request.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
-import { Claims } from './claim.ts';
-import { type Contender, contenderFor, search } from './search.ts';
-import type { Slot } from './slot.ts';
+import { type Contender, contenderFor } from './order.ts';
+import { CLAIMS_PER_STEP, Round } from './round.ts';
 
-const CLAIMS_PER_STEP = 50;
+/**
+ * A gang must test every host, however few have changed. After that was in vain, gangs wait this
+ * long for each test, which keeps the cost to a few per cent of a core.
+ */
+const REST_MS_PER_TEST = 0.2;
 
 /** Decides when to search, and for whom, and then claims what the search found. */
 export class Preemptor {
   readonly #cluster: Cluster;
   /** A search that found nothing is not repeated at once, however much changes. */
   readonly #notBeforeMs = new WeakMap<Request, number>();
-  /** Slots that have been found and not yet claimed. */
-  #cache: Slot[] = [];
-  #round: Generator<void, void> | undefined;
+  #round: Round | undefined;
+  #steps: Generator<void, void> | undefined;
   #nextLookMs = NOW;
   #seen = { blockages: 0, version: 0 };
 
@@ -30,7 +32,7 @@ export class Preemptor {
   }
 
   get cachedSlots(): number {
-    return this.#cache.length;
+    return this.#round?.unclaimed.length ?? 0;
   }
 
   readonly step: Activity = (nowMs) => {
@@ -40,8 +42,7 @@ export class Preemptor {
       return this.#advance(nowMs);
     } catch (error) {
       observe({ type: 'error', during: 'preemption', error });
-      this.#cache = [];
-      this.#round = undefined;
+      this.#round = this.#steps = undefined;
       this.#seen.blockages = queue.blockages;
       this.#nextLookMs = nowMs + settings.preemptionSearchIntervalMs;
       return this.#nextLookMs;
@@ -50,9 +51,9 @@ export class Preemptor {
 
   #advance(nowMs: number): number {
     const { ledger, queue, settings } = this.#cluster;
-    if (this.#round) {
-      if (this.#round.next().done) {
-        this.#round = undefined;
+    if (this.#steps) {
+      if (this.#steps.next().done) {
+        this.#round = this.#steps = undefined;
         this.#nextLookMs = NOW;
       }
       return NOW;
@@ -72,7 +73,8 @@ export class Preemptor {
       return atMs <= nowMs;
     });
     if (ready.length === 0) return this.#nextLookMs;
-    this.#round = this.#searchAndClaim(ready, nowMs);
+    this.#round = new Round(this.#cluster);
+    this.#steps = this.#searchAndClaim(this.#round, ready, nowMs);
     return NOW;
   }
 
@@ -104,10 +106,13 @@ export class Preemptor {
     return isAwaited ? startedAtMs + settings.hostTimeoutMs / 3 : NOW;
   }
 
-  *#searchAndClaim(requests: readonly Request[], nowMs: number): Generator<void, void> {
+  *#searchAndClaim(
+    round: Round,
+    requests: readonly Request[],
+    nowMs: number,
+  ): Generator<void, void> {
     const cluster = this.#cluster;
-    const { ledger, settings, clock, store, observe } = cluster;
-    const startedAt = clock.elapsed();
+    const { ledger, settings, clock } = cluster;
     const { version } = ledger.changes;
     const contenders: Contender[] = [];
     for (const request of requests) {
@@ -119,35 +124,20 @@ export class Preemptor {
       if (contenders.length % CLAIMS_PER_STEP === 0) yield;
     }
 
-    const { slots, counts, heldBack } = yield* search(
-      cluster,
-      contenders.filter(({ candidates }) => candidates > 0),
-    );
-    for (const [{ request }, count] of counts)
-      observe({ type: 'preemption-turns', config: request.config, ...count });
-    observe({ type: 'preemption-search', tookMs: clock.elapsed() - startedAt });
-
-    this.#cache = slots.slice();
-    const claims = new Claims(cluster);
-    let refused = 0;
-    while (this.#cache.length > 0) {
-      const some = this.#cache.splice(0, CLAIMS_PER_STEP);
-      refused += store.transact(() => claims.claimAll(some)).length;
-      yield;
-    }
+    yield* round.run(contenders.filter(({ candidates }) => candidates > 0));
+    const { matched, heldBack, hasClaimed, isAllUsed, wastedTests } = round;
 
     // A search finds one slot on each host at most, so a successful one is followed by another at
     // once.
-    const againAtMs =
-      refused < slots.length ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
-    // A host whose slot went unused was not offered to the other requests, and no change will wake
-    // them for it.
-    const allUsed = claims.takenAsFound === slots.length;
+    const againAtMs = hasClaimed ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
+    const gangsAtMs = Math.max(againAtMs, clock.now() + Math.floor(wastedTests * REST_MS_PER_TEST));
     for (const contender of contenders) {
       const { request } = contender;
-      const foundNone = counts.get(contender)?.successful === 0;
-      if (foundNone && allUsed && !heldBack.has(contender)) request.failedAt.preempt = version;
-      this.#notBeforeMs.set(request, againAtMs);
+      const foundNone = contender.candidates > 0 && !matched.has(contender);
+      // A host whose slot went unused was not offered to the other requests, and no change will
+      // wake them for it.
+      if (foundNone && isAllUsed && !heldBack.has(contender)) request.failedAt.preempt = version;
+      this.#notBeforeMs.set(request, foundNone && request.config.spec.gang ? gangsAtMs : againAtMs);
     }
   }
 }

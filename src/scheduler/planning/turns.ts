@@ -2,21 +2,7 @@
 import { ensure } from '../../model/maps.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 
-const TESTS_PER_STEP = 200;
-
-/** Going round the requests in order, each takes up to `batchSize` turns in a row. */
-export function* fairSequence<G>(
-  turns: readonly (readonly [request: G, count: number])[],
-  batchSize: number,
-): Generator<G, void> {
-  if (!(batchSize > 0)) throw new RangeError('The reservation batch size must be above 0.');
-  for (let given = 0, left = turns; left.length > 0; given += batchSize) {
-    for (const [request, count] of left) {
-      for (let turn = given; turn < Math.min(count, given + batchSize); turn++) yield request;
-    }
-    left = left.filter(([, count]) => count > given + batchSize);
-  }
-}
+export const TESTS_PER_STEP = 200;
 
 export interface Rules<G, H, S> {
   hostsFor(request: G): readonly H[];
