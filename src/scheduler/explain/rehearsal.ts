@@ -107,6 +107,14 @@ export function playOut(
   return { victimsOf: claims.victimsOf, movedFrom };
 }
 
+/** Whether a round of preemption would stop anyone for the request. */
+export function wouldPreempt(cluster: Cluster, request: Request): boolean {
+  const claims = new Claims(cluster);
+  const contender = contenderFor(cluster, request, allHostsFor(cluster.ledger, request), Infinity);
+  cluster.store.rehearse(() => runToEnd(new Round(cluster, claims).run([contender])));
+  return [...claims.victimsOf.values()].some((victims) => victims.length > 0);
+}
+
 /** Starts the moves that would make gaps for these requests, with no wait for a batch task to end. */
 export function makeGaps(cluster: Cluster, requests: readonly Request[]): Task[] {
   const waiting = requests.filter((request) => countWaiting(cluster, request) > 0);

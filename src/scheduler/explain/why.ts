@@ -31,7 +31,7 @@ import {
   viewsOn,
   whyNever,
 } from './obstacles.ts';
-import { makeGaps, runToEnd } from './rehearsal.ts';
+import { makeGaps, runToEnd, wouldPreempt } from './rehearsal.ts';
 import { suggestionsFor } from './suggestions.ts';
 import { stepsOf } from './waits.ts';
 
@@ -261,7 +261,8 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
 
   if (!hasAnyVictim(cluster, config) || oldestMs === Infinity) return waits;
   const [request, budgets] = [newRequest(ledger, config), new Budgets(cluster)];
-  if (hosts.some(({ entry }) => slotOn(cluster, request, entry, { budgets }))) {
+  const hasSlot = hosts.some(({ entry }) => slotOn(cluster, request, entry, { budgets }));
+  if (hasSlot && (!config.spec.gang || wouldPreempt(cluster, request))) {
     const untilMs = oldestMs + settings.preemptionDelayMs;
     const delay = formatDuration(settings.preemptionDelayMs);
     const detail = `it will preempt less important tasks once it has waited ${delay}`;
