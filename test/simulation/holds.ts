@@ -18,7 +18,7 @@ export function watchHolds(cluster: Cluster, blame: (error: unknown) => void): v
 }
 
 function checkKeepsRoom({ tables, indexes, ledger }: Cluster, task: Task): void {
-  const ended = indexes.task(task.lineage.ancestor!);
+  const ended = indexes.task(task.lineage.ancestor ?? '');
   if (tables.tasks.get(task.key) !== task || !ended || !exitedByItself(ended)) return;
   const { link, host, holds } = ledger.host(ended.host!)!;
   const isOpen = link === 'up' && !host.mode.startsWith('DRAIN') && host.fault === undefined;

@@ -53,7 +53,9 @@ export function checkComesToRest(simulation: Simulation): void {
     // A batch instance that is wanted and has no task must have come to an end of its own.
     for (const { instance, status, id } of entry.ended) {
       const isLast = !entry.current[instance] && simulation.task(job.name, instance).id === id;
-      if (isLast && wantedConfig(job, instance)) assert.match(status, /FINISHED|FAILED/, id);
+      const hasGangFailed = job.gang && job.failed.length > 0;
+      if (isLast && wantedConfig(job, instance) && !hasGangFailed)
+        assert.match(status, /FINISHED|FAILED/, id);
     }
   }
   assert.deepEqual(tables.holds.all(), [], 'a hold has leaked');

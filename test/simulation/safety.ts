@@ -22,6 +22,7 @@ import { MAX_FALSE_STARTS } from '../../src/scheduler/tasks/false-starts.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { Referee } from './disruption.ts';
+import { checkGangs, checkPeers, watchAttempts } from './gangs.ts';
 import type { Command } from './host.ts';
 import { watchHolds } from './holds.ts';
 import { watchIds } from './ids.ts';
@@ -75,6 +76,7 @@ export function watchSafety(simulation: Simulation): () => void {
       watched = state;
       referee.watch(blame);
       watchHolds(state, blame);
+      watchAttempts(state, blame);
       rollbacks.watch(state, blame);
       watchProgress(state, blame);
       watchCollisions(state, blame);
@@ -98,6 +100,7 @@ function checkCommand({ disk }: Simulation, host: string, command: Command): voi
     const row = disk.row<StoredTask>('tasks', keyInTaskId(id));
     return row?.id === id ? row : undefined;
   };
+  checkPeers(host, command);
   if (command.type === 'launch') {
     const row = stored(command.task.id);
     // With a small history a task can be placed, lost and pruned in one commit.
@@ -160,6 +163,7 @@ function checkState(cluster: Cluster): void {
     checkRoom('in the ledger', entry.host, users);
   }
   checkInstances(cluster, tasks);
+  checkGangs(cluster, tasks);
   tasks.forEach(checkGrace);
   for (const task of tasks) checkFalseStart(task);
   checkConstraints(cluster, placed);
@@ -167,7 +171,9 @@ function checkState(cluster: Cluster): void {
   checkHosts(cluster, placed);
   for (const { key, config, kind, host } of tables.holds.all()) {
     const task = tables.tasks.get(key);
-    assert(task?.config === config && !isEnded(task.status), 'a hold has no task');
+    // A member of a gang keeps its room, after its end, until the next attempt is made.
+    const mayHold = task && (!isEnded(task.status) || (config.spec.gang && kind === 'instance'));
+    assert(mayHold && task.config === config, 'a hold has no task');
     if (kind !== 'instance') assert.equal(task.status, 'PENDING', 'a hold outlasts its wait');
     else assert.equal(task.host ?? host, host, "a hold is not on its task's host");
   }

@@ -4,7 +4,7 @@ import { ensure } from '../../model/maps.ts';
 import { intersect, type Ranges } from '../../model/ranges.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
-import { currentTasksOf } from '../../store/indexes.ts';
+import { currentTasksOf, type JobEntry } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { startMoves } from '../controllers/rebalance.ts';
 import { Gaps } from '../evictions/gaps.ts';
@@ -25,6 +25,7 @@ import {
   type Request,
 } from '../queue/request.ts';
 import { systemJobsDue } from '../state/fit.ts';
+import { liveTasksOf } from '../tasks/gang.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 
 /**
@@ -68,6 +69,7 @@ export function playOut(
     converge(cluster, job, intersect(instances, unconverged(job)));
     const tasks = (): Task[] => currentTasksOf(indexes.entryOf(job.config), instances);
     endIfStopping(cluster, tasks());
+    if (job.gang) restartGang(cluster, indexes.entryOf(job.config));
     requests.push(newRequest(ledger, job.config));
     for (const task of tasks()) {
       if (task.lineage.home) requests.push(newRequest(ledger, task.config, task));
@@ -165,6 +167,12 @@ function placeAll(cluster: Cluster, requests: readonly Request[]): void {
     if (order !== undefined) ready.add({ ...request, order, failedAt: {} });
   }
   while (takeTurn(cluster, ready, Infinity));
+}
+
+/** A gang gets its new tasks only once all its old ones have ended. */
+function restartGang(cluster: Cluster, entry: JobEntry): void {
+  endIfStopping(cluster, liveTasksOf(entry));
+  converge(cluster, entry.job!, unconverged(entry.job!));
 }
 
 function endIfStopping(cluster: Cluster, tasks: readonly (Task | undefined)[]): void {

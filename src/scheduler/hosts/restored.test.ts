@@ -52,6 +52,25 @@ async function outdated() {
   return { cluster, unknown };
 }
 
+test.each([
+  ['whole goes on', false, 2],
+  ['in part starts again whole', true, 4],
+])('a gang that waited in the backup and is found %s', async (_, isOneSilent, launches) => {
+  const cluster = await simulate({ hosts: 0 });
+  run(cluster, batch('train', { gang: true, instances: 2, command: 'serve', ...cores(3) }));
+  const restore = backUp(cluster);
+  cluster.addHost();
+  cluster.addHost();
+  cluster.advance(MINUTE);
+  if (isOneSilent) cluster.cutOff('host-1');
+  await restore();
+  cluster.addHost();
+  cluster.advance(10 * MINUTE);
+
+  expect(cluster.tasks('train', 'RUNNING')).toHaveLength(2);
+  expect(cluster.launchCount('train')).toBe(launches);
+});
+
 test('unknown tasks are left alone, and nothing is placed beside them, for as long as it takes', async () => {
   const { cluster, unknown } = await outdated();
   cluster.advance(2 * HOUR);
