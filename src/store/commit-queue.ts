@@ -160,7 +160,18 @@ export class CommitQueue {
           put.data.push(data);
         }
       }
-      return { table, put, deleted };
+      return { table, put, deleted: onDisk(deleted, table, changes) };
     });
   }
+}
+
+/** Leaves out the rows that this very commit added, as it does most holds. */
+function onDisk(deleted: number[], table: TableName, changes: readonly Change[]): number[] {
+  if (deleted.length === 0) return deleted;
+  const firstChanges = new Map<number, Change>();
+  for (const change of changes) {
+    if (change.table === table && !firstChanges.has(change.key))
+      firstChanges.set(change.key, change);
+  }
+  return deleted.filter((key) => !firstChanges.get(key)!.adds);
 }

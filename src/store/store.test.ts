@@ -137,6 +137,21 @@ describe('a commit', () => {
     expect(disk.row('quotas', 10).role).toBe('latest');
   });
 
+  test('leaves out a row that came and went, but not one that went, came and went', () => {
+    const { time, listener, store, quotas, put, stored } = setUp();
+    put(row(1));
+    time.settle();
+    store.transact(() => quotas.delete(1));
+    for (const key of [1, 2]) {
+      put(row(key));
+      store.transact(() => quotas.delete(key));
+    }
+    time.settle();
+
+    expect(listener.committed.mock.calls.map(([rows]) => rows)).toEqual([1, 1]);
+    expect(stored()).toEqual([]);
+  });
+
   test('survives an effect that throws', () => {
     const { time, listener, put } = setUp();
     const next = vi.fn();

@@ -11,6 +11,8 @@ export type Apply<R> = (before: R | undefined, after: R | undefined) => void;
 export interface Change {
   readonly table: TableName;
   readonly key: number;
+  /** There was no such row before. */
+  readonly adds: boolean;
   /** It deletes the row with the highest key so far, so a counter must record that key. */
   readonly deletesLastKey: boolean;
   undo(): void;
@@ -182,6 +184,10 @@ export class Table<R extends Row> {
 
     get table(): TableName {
       return this.of.name;
+    }
+
+    get adds(): boolean {
+      return this.before === undefined;
     }
 
     get deletesLastKey(): boolean {
