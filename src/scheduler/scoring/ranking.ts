@@ -11,6 +11,8 @@ import type { Cost, Scorer } from './policies.ts';
 
 /** A host's rank is its siblings times this, plus its cost, which is always less. */
 const PER_SIBLING = 2 ** 24;
+/** The rank of a host that can take no more in this pass. */
+const FULL = Infinity;
 
 interface Rack {
   /** A heap of seats. */
@@ -20,6 +22,10 @@ interface Rack {
 
 /** By seat. Only one pass is ever under way, so all share this. */
 let ranks = new Float64Array(0);
+
+function makeRanksFor(seats: number): void {
+  if (ranks.length < seats) ranks = new Float64Array(seats);
+}
 
 const isAhead = (a: number, b: number): boolean => (ranks[a]! - ranks[b]! || a - b) < 0;
 const siblingsAt = (seat: number): number => Math.floor(ranks[seat]! / PER_SIBLING);
@@ -31,7 +37,6 @@ export function* bestHosts(
   seats: ArrayLike<number>,
   count: number,
 ): Generator<HostEntry, void> {
-  if (ranks.length < ledger.columns.seats) ranks = new Float64Array(ledger.columns.seats);
   const { need } = ledger.demandOf(config);
   const costAt = scorer.costOf(need);
   if (count === 1) {
@@ -54,13 +59,10 @@ export function* bestHosts(
       count--;
       rack.siblings++;
     }
-    if (fits && ledger.columns.covers(seat, need)) {
-      ranks[seat] = (spreads ? siblingsAt(seat) + 1 : 0) * PER_SIBLING + costAt(seat);
-      sink(rack.hosts, 0, seat);
-    } else {
-      const last = rack.hosts.pop()!;
-      if (rack.hosts.length > 0) sink(rack.hosts, 0, last);
-    }
+    const siblings = spreads ? siblingsAt(seat) + 1 : 0;
+    const hasRoom = fits && ledger.columns.covers(seat, need);
+    ranks[seat] = hasRoom ? siblings * PER_SIBLING + costAt(seat) : FULL;
+    sink(rack.hosts, 0, seat);
   }
 }
 
@@ -76,7 +78,9 @@ function racksWithRoom(
   const { need } = ledger.demandOf(config);
   const byRack = KINDS[config.spec.kind].spreads;
   const onHost = byRack ? ledger.presenceOf(config.job)?.onHost : undefined;
-  const byNumber: (Rack | undefined)[] = [];
+  const byNumber = Array<Rack | undefined>(byRack ? columns.racks : 1).fill(undefined);
+  const racks: Rack[] = [];
+  makeRanksFor(columns.seats);
   for (let i = 0; i < seats.length; i++) {
     const seat = seats[i]!;
     if (!columns.covers(seat, need)) continue;
@@ -87,7 +91,7 @@ function racksWithRoom(
     // behind.
     if (hosts && keep === 'best' && !isAhead(seat, hosts[0]!)) continue;
     if (onHost) ranks[seat]! += (onHost.get(ledger.atSeat(seat)) ?? 0) * PER_SIBLING;
-    if (!hosts) byNumber[number] = { hosts: [seat], siblings: 0 };
+    if (!hosts) racks.push((byNumber[number] = { hosts: [seat], siblings: 0 }));
     else if (keep === 'all') hosts.push(seat);
     else if (isAhead(seat, hosts[0]!)) hosts[0] = seat;
   }
@@ -95,17 +99,18 @@ function racksWithRoom(
     const rack = byNumber[columns.rack(seat)];
     if (rack) rack.siblings += tasks;
   }
-  const racks = byNumber.filter((rack) => rack !== undefined);
-  for (const { hosts } of racks) {
-    for (let i = (hosts.length >> 1) - 1; i >= 0; i--) sink(hosts, i, hosts[i]!);
-  }
+  racks.forEach(makeHeap);
   return racks;
+}
+
+function makeHeap({ hosts }: Rack): void {
+  for (let i = (hosts.length >> 1) - 1; i >= 0; i--) sink(hosts, i, hosts[i]!);
 }
 
 function bestRack(racks: readonly Rack[]): Rack | undefined {
   let best: Rack | undefined;
   for (const rack of racks) {
-    if (rack.hosts.length > 0 && (!best || isBetter(rack, best))) best = rack;
+    if (ranks[rack.hosts[0]!] !== FULL && (!best || isBetter(rack, best))) best = rack;
   }
   return best;
 }

@@ -46,6 +46,11 @@ export class OfferColumns {
     return this.#cells.length / WIDTH;
   }
 
+  /** More than the highest number of a rack. */
+  get racks(): number {
+    return this.#rackNumbers.size;
+  }
+
   /** A small whole number, the same for hosts of one rack. */
   rack(seat: number): number {
     return this.#cells[seat * WIDTH + RACK]! | 0;
