@@ -37,7 +37,8 @@ export function rangeCursor<R extends Range>(ranges: readonly R[]): (n: number) 
 /** Accepts ranges in any order, overlapping or not. */
 export function union(...sets: Ranges[]): Ranges {
   const merged: { first: number; last: number }[] = [];
-  for (const { first, last } of sets.flat().sort((a, b) => a.first - b.first)) {
+  // `flat` is many times slower than `concat`.
+  for (const { first, last } of ([] as Ranges).concat(...sets).sort((a, b) => a.first - b.first)) {
     const previous = merged.at(-1);
     if (previous && first <= previous.last + 1) previous.last = Math.max(previous.last, last);
     else merged.push({ first, last });

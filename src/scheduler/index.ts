@@ -70,6 +70,7 @@ export const signUpdate = onView(updateControl.signUpdate);
 export const whyNever = onView(({ ledger }, config: Config) => obstacles.whyNever(ledger, config));
 export const planJobs = onView(plan.planJobs);
 export const drainOf = onView(waits.drainOf);
+export const waitInDrain = onView(waits.waitInDrain);
 export const stepsOf = onView(waits.stepsOf);
 export const explaining = onView(why.explaining);
 

@@ -20,6 +20,8 @@ export interface JobEntry {
   readonly tasksOfConfig: Map<Config, number>;
   /** By instance: the task that has not ended and is not outgoing, if there is one. */
   readonly current: (Task | undefined)[];
+  /** How many of `current` have each status, since a job may have too many to count when asked. */
+  readonly currentCounts: Record<Status, number>;
   /** By instance, and left out until the job has any. */
   outgoing?: Map<number, Task>;
   steps?: Map<number, Step>;
@@ -37,6 +39,7 @@ const byEnd = (a: Task, b: Task): number => a.event.atMs - b.event.atMs || a.key
 const byDue = (a: Task, b: Task): number => a.dueAtMs! - b.dueAtMs! || a.key - b.key;
 
 const NO_ROWS: readonly never[] = [];
+const NO_COUNTS = Object.fromEntries(STATUSES.map((s) => [s, 0])) as Record<Status, number>;
 
 function applyToList<R extends Row>(rows: readonly R[], before?: R, after?: R): R[] {
   const others = rows.filter((row) => row !== before);
@@ -87,6 +90,7 @@ const newJobEntry = (): JobEntry => ({
   tasks: new SortedSet(ascending),
   tasksOfConfig: new Map(),
   current: [],
+  currentCounts: { ...NO_COUNTS },
   outgoing: undefined,
   steps: undefined,
   homes: undefined,
@@ -100,7 +104,7 @@ const newJobEntry = (): JobEntry => ({
 export class Indexes {
   readonly jobs = new Map<string, JobEntry>();
   readonly quotas = new Map<string, Quota>();
-  readonly taskCounts = Object.fromEntries(STATUSES.map((s) => [s, 0])) as Record<Status, number>;
+  readonly taskCounts = { ...NO_COUNTS };
   /** The keys of the PENDING tasks of each configuration, oldest first. Each set is one request. */
   readonly pending = new Map<Config, SortedSet<number>>();
   /**
@@ -187,7 +191,7 @@ export class Indexes {
         this.ended.delete(before);
         entry.ended.delete(before);
       } else if (before.outgoing) entry.outgoing = applyByInstance(entry.outgoing, before);
-      else entry.current[instance] = undefined;
+      else setCurrent(entry, instance, undefined);
       if (before.status === 'PENDING') {
         const { home } = before.lineage;
         if (home === undefined) leave(this.pending, before.config, key);
@@ -201,7 +205,7 @@ export class Indexes {
         this.ended.add(after);
         entry.ended.add(after);
       } else if (after.outgoing) entry.outgoing = applyByInstance(entry.outgoing, undefined, after);
-      else entry.current[instance] = after;
+      else setCurrent(entry, instance, after);
       if (after.status === 'PENDING') {
         const { home } = after.lineage;
         if (home === undefined) ensure(this.pending, config, newKeys).add(key);
@@ -209,6 +213,13 @@ export class Indexes {
       }
     }
   }
+}
+
+function setCurrent({ current, currentCounts }: JobEntry, instance: number, task?: Task): void {
+  const old = current[instance];
+  if (old) currentCounts[old.status]--;
+  if (task) currentCounts[task.status]++;
+  current[instance] = task;
 }
 
 const newKeys = (): SortedSet<number> => new SortedSet(ascending);

@@ -6,7 +6,7 @@ import { isEnded } from '../../src/model/status.ts';
 import { isActive, type Update, type UpdateStatus } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { type Applied, applyJob } from '../../src/scheduler/controllers/changes.ts';
-import { drainOf, stepsOf } from '../../src/scheduler/explain/waits.ts';
+import { drainOf, stepsOf, waitInDrain } from '../../src/scheduler/explain/waits.ts';
 import { removeHost } from '../../src/scheduler/hosts/membership.ts';
 import { drainHost, setMode } from '../../src/scheduler/hosts/modes.ts';
 import { type Simulation, service, specOf } from './cluster.ts';
@@ -103,8 +103,14 @@ export function remove(cluster: Simulation, host: string): void {
   cluster.settle();
 }
 
-export const drainView = (cluster: Simulation, host: string) =>
-  drainOf(cluster.state, entryOf(cluster, host));
+export function drainView(cluster: Simulation, host: string) {
+  const view = drainOf(cluster.state, entryOf(cluster, host));
+  const tasks = view.tasks.map((task) => ({
+    ...task,
+    waitingOn: waitInDrain(cluster.state, task.id),
+  }));
+  return { ...view, tasks };
+}
 
 export const modeOf = (cluster: Simulation, host: string) => entryOf(cluster, host).host.mode;
 

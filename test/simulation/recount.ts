@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import type { Footprint, HostFacts } from '../../src/model/host.ts';
 import { type Job, wantedConfig } from '../../src/model/intent.ts';
+import { tally } from '../../src/model/maps.ts';
 import { countOf, rangeHolding } from '../../src/model/ranges.ts';
 import {
   dominantShare,
@@ -15,6 +16,7 @@ import { isEnded, isOnHost, STATUSES } from '../../src/model/status.ts';
 import type { Config, Task } from '../../src/model/task.ts';
 import { isActive } from '../../src/model/update.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
+import { countsOf, visitInstances } from '../../src/scheduler/jobs/progress.ts';
 import type { HostEntry } from '../../src/scheduler/state/host-entry.ts';
 import { costOfJob, costOfTask, tasksPromisedTo } from '../../src/scheduler/state/memory-costs.ts';
 import { instancesRequired, instancesUp } from './disruption.ts';
@@ -33,6 +35,11 @@ function sameList(what: string, actual: Iterable<unknown>, expected: readonly un
 
 const same = (what: string, actual: unknown, expected: unknown): void =>
   sameList(what, [actual], [expected]);
+
+function sameCounts(what: string, actual: object, expected: Map<string, number>): void {
+  const recounted = Object.keys(actual).map((name) => expected.get(name) ?? 0);
+  sameList(what, Object.values(actual), recounted);
+}
 
 const amounts = ({ cpu, ram, disk, gpu }: Resources): number[] => [cpu, ram, disk, gpu];
 
@@ -151,6 +158,11 @@ function recountJobs({ indexes, tables }: Cluster, all: readonly Task[], configs
     const active = byInstance.filter((task) => !isEnded(task.status));
     const current = active.filter((task) => !task.outgoing);
     sameList(`the current tasks of ${job.name}`, entry!.current.filter(Boolean), current);
+    const [statuses, states] = [new Map<string, number>(), new Map<string, number>()];
+    for (const { status } of current) tally(statuses, status);
+    visitInstances(job, entry!, (_, state) => tally(states, state));
+    sameCounts(`the statuses in ${job.name}`, entry!.currentCounts, statuses);
+    sameCounts(`the states in ${job.name}`, countsOf(job, entry!), states);
 
     const own = <R extends { job: string }>(rows: R[]): R[] =>
       rows.filter((row) => row.job === job.name);

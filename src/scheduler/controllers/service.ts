@@ -57,12 +57,15 @@ export function anyServes(
   const { current, outgoing } = indexes.entryOf(job.config);
   const serves = (task: Task | undefined): boolean =>
     task !== undefined &&
-    isLongRunning(task.config.spec) &&
     isOnHost(task.status) &&
     task.status !== 'KILLING' &&
-    rangeHolding(instances, task.instance) !== undefined &&
+    isLongRunning(task.config.spec) &&
     isDisrupted(task);
-  return current.some(serves) || [...(outgoing?.values() ?? [])].some(serves);
+  const isChosen = ({ instance }: Task): boolean => rangeHolding(instances, instance) !== undefined;
+  return (
+    instances.some(({ first, last }) => current.slice(first, last + 1).some(serves)) ||
+    [...(outgoing?.values() ?? [])].filter(isChosen).some(serves)
+  );
 }
 
 /** A lower count stops tasks at once, but a system job leaves its hosts at the pace of an update. */

@@ -9,7 +9,7 @@ import type { VetoView, WhyGroup } from '../../protocol/rest.ts';
 import { constraintText } from '../rules/constraints.ts';
 import { bareView } from '../rules/demand.ts';
 import { needText, roughly, shortagesOf } from '../rules/resources.ts';
-import { allVetoes, reasonOf, ruleOf, scoreOf, type Veto } from '../rules/rules.ts';
+import { allVetoes, passes, reasonOf, ruleOf, scoreOf, type Veto } from '../rules/rules.ts';
 import { aheadOf, couldEverHold, viewNow } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
@@ -144,17 +144,19 @@ export function whyNever(ledger: Ledger, config: Config): string | undefined {
   if (ledger.hostCount === 0 || ledger.someHost((entry) => couldEverHold(ifWell(entry), demand))) {
     return undefined;
   }
-  const hosts = ledger
-    .hosts()
-    .map(ifWell)
-    .map((entry) => ({ entry, vetoes: allVetoes(demand.filter.checks, bareView(entry.host)) }));
-  const allowed = hosts.filter(({ vetoes }) => vetoes.length === 0);
-  const causes = allowed.length === 0 ? unmetEverywhere(config, hosts) : [];
+  const hosts = ledger.hosts().map(ifWell);
+  const { checks } = demand.filter;
+  const allowed = hosts.filter(({ host }) => passes(checks, bareView(host)));
+  const assess = (entry: HostEntry): Assessment => ({
+    entry,
+    vetoes: allVetoes(checks, bareView(entry.host)),
+  });
+  const causes = allowed.length === 0 ? unmetEverywhere(config, hosts.map(assess)) : [];
   const which =
     allowed.length > 0 && allowed.length < hosts.length ? 'host that it may use' : 'host';
   const largest = (allowed.length > 0 ? allowed : hosts)
-    .map(({ entry }) => entry.capacity)
-    .reduce(mostOfEach);
+    .map(({ capacity }) => capacity)
+    .reduce((most, capacity) => (covers(most, capacity) ? most : mostOfEach(most, capacity)));
   for (const veto of shortagesOf(demand.need, largest)) {
     const has =
       veto.free > 0
@@ -164,8 +166,8 @@ export function whyNever(ledger: Ledger, config: Config): string | undefined {
   }
   if (causes.length > 0) return causes.join('; ');
   const [other] = allowed
-    .filter(({ entry }) => covers(entry.capacity, demand.need))
-    .flatMap(({ entry }) =>
+    .filter((entry) => covers(entry.capacity, demand.need))
+    .flatMap((entry) =>
       allVetoes(demand.checks, { ...bareView(entry.host), room: entry.capacity }),
     );
   return other

@@ -151,9 +151,8 @@ function describeHindrance(
   { config, lineage }: Task,
 ): Pick<JobPlan, ObstacleField> {
   const { home } = lineage;
-  const nearest = nearestMiss(
-    missesOf(ledger, config).filter(({ host }) => host === (home ?? host)),
-  );
+  const hosts = ledger.hosts().filter(({ host }) => host.name === (home ?? host.name));
+  const nearest = nearestMiss(missesOf(ledger, config, hosts));
   if (!nearest) {
     return {
       ...NO_OBSTACLE,

@@ -1,5 +1,6 @@
 /** What updates and drains wait for. These call the code that decides, and so cannot disagree with it. */
 import { timeIfAny, timeOf } from '../../model/clock.ts';
+import { isOnHost } from '../../model/status.ts';
 import type { Update } from '../../model/update.ts';
 import type { DrainView, UpdateView } from '../../protocol/changes.ts';
 import type { WaitView } from '../../protocol/rest.ts';
@@ -34,6 +35,7 @@ export function stepsOf(cluster: Cluster, update: Update): UpdateView['steps'] {
     }));
 }
 
+/** Without what its tasks wait for, each of which may take a pass over all hosts: see `waitInDrain`. */
 export function drainOf(cluster: Cluster, entry: HostEntry): DrainView {
   const { name, mode, drain } = entry.host;
   const tasks = drain ? cluster.ledger.tasksOn(entry).slice(0, MAX_LISTED) : [];
@@ -47,7 +49,11 @@ export function drainOf(cluster: Cluster, entry: HostEntry): DrainView {
       id: task.id,
       job: task.config.job,
       instance: task.instance,
-      waitingOn: viewOfWait(nextInDrain(cluster, task)),
     })),
   };
+}
+
+export function waitInDrain(cluster: Cluster, taskId: string): WaitView | undefined {
+  const task = cluster.indexes.task(taskId);
+  return task && isOnHost(task.status) ? viewOfWait(nextInDrain(cluster, task)) : undefined;
 }

@@ -2,7 +2,7 @@
 import { extentOf, type Job } from '../../model/intent.ts';
 import { KINDS } from '../../model/kinds.ts';
 import { type Ranges, rangeCursor, union } from '../../model/ranges.ts';
-import type { Status } from '../../model/status.ts';
+import { STATUSES, type Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { InstanceState, JobStatus } from '../../protocol/rest.ts';
 import { hasLiveTasks, type JobEntry } from '../../store/indexes.ts';
@@ -16,10 +16,20 @@ const STATE_OF: Partial<Record<Status, InstanceState>> = {
   PARTITIONED: 'unreachable',
 };
 
-type Visit = (instance: number, state: InstanceState, latest: Task | undefined) => void;
+const stateOf = (status: Status): InstanceState => STATE_OF[status] ?? 'stopping';
 
-/** Visits the job's instances in order, and any beyond its count that are still stopping. */
-export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
+type Visit = (instance: number, state: InstanceState, latest: Task | undefined) => 'stop' | void;
+
+/**
+ * Visits the job's instances in order, and any beyond its count that are still stopping. `unsteady`
+ * leaves out those whose state follows from the status of their current task alone.
+ */
+export function visitInstances(
+  job: Job,
+  entry: JobEntry,
+  visit: Visit,
+  which: 'all' | 'unsteady' = 'all',
+): void {
   const { current, outgoing } = entry;
   const wanted = rangeCursor(job.intent);
   const unapplied = rangeCursor(job.unapplied);
@@ -32,7 +42,7 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
       if (wanted(instance)?.config !== config) return 'stopping';
       if (restarting(instance) && status !== 'PENDING') return 'stopping';
     }
-    return STATE_OF[status] ?? 'stopping';
+    return stateOf(status);
   }
 
   function stateOfIdle(instance: number, lastEnded: Task | undefined): InstanceState {
@@ -52,15 +62,17 @@ export function visitInstances(job: Job, entry: JobEntry, visit: Visit): void {
     let lastEnded: Task | undefined;
     while (next < history.length && history[next]!.instance === instance)
       lastEnded = history[next++];
+    if (which === 'unsteady' && current[instance] !== undefined && !unapplied(instance)) continue;
     const task = current[instance] ?? outgoing?.get(instance);
-    if (task) visit(instance, stateOfActive(task), task);
-    else if (
+    if (task) {
+      if (visit(instance, stateOfActive(task), task) === 'stop') return;
+    } else if (
       instance < kept ||
       wanted(instance) ||
       (lastEnded && !kept && job.intent.length === 0)
     ) {
       const state = stateOfIdle(instance, lastEnded);
-      visit(instance, state, state === 'pending' ? undefined : lastEnded);
+      if (visit(instance, state, state === 'pending' ? undefined : lastEnded) === 'stop') return;
     }
   }
 }
@@ -89,16 +101,24 @@ export function countsOf(job: Job, entry: JobEntry): JobStatus['counts'] {
     finished: 0,
     failed: 0,
   };
-  // Counted a run at a time: looking a state up for each of a million instances is slow.
-  let [latest, run]: [InstanceState, number] = ['pending', 0];
-  visitInstances(job, entry, (_, state) => {
-    if (state !== latest) {
-      counts[latest] += run;
-      [latest, run] = [state, 0];
+  const { current, currentCounts } = entry;
+  for (const status of STATUSES) counts[stateOf(status)] += currentCounts[status];
+  // The rest are corrected a run at a time: looking a state up for each of a million is slow.
+  let run: { countedAs?: Status; state: InstanceState; length: number } | undefined;
+  const endRun = (): void => {
+    if (run?.countedAs) counts[stateOf(run.countedAs)] -= run.length;
+    if (run) counts[run.state] += run.length;
+  };
+  const correct: Visit = (instance, state) => {
+    const countedAs = current[instance]?.status;
+    if (run?.state !== state || run.countedAs !== countedAs) {
+      endRun();
+      run = { countedAs, state, length: 0 };
     }
-    run++;
-  });
-  counts[latest] += run;
+    run.length++;
+  };
+  visitInstances(job, entry, correct, 'unsteady');
+  endRun();
   return counts;
 }
 

@@ -88,13 +88,14 @@ export function placer(cluster: Cluster): Activity {
 /** Records why no host would do, and returns how many were asked. */
 function survey({ ledger, queue, nearestFit, observe }: Cluster, request: Request): number {
   queue.setAsideIfImpossible(request);
-  const misses = nearestFit.survey(ledger, request.config);
   const groups = new Map<VetoGroup, number>();
   const codes = new Map<VetoCode, number>();
-  for (const { vetoes } of misses) {
+  let asked = 0;
+  nearestFit.survey(ledger, request.config, ({ vetoes }) => {
+    asked++;
     if (vetoes.length > 0) tally(groups, groupOf(vetoes));
     for (const { code } of vetoes) tally(codes, code);
-  }
+  });
   observe({ type: 'vetoes', groups, codes });
-  return misses.length;
+  return asked;
 }

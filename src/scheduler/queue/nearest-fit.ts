@@ -33,20 +33,22 @@ function nearer(a: Miss | undefined, b: Miss): Miss {
   return order < 0 || (order === 0 && a.host <= b.host) ? a : b;
 }
 
-export function nearestMiss(misses: readonly Miss[]): Miss | undefined {
-  return misses.reduce<Miss | undefined>(nearer, undefined);
+export function nearestMiss(misses: Iterable<Miss>): Miss | undefined {
+  let nearest: Miss | undefined;
+  for (const miss of misses) nearest = nearer(nearest, miss);
+  return nearest;
 }
 
 function missOn(ledger: Ledger, entry: HostEntry, config: Config): Miss {
   return missOf(entry.host.name, vetoesOn(ledger, entry, config));
 }
 
-/** One for each connected host. */
-export function missesOf(ledger: Ledger, config: Config): Miss[] {
-  return ledger
-    .hosts()
-    .filter((entry) => entry.link === 'up')
-    .map((entry) => missOn(ledger, entry, config));
+/**
+ * One for each connected host. Do not collect them: V8 would take them for long-lived, and then only
+ * a full collection frees them.
+ */
+export function* missesOf(ledger: Ledger, config: Config, hosts = ledger.hosts()): Generator<Miss> {
+  for (const entry of hosts) if (entry.link === 'up') yield missOn(ledger, entry, config);
 }
 
 export const NO_HOST_REASON = 'No host is connected';
@@ -95,12 +97,14 @@ export class NearestFit {
   }
 
   /** Tests a request against every connected host, and remembers the nearest. */
-  survey(ledger: Ledger, config: Config): Miss[] {
-    const misses = missesOf(ledger, config);
-    const nearest = nearestMiss(misses);
+  survey(ledger: Ledger, config: Config, visit?: (miss: Miss) => void): void {
+    let nearest: Miss | undefined;
+    for (const miss of missesOf(ledger, config)) {
+      nearest = nearer(nearest, miss);
+      visit?.(miss);
+    }
     this.forget(config);
     if (nearest) this.report(config, nearest, ledger.changes.version);
-    return misses;
   }
 
   /** Never empty: what is not remembered is worked out again. */

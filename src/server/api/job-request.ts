@@ -1,6 +1,7 @@
 /** The parts of a request that hold jobs, or say which version is meant. */
 import type { Clock } from '../../model/clock.ts';
 import { type Mistake, refusalOfMistakes } from '../../model/errors.ts';
+import { heapSizeOf } from '../../model/heap-size.ts';
 import type { JobSpec } from '../../model/job.ts';
 import { parseJob } from '../../model/job-schema.ts';
 import { mapPaced } from '../../model/pacer.ts';
@@ -59,7 +60,8 @@ export function jobsIn(
   return checkEach(clock, 'jobs', inputs, (input) => {
     const parsed = parseJob(input);
     if ('mistakes' in parsed) return parsed;
-    // It is remembered, so the transaction that stores all the jobs need not work it out.
+    // These are remembered, so the transaction that stores all the jobs need not work them out.
+    heapSizeOf(parsed.job);
     if (parsed.job.schedule) nextTickMs(parsed.job, clock.now());
     return { value: parsed.job };
   });

@@ -13,7 +13,7 @@ import { isEnded, STATUSES } from '../../model/status.ts';
 import { stopNow } from '../operations/immediate-changes.ts';
 import { reconcile } from '../operations/cluster.ts';
 import type { Context } from '../operations/context.ts';
-import { drain, putMode } from '../operations/hosts.ts';
+import { putMode, startDrain } from '../operations/hosts.ts';
 import { putQuota } from '../operations/quotas.ts';
 import { forceStatus, pruneTasks } from '../operations/tasks.ts';
 import type { BackupMethod } from './backups.ts';
@@ -120,14 +120,14 @@ export const ADMIN: Handlers<Exclude<MethodName<'AuroraAdmin'>, BackupMethod>> =
     ),
 
   drainHosts: (context, { hosts }) =>
-    onHosts(context, hosts, 'drainHostsResult', (host) => drain(context, host, 0)),
+    onHosts(context, hosts, 'drainHostsResult', (host) => startDrain(context, host, 0)),
 
   slaDrainHosts(context, { hosts, defaultSlaPolicy, timeoutSecs = 0 }) {
     const sla = slaOf(defaultSlaPolicy);
     const withinMs =
       timeoutSecs * SECOND > MAX_TIMEOUT_MS ? undefined : Math.max(0, timeoutSecs * SECOND);
     return onHosts(context, hosts, 'drainHostsResult', (host) =>
-      drain(context, host, withinMs, sla),
+      startDrain(context, host, withinMs, sla),
     );
   },
 

@@ -9,7 +9,7 @@ import { partsOf } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { pause } from '../../model/pacer.ts';
 import { union } from '../../model/ranges.ts';
-import { isEnded, type Status } from '../../model/status.ts';
+import { isEnded, STATUSES, type Status } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import { DEFAULT_TIER } from '../../model/tiers.ts';
 import { type ClusterView, limitOf, pendingReasonOf } from '../../scheduler/index.ts';
@@ -64,7 +64,7 @@ function statOf(status: Status): keyof Wire<'JobStats'> {
 function summaryOf(
   context: Context,
   job: Job,
-  { tasks, current, outgoing, ended }: JobEntry,
+  { tasks, currentCounts, outgoing, ended }: JobEntry,
 ): Wire<'JobSummary'> | undefined {
   const count = tasks.size;
   if (!exists(job, count)) return undefined;
@@ -74,10 +74,8 @@ function summaryOf(
     failedTaskCount: 0,
     pendingTaskCount: 0,
   };
-  const tally = (task: Task | undefined): void => {
-    if (task) stats[statOf(task.status)]++;
-  };
-  current.forEach(tally);
+  const tally = ({ status }: Task): void => void stats[statOf(status)]++;
+  for (const status of STATUSES) stats[statOf(status)] += currentCounts[status];
   outgoing?.forEach(tally);
   for (const task of ended) tally(task);
   const viewed = viewedBy(context);

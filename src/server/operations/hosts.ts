@@ -1,5 +1,6 @@
 /** Hosts and their maintenance. */
 import { Refusal, refusalOfMistakes } from '../../model/errors.ts';
+import { mapPaced } from '../../model/pacer.ts';
 import type { Sla } from '../../model/policy.ts';
 import { formatDuration } from '../../model/units.ts';
 import type { DrainView } from '../../protocol/changes.ts';
@@ -12,6 +13,7 @@ import {
   removeHost,
   setMode,
   slaMistakes,
+  waitInDrain,
 } from '../../scheduler/index.ts';
 import { type Context, read, write } from './context.ts';
 import { type PageRequest, pageOf } from './paging.ts';
@@ -37,11 +39,25 @@ export function getHost({ cluster }: Context, name: string): Promise<HostView> {
   return read(cluster, () => viewOfHost(findHost(cluster, name)));
 }
 
-export function getDrain({ cluster }: Context, name: string): Promise<DrainView> {
-  return read(cluster, () => drainOf(cluster, findHost(cluster, name)));
+async function withWaits(cluster: ClusterView, view: DrainView): Promise<DrainView> {
+  const tasks = await mapPaced(cluster.clock, view.tasks, (task) => ({
+    ...task,
+    waitingOn: waitInDrain(cluster, task.id),
+  }));
+  return { ...view, tasks };
 }
 
-export function drain(
+export function getDrain({ cluster }: Context, name: string): Promise<DrainView> {
+  return read(cluster, () => withWaits(cluster, drainOf(cluster, findHost(cluster, name))));
+}
+
+export async function drain(context: Context, name: string, withinMs?: number): Promise<DrainView> {
+  const view = await startDrain(context, name, withinMs);
+  return read(context.cluster, () => withWaits(context.cluster, view));
+}
+
+/** Its answer does not say what the tasks wait for. */
+export function startDrain(
   context: Context,
   name: string,
   withinMs?: number,

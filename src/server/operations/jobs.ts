@@ -348,9 +348,10 @@ export function listInstances(
     const chosen: { instance: number; state: InstanceState; task?: Task; outgoing?: Task }[] = [];
     let next: string | null = null;
     visitInstances(job, entry, (instance, state, task) => {
-      if (instance < first || (query.state && query.state !== state)) return;
-      if (chosen.length === query.limit) next ??= String(instance);
+      if (instance < first || (query.state && query.state !== state)) return undefined;
+      if (chosen.length === query.limit) next = String(instance);
       else chosen.push({ instance, state, task, outgoing: entry.outgoing?.get(instance) });
+      return next === null ? undefined : 'stop';
     });
     const instances = await mapPaced(
       cluster.clock,

@@ -231,6 +231,17 @@ describe('commands', () => {
     expect(await agent.next()).toEqual({ type: 'commands', reconcile: [] });
   });
 
+  test('to reconcile wait their turn like any other, since thousands of hosts may be asked at once', async () => {
+    const { driver, join } = await setUp();
+    const agent = await join();
+    const send = vi.spyOn(WebSocket.prototype, 'send');
+    onTestFinished(() => send.mockRestore());
+    driver.reconcile('h1', ['t']);
+
+    expect(send).not.toHaveBeenCalled();
+    expect(await agent.next()).toEqual({ type: 'commands', reconcile: ['t'] });
+  });
+
   test.each(['kill', 'reconcile'])('to %s very many tasks are split, in order', async (type) => {
     const { driver, join } = await setUp();
     const agent = await join();

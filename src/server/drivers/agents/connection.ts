@@ -30,6 +30,8 @@ interface Outgoing {
   launch?: Launch[];
   timeLimits?: TimeLimit[];
   kill?: string[];
+  /** These leave last, each in a message of its own. */
+  reconcile?: (readonly string[])[];
 }
 
 /** One host's control connection. Commands gather until `flush`, and leave as one message. */
@@ -102,16 +104,21 @@ export class Connection implements StatusSource {
   }
 
   reconcile(taskIds: readonly string[]): void {
-    this.flush();
     for (let i = 0; i === 0 || i < taskIds.length; i += MAX_COMMANDS) {
-      this.send({ type: 'commands', reconcile: taskIds.slice(i, i + MAX_COMMANDS) });
+      (this.#next().reconcile ??= []).push(taskIds.slice(i, i + MAX_COMMANDS));
     }
   }
 
   flush(): void {
-    if (!this.#outgoing) return;
-    const { acknowledge, configs, secrets, launch, timeLimits, kill } = this.#outgoing;
+    const outgoing = this.#outgoing;
+    if (!outgoing) return;
     this.#outgoing = undefined;
+    const { count, reconcile: questions = [] } = outgoing;
+    if (count > questions.length) this.#sendCommands(outgoing);
+    for (const reconcile of questions) this.send({ type: 'commands', reconcile });
+  }
+
+  #sendCommands({ acknowledge, configs, secrets, launch, timeLimits, kill }: Outgoing): void {
     const text = JSON.stringify({
       type: 'commands',
       acknowledge,

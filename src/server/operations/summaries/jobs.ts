@@ -75,13 +75,16 @@ export function getInstanceGrid({ cluster }: Context, name: string): Promise<Ins
     const extent = Math.max(extentOf(job), entry.current.findLastIndex(Boolean) + 1);
     const instancesPerCell = Math.ceil(extent / MAX_CELLS);
     const cells: InstanceGrid['cells'] = [];
+    let cell: InstanceGrid['cells'][number] | undefined;
     visitInstances(job, entry, (instance, state, task) => {
-      const first = instance - (instance % instancesPerCell);
-      if (cells.at(-1)?.first !== first) cells.push({ first, last: instance, instance, state });
-      const cell = cells.at(-1)!;
+      if (!cell || instance >= cell.first + instancesPerCell) {
+        const first = instance - (instance % instancesPerCell);
+        cells.push((cell = { first, last: instance, instance, state }));
+      }
       cell.last = instance;
-      if (GRAVITY[state] > GRAVITY[cell.state]) Object.assign(cell, { instance, state });
-      if (task && !isEnded(task.status) && task.config !== job.config) cell.outdated = true;
+      if (state !== cell.state && GRAVITY[state] > GRAVITY[cell.state])
+        Object.assign(cell, { instance, state });
+      if (task && task.config !== job.config && !isEnded(task.status)) cell.outdated = true;
     });
     return { instancesPerCell, cells: cells.slice(0, MAX_CELLS) };
   });
