@@ -16,7 +16,7 @@ import { type Activity, NEVER, NOW } from '../work-loop.ts';
 /** Free room on any host can allow a move, so each look covers all hosts. This is the least pause. */
 const LOOK_MS = 10 * SECOND;
 /** In host tests. A look that needs more is followed by a longer pause, so all cost about 1% of a core. */
-const WORK_PER_LOOK = 20_000;
+const WORK_PER_LOOK = 10_000;
 const REQUESTS_PER_STEP = 100;
 
 export const movesPerMinute = (hosts: number): number => Math.max(20, Math.ceil(hosts / 10));

@@ -144,7 +144,9 @@ export class Gaps {
         const needy = slots.filter(({ victims }) => victims.length > 0);
         const tasks = waiting().slice(slots.length - needy.length);
         if (tasks.length === 0) break;
-        taken = store.transact(() => takeBest(tasks, needy, way));
+        const best = needy.sort((a, b) => FEWEST.compare(a.cost, b.cost));
+        best.length = Math.min(best.length, tasks.length + MAX_FAILED_HOSTS);
+        taken = store.transact(() => takeBest(tasks, best, way));
         if (taken.length === 0) continue;
       } else {
         const newWay = (group: readonly Slot[]): Way =>

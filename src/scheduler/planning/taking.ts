@@ -9,7 +9,7 @@ import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { apply } from './apply.ts';
 import type { Slot } from './slot.ts';
-import { type Goal, tasksOf, type Victim } from './victims.ts';
+import { type Cost, costOf, type Goal, tasksOf, type Victim } from './victims.ts';
 
 /** A gang with `within` compares this many groups of hosts that would do. */
 const GROUPS_COMPARED = 5;
@@ -38,7 +38,7 @@ interface Option {
  * each host offers; a host may give several. Call in a transaction.
  */
 export function takeBest(tasks: readonly Task[], slots: readonly Slot[], way: Way): Slot[] {
-  const compare = (a: Slot, b: Slot): number => way.goal.compare(a.victims, b.victims);
+  const compare = (a: Slot, b: Slot): number => way.goal.compare(a.cost, b.cost);
   const options = new SortedSet<Option>((a, b) => compare(a.slot, b.slot) || a.place - b.place);
   const byHost = new Map<string, Option>();
   const offer = (option: Option): void => {
@@ -96,28 +96,31 @@ export function takeForGang(
   };
 
   const { goal } = newWay([]);
-  const plans: { group: readonly Slot[]; found: Slot[]; victims: Victim[] }[] = [];
+  const plans: { group: readonly Slot[]; found: Slot[]; cost: Cost }[] = [];
   let tried = 0;
   for (const group of groupsOf(request, slots, members.length, goal)) {
     const found = store.rehearse(() => tryWith(group, newWay(group)));
     if (found.length === members.length)
-      plans.push({ group, found, victims: found.flatMap(({ victims }) => victims) });
+      plans.push({ group, found, cost: costOf(found.flatMap(({ victims }) => victims)) });
     tried += found.length;
     if (plans.length === GROUPS_COMPARED || tried >= MAX_SLOTS_TRIED) break;
   }
-  const [best] = plans.sort((a, b) => goal.compare(a.victims, b.victims));
+  const [best] = plans.sort((a, b) => goal.compare(a.cost, b.cost));
   if (!best) return undefined;
 
-  const commit = (way: Way): Slot[] | undefined =>
+  const commit = (some: readonly Slot[], way: Way): Slot[] | undefined =>
     undoneUnless(cluster, () => {
-      const taken = tryWith(best.group, way);
+      const taken = tryWith(some, way);
       if (taken.length < members.length) return undefined;
       const held = holds().filter((hold) => hold.kind === 'preemption');
       const expiresAtMs = held.reduce((most, hold) => Math.max(most, hold.expiresAtMs), 0);
       apply(cluster, { holds: held.map((hold) => ({ ...hold, expiresAtMs })) });
       return taken;
     });
-  return commit(sparing(newWay(best.found), best.found)) ?? commit(newWay(best.group));
+  const { found, group } = best;
+  // The first slot that was found on each of its hosts.
+  const firsts = [...new Map(found.toReversed().map((slot) => [slot.entry, slot])).values()];
+  return commit(firsts, sparing(newWay(found), found)) ?? commit(group, newWay(group));
 }
 
 /**
@@ -126,14 +129,9 @@ export function takeForGang(
  */
 function sparing(way: Way, found: readonly Slot[]): Way {
   const only = new Set(found.flatMap(({ victims }) => victims.flatMap(tasksOf).map((t) => t.key)));
-  const isSpared = ({ task }: Victim): boolean => !only.has(task.key);
-  const classOf = (victims: readonly Victim[]): number =>
-    victims.length === 0 ? 0 : victims.some(isSpared) ? 2 : 1;
+  const isFree = ({ count }: Cost): number => Number(count === 0);
   return {
-    goal: {
-      ...way.goal,
-      compare: (a, b) => classOf(a) - classOf(b) || way.goal.compare(b, a),
-    },
+    goal: { ...way.goal, compare: (a, b) => isFree(b) - isFree(a) || way.goal.compare(b, a) },
     test: (entry) => way.test(entry, only),
     take: (slot, task) => way.take(slot, task),
   };
@@ -149,7 +147,7 @@ function groupsOf(
   const within = withinOf(config.spec);
   if (within === undefined) return [slots];
   const byValue = new Map<string, Slot[]>();
-  for (const slot of slots.toSorted((a, b) => goal.compare(a.victims, b.victims))) {
+  for (const slot of slots.toSorted((a, b) => goal.compare(a.cost, b.cost))) {
     for (const value of valuesOf(slot.entry.host.attributes, within))
       ensure(byValue, value, () => []).push(slot);
   }
@@ -160,8 +158,8 @@ function groupsOf(
   // With fewer hosts than members, the first slots do not show all that it would cost.
   const lacking = (group: readonly Slot[]): number => Math.max(0, members - group.length);
   return [...byValue.values()]
-    .map((group) => ({ group, victims: estimate(group) }))
-    .sort((a, b) => lacking(a.group) - lacking(b.group) || goal.compare(a.victims, b.victims))
+    .map((group) => ({ group, cost: costOf(estimate(group)) }))
+    .sort((a, b) => lacking(a.group) - lacking(b.group) || goal.compare(a.cost, b.cost))
     .map(({ group }) => group);
 }
 

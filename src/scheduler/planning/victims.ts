@@ -30,6 +30,8 @@ export interface Cost {
   /** The rank of the most important victim. */
   readonly rank: Rank | undefined;
   readonly loss: number;
+  /** How many there are. Only moves go by that. */
+  readonly count: number;
 }
 
 /**
@@ -53,7 +55,7 @@ export function costOf(victims: readonly Victim[]): Cost {
     if (!rank || compareRank(victim.demand, rank) > 0) rank = victim.demand;
     loss += lossOf(victim);
   }
-  return { overBudget, rank, loss };
+  return { overBudget, rank, loss, count: victims.length };
 }
 
 export function compareCost(a: Cost, b: Cost): number {
@@ -64,21 +66,21 @@ export function compareCost(a: Cost, b: Cost): number {
 /** What makes one set of victims better than another. */
 export interface Goal {
   /** Negative if `a` is the better. */
-  compare(a: readonly Victim[], b: readonly Victim[]): number;
+  compare(a: Cost, b: Cost): number;
   /** Negative if `a` is to be spared before `b`, whatever their sizes. */
   spareFirst(a: Victim, b: Victim): number;
 }
 
 /** For tasks that are stopped. */
 export const LEAST_COST: Goal = {
-  compare: (a, b) => compareCost(costOf(a), costOf(b)),
+  compare: compareCost,
   spareFirst: (a, b) =>
     Number(b.overBudget) - Number(a.overBudget) || compareRank(b.demand, a.demand),
 };
 
 /** For tasks that are moved. They lose no service, so their rank only settles a tie. */
 export const FEWEST: Goal = {
-  compare: (a, b) => a.length - b.length || LEAST_COST.compare(a, b),
+  compare: (a, b) => a.count - b.count || compareCost(a, b),
   spareFirst: () => 0,
 };
 
@@ -127,5 +129,5 @@ export function chooseVictims(
   const size = sizeLost(candidates[0]!);
   if (candidates.every((victim) => sizeLost(victim) === size)) return least;
   const fewest = spareInOrder(1);
-  return goal.compare(fewest, least) < 0 ? fewest : least;
+  return goal.compare(costOf(fewest), costOf(least)) < 0 ? fewest : least;
 }
