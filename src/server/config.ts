@@ -156,13 +156,13 @@ export const configSchema = fields({
       .describe('The least time between searches for a group that found nothing.'),
     batchSize: count(1)
       .default(defaults.preemptionBatchSize)
-      .describe('Turns that a group gets in a row in a search.'),
+      .describe('The most turns that a request gets in a row in a search.'),
     reservation: period
       .default(defaults.reservationMs)
       .describe('How long room is held beyond the time that the victims may take to stop.'),
     gatherDelay: period
       .default(defaults.gatherDelayMs)
-      .describe('How long a task waits before room is gathered for it.'),
+      .describe('How long a task waits before services are moved to make a gap for it.'),
   }).prefault({}),
   events: fields({
     keep: count(1)
