@@ -136,6 +136,23 @@ describe('the search', () => {
     expect([cluster.tasks(), held(cluster)]).toEqual([before, []]);
   });
 
+  test('tests a host once for requests of one shape, and gives each its own slot', async () => {
+    const cluster = await full(20);
+    const names = ['a', 'b', 'c'];
+    for (const name of names) run(cluster, preferred(name, 4));
+    const { state } = cluster;
+    const requests = names.map((name) => newRequest(state.ledger, cluster.job(name).config));
+    const contenders = requests.map((each) =>
+      contenderFor(state, each, state.ledger.hosts(), Infinity),
+    );
+    const tests = vi.spyOn(state.ledger, 'tasksOn');
+
+    const { slots } = search(state, new TurnOrder(state, contenders)).next().value;
+
+    expect(slots.map(({ request }) => request)).toEqual(requests);
+    expect(tests).toHaveBeenCalledTimes(20 + 3);
+  });
+
   test('a host that another group took and then did not need is searched again', async () => {
     const cluster = await full(2);
     cluster.deploy(preferred('web', 1, { instances: 2 }));

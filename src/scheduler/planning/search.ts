@@ -2,12 +2,13 @@
 import { ensure } from '../../model/maps.ts';
 import type { Cluster } from '../cluster.ts';
 import { countWaiting } from '../queue/request.ts';
+import { systemJobsDue } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { Presence } from '../state/presence.ts';
 import { Budgets } from './budgets.ts';
 import { roomElsewhere } from './elsewhere.ts';
 import type { Contender, TurnOrder } from './order.ts';
-import { type Slot, slotOn } from './slot.ts';
+import { type Slot, shapeOf, slotOn } from './slot.ts';
 import { TESTS_PER_STEP, type TurnCounts, takeTurns } from './turns.ts';
 import { compareCost } from './victims.ts';
 
@@ -17,6 +18,28 @@ export interface Findings {
   readonly counts: Map<Contender, TurnCounts>;
   /** The contenders for which an SLA ruled out a victim. */
   readonly heldBack: Set<Contender>;
+}
+
+interface Outcome {
+  readonly slot: Slot | undefined;
+  /** An SLA ruled out a victim. */
+  readonly isHeldBack: boolean;
+}
+
+type Tester = (contender: Contender, entry: HostEntry) => Outcome;
+
+/** Tests a host once for all the requests of one shape. */
+function sharedByShape(cluster: Cluster, test: Tester): Tester {
+  const byShape = new Map<string, Map<HostEntry, Outcome>>();
+  const byContender = new Map<Contender, Map<HostEntry, Outcome>>();
+  const outcomesFor = ({ request }: Contender): Map<HostEntry, Outcome> =>
+    ensure(byShape, shapeOf(cluster, request), () => new Map());
+  return (contender, entry) => {
+    // Room that is kept for someone may be open to one request and not to another.
+    if (entry.holds.length > 0 || systemJobsDue(cluster.ledger, entry).length > 0)
+      return test(contender, entry);
+    return ensure(ensure(byContender, contender, outcomesFor), entry, () => test(contender, entry));
+  };
 }
 
 /**
@@ -31,21 +54,31 @@ export function* search(cluster: Cluster, order: TurnOrder): Generator<void, Fin
   const hasRoomElsewhere = roomElsewhere(ledger);
   const promised = new Map<string, Presence>();
 
+  function test({ request }: Contender, entry: HostEntry): Outcome {
+    const { job } = request.config;
+    const placed = ledger.siblingsOf(job);
+    const coming = promised.get(job)?.siblings;
+    let isHeldBack = false;
+    const slot = slotOn(cluster, request, entry, {
+      siblings: coming ? (name, value) => placed(name, value) + coming(name, value) : placed,
+      budgets,
+      hasRoomElsewhere,
+      onProtected: () => (isHeldBack = true),
+    });
+    return { slot, isHeldBack };
+  }
+
+  const slotBy = (tester: Tester) => (contender: Contender, entry: HostEntry) => {
+    if (countWaiting(cluster, contender.request) === 0) return undefined;
+    const { slot, isHeldBack } = tester(contender, entry);
+    if (isHeldBack) heldBack.add(contender);
+    return slot;
+  };
+
   const counts = yield* takeTurns<Contender, HostEntry, Slot>(order.untilGang(), {
     hostsFor: (contender) => contender.hosts,
-    test(contender, entry) {
-      const { request } = contender;
-      const { config } = request;
-      if (countWaiting(cluster, request) === 0) return undefined;
-      const placed = ledger.siblingsOf(config.job);
-      const coming = promised.get(config.job)?.siblings;
-      return slotOn(cluster, request, entry, {
-        siblings: coming ? (name, value) => placed(name, value) + coming(name, value) : placed,
-        budgets,
-        hasRoomElsewhere,
-        onProtected: () => heldBack.add(contender),
-      });
-    },
+    test: slotBy(test),
+    estimate: slotBy(sharedByShape(cluster, test)),
     compare: (a, b) => compareCost(a.cost, b.cost),
     take(contender, slot) {
       const { config } = contender.request;

@@ -7,6 +7,8 @@ export const TESTS_PER_STEP = 200;
 export interface Rules<G, H, S> {
   hostsFor(request: G): readonly H[];
   test(request: G, host: H): S | undefined;
+  /** Stands in for `test` at a request's first turn. Its slot is only compared, and never taken. */
+  estimate?(request: G, host: H): S | undefined;
   /** Negative if `a` is the cheaper. */
   compare(a: S, b: S): number;
   take(request: G, slot: S): void;
@@ -46,7 +48,7 @@ export function* takeTurns<G, H, S>(
     );
     for (const [place, host] of rules.hostsFor(request).entries()) {
       if (taken.has(host)) continue;
-      const slot = rules.test(request, host);
+      const slot = rules.estimate ? rules.estimate(request, host) : rules.test(request, host);
       if (slot === undefined) count.failed++;
       else options.add({ host, slot, place });
       if (++tests % TESTS_PER_STEP === 0) yield;
