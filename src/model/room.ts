@@ -69,6 +69,16 @@ export function covers(room: Room, need: Room): boolean {
   );
 }
 
+/** How many such tasks the room would take. It may count too many that share GPUs, never too few. */
+export function tasksIn(room: Room, need: Room): number {
+  const times = (part: keyof Room): number => (need[part] > 0 ? room[part] / need[part] : Infinity);
+  const cpus = Math.min(times('cpu'), times('revocableCpu'));
+  const gpus = need.gpu < WHOLE_GPU && room.gpu >= need.gpu ? Infinity : times('gpu');
+  return Math.floor(
+    Math.min(cpus, gpus, times('ram'), times('disk'), times('ports'), times('places')),
+  );
+}
+
 /** The amounts that Aurora treats as equally large, for scoring a shortfall. */
 export const SCALE = {
   cpu: 16_000,

@@ -12,6 +12,7 @@ import type { Settings } from './settings.ts';
 import type { Accounts } from './state/accounts.ts';
 import type { Approvals } from './state/approvals.ts';
 import type { Availability } from './state/availability.ts';
+import type { Estimates } from './state/estimates.ts';
 import type { Holds } from './state/holds.ts';
 import type { Ledger } from './state/ledger.ts';
 import type { MemoryBudget } from './state/memory.ts';
@@ -22,6 +23,7 @@ export interface Cluster {
   readonly tables: Tables;
   readonly indexes: Indexes;
   readonly ledger: Ledger;
+  readonly estimates: Estimates;
   readonly holds: Holds;
   readonly queue: Queue;
   readonly scorer: Scorer;

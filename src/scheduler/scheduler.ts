@@ -19,7 +19,6 @@ import { straySweep } from './hosts/strays.ts';
 import { convergence } from './jobs/convergence.ts';
 import { loadWithinMemory, restoreTasksOfUpdates } from './jobs/loading.ts';
 import type { Observer } from './observations.ts';
-import { gathering } from './planning/gathering.ts';
 import { holdExpiry } from './planning/held-room.ts';
 import { placer } from './planning/placer.ts';
 import { Preemptor } from './planning/preemptor.ts';
@@ -82,7 +81,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
   const putBack = await loadWithinMemory({ store, indexes, memory });
   if (putBack > 0) observe({ type: 'tasks-put-back', count: putBack });
 
-  const ledger = new Ledger(tables, settings, driver.overhead, clock);
+  const ledger = new Ledger(tables, indexes, settings, driver.overhead, clock);
   const accounts = new Accounts(tables, indexes, ledger);
   const approvals = new Approvals(store, clock, settings, parts.askCoordinator);
   approvals.onAnswer(loop.wake);
@@ -91,6 +90,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     tables,
     indexes,
     ledger,
+    estimates: ledger.estimates,
     holds: new Holds(tables.holds, { indexes, ledger, settings, clock }),
     queue: new Queue(tables, indexes, ledger),
     scorer: new Scorer(settings.placementPolicy, ledger, tables),
@@ -130,7 +130,6 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
       placer(cluster),
       holdExpiry(cluster),
       preemptor.step,
-      gathering(cluster),
       rebalancing(cluster),
       gapMaking(cluster),
     ].map(held),

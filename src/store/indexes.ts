@@ -69,6 +69,11 @@ export function isBusy(entry: JobEntry): boolean {
 
 export const hasLiveTasks = ({ tasks, ended }: JobEntry): boolean => tasks.size > ended.size;
 
+/** How many tasks of the configuration start at once: one, or all the members of a gang. */
+export function startedTogether(indexes: Indexes, { job, spec }: Config): number {
+  return spec.gang ? (indexes.job(job)?.instances ?? 1) : 1;
+}
+
 /** The current tasks of those of these instances that have one. */
 export function currentTasksOf({ current }: JobEntry, instances: Ranges): Task[] {
   return instances

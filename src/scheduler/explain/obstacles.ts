@@ -34,7 +34,7 @@ export function assess(ledger: Ledger, config: Config): Assessment[] {
 
 /** A host can look free and yet be short, so a shortage says for whom room is held there. */
 export function viewsOn(ledger: Ledger, config: Config, { entry, vetoes }: Assessment): VetoView[] {
-  const held = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? [] : hold.config));
+  const held = entry.holds.flatMap((hold) => (hold.kind === 'backfill' ? [] : hold.config));
   const holders = new Set([...held, ...aheadOf(ledger, entry, config)].map(({ job }) => job));
   const note = holders.size > 0 ? ` (room there is held for ${[...holders].join(', ')})` : '';
   return vetoes.map((veto) => {

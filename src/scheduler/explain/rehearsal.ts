@@ -161,12 +161,12 @@ function moveAside(cluster: Cluster, configs: ReadonlySet<Config>): Map<string, 
 }
 
 function placeAll(cluster: Cluster, requests: readonly Request[]): void {
-  const ready = new FairQueue(cluster.ledger.shares);
+  const ready = new FairQueue(cluster.ledger);
   for (const request of requests) {
     const order = oldestKey(cluster, request);
     if (order !== undefined) ready.add({ ...request, order, failedAt: {} });
   }
-  while (takeTurn(cluster, ready, Infinity));
+  for (let next = ready.next(); next; next = ready.next()) takeTurn(cluster, ready, next, Infinity);
 }
 
 /** A gang gets its new tasks only once all its old ones have ended. */

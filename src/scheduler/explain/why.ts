@@ -251,8 +251,12 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
     } else if (isGap(hold)) {
       const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to leave it`;
       waits.push({ kind: 'moves', host, tasks: stopping.map((task) => task.id), detail });
-    } else if (kind === 'gathering') {
-      waits.push({ kind, host, detail: `${held}, and grows as batch tasks there end` });
+    } else if (kind === 'backfill') {
+      waits.push({
+        kind: 'gathering',
+        host,
+        detail: `${held}, and grows as batch tasks there end`,
+      });
     } else {
       const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to stop`;
       waits.push({ kind: 'victims', host, tasks: stopping.map((task) => task.id), detail });

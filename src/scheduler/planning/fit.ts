@@ -1,4 +1,5 @@
 /** Plans that use room which is free now. */
+import type { Hold } from '../../model/hold.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { type Request, waitingTasks } from '../queue/request.ts';
@@ -40,8 +41,19 @@ export function place(
   const { unserved, preempting } = waitingTasks(cluster, request, limit);
   // A task that is preempting goes last, but may still take room that is free now.
   const plan = planFit(cluster, [...unserved, ...preempting].slice(0, limit), seats);
-  apply(cluster, plan);
-  return plan.assignments.length;
+  const placed = new Set(plan.assignments.map(({ task }) => task.key));
+  // Held room goes to the task that it was held for, so that the others' holds stay where they are.
+  const assignments = plan.assignments.map(({ task, entry }) => {
+    const isOurs = ({ kind, config }: Hold): boolean =>
+      kind === 'backfill' && config === task.config;
+    const key = entry.holds.find(isOurs)?.key ?? task.key;
+    const holder = cluster.tables.tasks.get(key)!;
+    if (placed.has(key) || holder.lineage.home !== task.lineage.home) return { task, entry };
+    placed.add(key);
+    return { task: holder, entry };
+  });
+  apply(cluster, { assignments });
+  return assignments.length;
 }
 
 /**

@@ -37,14 +37,14 @@ export function holdsToTry({ ledger, tables, queue }: Cluster, version: number):
 
 /**
  * Places each task whose hold on this host is enough for it, and returns how many it tried. A
- * gathering is left to the queue.
+ * backfill hold, and any hold of a gang, is left to the queue.
  */
 export function useHolds(cluster: Cluster, entry: HostEntry): number {
   if (entry.link !== 'up') return 0;
   let tried = 0;
   for (const hold of entry.holds) {
     const task = cluster.tables.tasks.get(hold.key);
-    if (task?.status !== 'PENDING' || hold.kind === 'gathering') continue;
+    if (task?.status !== 'PENDING' || hold.kind === 'backfill' || task.config.spec.gang) continue;
     const together = hold.kind === 'instance' ? planTogether(cluster, task) : [];
     tried += Math.max(1, together.length);
     if (together.length > 0) {

@@ -42,7 +42,7 @@ export class TurnOrder {
   constructor(cluster: Cluster, contenders: readonly Contender[]) {
     const { ledger, tables } = cluster;
     this.#cluster = cluster;
-    this.#ready = new FairQueue(ledger.shares);
+    this.#ready = new FairQueue(ledger);
     this.#lastOrder = tables.tasks.nextKey;
     for (const { kind, config } of tables.holds.all()) {
       if (kind === 'preemption') tally(this.#promised, config);

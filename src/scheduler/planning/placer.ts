@@ -1,12 +1,14 @@
 /** Gives PENDING tasks hosts, in fair order. */
 import { tally } from '../../model/maps.ts';
 import type { Cluster } from '../cluster.ts';
-import type { FairQueue } from '../queue/fair-queue.ts';
+import type { FairQueue, Turn } from '../queue/fair-queue.ts';
 import { allHostsFor, countWaiting, hostsToTry, type Request } from '../queue/request.ts';
 import { groupOf, type VetoCode, type VetoGroup } from '../rules/rules.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import { type Activity, NEVER, NOW } from '../work-loop.ts';
+import { type Activity, NOW } from '../work-loop.ts';
+import { Backfill } from './backfill.ts';
 import { place, secured } from './fit.ts';
+import { placeGang } from './gang.ts';
 import { holdsToTry, useHolds } from './held-room.ts';
 
 const TASKS_PER_STEP = 100;
@@ -15,7 +17,7 @@ const HOLDS_PER_STEP = 25;
 /** For bounding a step's work: testing this many hosts costs as much as placing one task. */
 const HOSTS_PER_TASK = { ranked: 500, surveyed: 20 };
 
-export interface Turn {
+export interface Outcome {
   readonly request: Request;
   readonly tried: number;
   readonly placed: number;
@@ -24,29 +26,31 @@ export interface Turn {
 }
 
 /**
- * Serves the request whose turn it is, if there is one. It stays in `ready` only while its tasks
+ * Serves the request whose turn it is. It stays in `ready` only while its tasks
  * fit. A rehearsal calls this too, with requests of its own.
  */
-export function takeTurn(cluster: Cluster, ready: FairQueue, most: number): Turn | undefined {
+export function takeTurn(cluster: Cluster, ready: FairQueue, next: Turn, most: number): Outcome {
   const { ledger, tables } = cluster;
-  const next = ready.next();
-  if (!next) return undefined;
   const { request } = next;
   const { version } = ledger.changes;
-  const tried = Math.min(next.tasks, most, countWaiting(cluster, request));
+  const waiting = countWaiting(cluster, request);
+  const tried = request.gang ? waiting : Math.min(next.tasks, most, waiting);
   const hosts = hostsToTry(ledger, request, 'fit');
   const triedAllHosts = hosts === 'all' && !request.sticky;
   const seats = triedAllHosts
     ? ledger.eligible(request.demand)
     : (hosts === 'all' ? allHostsFor(ledger, request) : hosts).map(({ seat }) => seat);
   ready.delete(request);
-  const placed = place(cluster, request, secured(cluster, request.config, seats), tried);
-  if (placed < tried) request.failedAt.fit = version;
-  else if (countWaiting(cluster, request) > 0) {
-    // To the back of its equals, so that a large job does not hold up a small one.
+  const placed = request.gang
+    ? placeGang(cluster, request, seats)
+    : place(cluster, request, secured(cluster, request.config, seats), tried);
+  if (placed > 0) {
+    request.placedAtMs = request.sinceMs = ledger.clock.now();
+    // To the back of its equals.
     request.order = tables.tasks.nextKey;
-    ready.add(request);
   }
+  if (placed < tried) request.failedAt.fit = version;
+  else if (countWaiting(cluster, request) > 0) ready.add(request);
   return { request, tried, placed, hostsTested: seats.length, triedAllHosts };
 }
 
@@ -54,6 +58,7 @@ export function placer(cluster: Cluster): Activity {
   const { ledger, queue, tables, clock, nearestFit } = cluster;
   const { changes } = ledger;
   const withHolds = new Set<HostEntry>();
+  const backfill = new Backfill(cluster);
   let seenVersion = 0;
   tables.tasks.watch('applied', (before, after) => nearestFit.onTaskChange(before, after));
 
@@ -70,11 +75,17 @@ export function placer(cluster: Cluster): Activity {
     queue.wake();
     for (let budget = TASKS_PER_STEP; budget > 0; ) {
       const startedAt = clock.elapsed();
-      const turn = takeTurn(cluster, queue.ready, TASKS_PER_STEP);
-      if (!turn) return NEVER;
+      const next = queue.ready.next();
+      const { version } = changes;
+      const nextMs = backfill.plan(next);
+      // A hold that has moved may have left room for a request that is ahead of this one.
+      if (changes.version !== version) return NOW;
+      if (!next) return nextMs;
+      const hadHold = ledger.backfills.has(next.request.config);
+      const turn = takeTurn(cluster, queue.ready, next, TASKS_PER_STEP);
       const { request, tried, placed, hostsTested } = turn;
       budget -= 1 + placed + hostsTested / HOSTS_PER_TASK.ranked;
-      if (placed > 0) request.placedAtMs = clock.now();
+      if (placed > 0) queue.notePlaced(request, request.gang ? 1 : placed, hadHold);
       if (placed < tried) queue.block(request);
       if (placed < tried && turn.triedAllHosts)
         budget -= survey(cluster, request) / HOSTS_PER_TASK.surveyed;

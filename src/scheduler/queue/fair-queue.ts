@@ -1,76 +1,169 @@
+/** The one order in which requests are placed, preempt and hold room. docs/scheduling.md explains it. */
+import { DAY, MINUTE } from '../../model/clock.ts';
 import { ensure } from '../../model/maps.ts';
-import { dominantShare } from '../../model/resources.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
+import type { Config } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
-import type { Shares } from '../state/shares.ts';
+import type { Ledger } from '../state/ledger.ts';
 import type { Request } from './request.ts';
 
 /** A turn may put a role this far ahead of the next, so that equals do not swap after every task. */
-const SHARE_PER_TURN = 0.001;
+const USE_PER_TURN = 0.0005;
+/** A job that has yet to start counts as this much use for each doubling of its work. */
+const USE_PER_DOUBLING = 0.1;
+/** Work is time on the whole cluster. The doublings count from here. */
+const LITTLE_WORK_MS = MINUTE;
+/** For comparing a role's own jobs, where nothing is known of one. */
+const USUAL_RUN_MS = 10 * MINUTE;
+/** A request that has had nothing placed for this long goes first. */
+export const OVERDUE_MS = DAY;
+/** A role with more requests than this waits behind its own work, so their age earns it nothing. */
+const DEEP_QUEUE = 10;
+
+type State = Pick<Ledger, 'shares' | 'estimates' | 'presenceOf' | 'clock' | 'instancesOf'>;
+
+/** A request with its place in the order. */
+export interface Turn {
+  readonly request: Request;
+  /** How many tasks it may place before another role's turn comes. */
+  readonly tasks: number;
+  /** Lower is sooner, within a tier. */
+  readonly score: number;
+  /** It goes before the shorter jobs of its role. */
+  readonly isByAge: boolean;
+  readonly size: number;
+}
+
+interface Queued {
+  readonly request: Request;
+  /** Its job's work, in doublings, so that jobs of about one size are equals and take turns. */
+  readonly size: number;
+}
 
 /** The requests of one role in one tier. */
 interface Lane {
-  readonly role: string;
   readonly rank: number;
-  readonly requests: SortedSet<Request>;
+  readonly bySize: SortedSet<Queued>;
+  readonly byAge: SortedSet<Queued>;
 }
 
-const inLaneOrder = (a: Request, b: Request): number =>
-  b.demand.priority - a.demand.priority || a.order - b.order || a.config.key - b.config.key;
+const byPriority = (a: Queued, b: Queued): number =>
+  b.request.demand.priority - a.request.demand.priority;
+const byOrder = ({ request: a }: Queued, { request: b }: Queued): number =>
+  a.order - b.order || a.config.key - b.config.key;
+const byAge = (a: Queued, b: Queued): number => byPriority(a, b) || byOrder(a, b);
+const bySize = (a: Queued, b: Queued): number =>
+  byPriority(a, b) || a.size - b.size || byOrder(a, b);
 
 /** A sticky task can go on one host alone, so it goes before every tier. */
-const rankOf = ({ sticky, demand }: Request): number => tierRank(demand.tier) + (sticky ? 4 : 0);
+const rankOf = ({ sticky, demand }: Request): number => tierRank(demand.tier) + (sticky ? 5 : 0);
 
 const laneName = (request: Request): string => `${rankOf(request)} ${request.demand.role}`;
 
-/** Serves requests by tier, then the role with the least dominant share, then by priority. */
-export class FairQueue {
-  readonly #shares: Shares;
-  readonly #lanes = new Map<string, Lane>();
+/** Negative if `a` goes first. They may come from different queues. */
+export function compareTurns(a: Turn, b: Turn): number {
+  const byTier = rankOf(b.request) - rankOf(a.request);
+  if (byTier !== 0 || a.request.demand.role !== b.request.demand.role)
+    return byTier || a.score - b.score || a.size - b.size || byOrder(a, b);
+  return a.isByAge || b.isByAge ? byAge(a, b) : bySize(a, b);
+}
 
-  constructor(shares: Shares) {
-    this.#shares = shares;
+export class FairQueue {
+  readonly #state: State;
+  readonly #isPassedOver: (request: Request) => boolean;
+  readonly #lanes = new Map<string, Lane>();
+  readonly #queued = new Map<Request, Queued & { readonly lane: string }>();
+
+  /** A request that `isPassedOver` goes before the shorter ones of its role, if it is the oldest. */
+  constructor(state: State, isPassedOver: (request: Request) => boolean = () => false) {
+    this.#state = state;
+    this.#isPassedOver = isPassedOver;
+  }
+
+  get size(): number {
+    return this.#queued.size;
+  }
+
+  get laneCount(): number {
+    return this.#lanes.size;
   }
 
   add(request: Request): void {
-    const { role } = request.demand;
-    const newLane = (): Lane => ({
-      role,
+    this.delete(request);
+    const queued = { request, size: this.#sizeOf(request.config), lane: laneName(request) };
+    const lane = ensure(this.#lanes, queued.lane, () => ({
       rank: rankOf(request),
-      requests: new SortedSet<Request>(inLaneOrder),
-    });
-    ensure(this.#lanes, laneName(request), newLane).requests.add(request);
+      bySize: new SortedSet(bySize),
+      byAge: new SortedSet(byAge),
+    }));
+    lane.bySize.add(queued);
+    lane.byAge.add(queued);
+    this.#queued.set(request, queued);
   }
 
   delete(request: Request): void {
-    const name = laneName(request);
-    const lane = this.#lanes.get(name);
-    lane?.requests.delete(request);
-    if (lane?.requests.size === 0) this.#lanes.delete(name);
+    const queued = this.#queued.get(request);
+    if (!queued) return;
+    const lane = this.#lanes.get(queued.lane)!;
+    lane.bySize.delete(queued);
+    lane.byAge.delete(queued);
+    if (lane.byAge.size === 0) this.#lanes.delete(queued.lane);
+    this.#queued.delete(request);
   }
 
-  /** Whose turn it is, and how many tasks it may place before another role's turn comes. */
-  next(): { readonly request: Request; readonly tasks: number } | undefined {
-    let best: Lane | undefined;
-    let bestShare = Infinity;
-    let nextShare = Infinity;
+  /** Whose turn it is. */
+  next(): Turn | undefined {
+    let rank = -Infinity;
+    for (const lane of this.#lanes.values()) rank = Math.max(rank, lane.rank);
+    let best: Turn | undefined;
+    let nextScore = Infinity;
     for (const lane of this.#lanes.values()) {
-      if (best && lane.rank < best.rank) continue;
-      const share = this.#shares.of(lane.role);
-      const sameTier = best !== undefined && lane.rank === best.rank;
-      const order = (of: Lane): number => of.requests.first()!.order;
-      if (best && sameTier && (share - bestShare || order(lane) - order(best)) >= 0) {
-        nextShare = Math.min(nextShare, share);
-        continue;
-      }
-      nextShare = sameTier ? bestShare : Infinity;
-      best = lane;
-      bestShare = share;
+      if (lane.rank < rank) continue;
+      const turn = this.#firstIn(lane);
+      const isBetter = !best || compareTurns(turn, best) < 0;
+      nextScore = Math.min(nextScore, isBetter ? (best?.score ?? Infinity) : turn.score);
+      if (isBetter) best = turn;
     }
-    const request = best?.requests.first();
-    if (!request) return undefined;
-    const perTask = dominantShare(request.config.spec.resources, this.#shares.total);
-    const lead = nextShare - bestShare + SHARE_PER_TURN;
-    return { request, tasks: Math.max(1, Math.floor(lead / perTask)) };
+    if (!best || best.score < 0) return best;
+    const { shares } = this.#state;
+    const { config, demand } = best.request;
+    const lead = (nextScore - best.score) * shares.weightOf(demand.role) + USE_PER_TURN;
+    return { ...best, tasks: Math.max(1, Math.floor((2 * lead) / shares.partOf(config))) };
+  }
+
+  #firstIn(lane: Lane): Turn {
+    const { shares, clock } = this.#state;
+    const oldest = lane.byAge.first()!;
+    const waitedMs = clock.now() - oldest.request.sinceMs;
+    const isOverdue = waitedMs >= OVERDUE_MS;
+    const isByAge = isOverdue || this.#isPassedOver(oldest.request);
+    const { request, size } = isByAge ? oldest : lane.bySize.first()!;
+    const { role } = request.demand;
+    const use = shares.useOf(role) + (isOverdue ? 0 : this.#handicapOf(request.config));
+    const goesFirst = isOverdue && lane.byAge.size <= DEEP_QUEUE;
+    return {
+      request,
+      tasks: 1,
+      score: goesFirst ? -waitedMs : use / shares.weightOf(role),
+      isByAge,
+      size,
+    };
+  }
+
+  /** Lets short jobs start early. A job that is under way has none, whatever the size of its tasks. */
+  #handicapOf(config: Config): number {
+    const { shares, estimates } = this.#state;
+    const runMs = estimates.runMs(config) ?? 0;
+    if (runMs === Infinity || this.#state.presenceOf(config.job)) return 0;
+    return USE_PER_DOUBLING * Math.log2(1 + (runMs * shares.partOf(config)) / LITTLE_WORK_MS);
+  }
+
+  /** A service has no length, and goes before its role's batch work. */
+  #sizeOf(config: Config): number {
+    const state = this.#state;
+    const runMs = state.estimates.runMs(config) ?? USUAL_RUN_MS;
+    if (runMs === Infinity) return -1;
+    const starts = config.spec.gang ? 1 : state.instancesOf(config);
+    return Math.round(Math.log2(1 + runMs * starts * state.shares.partOf(config)));
   }
 }

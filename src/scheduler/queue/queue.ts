@@ -3,10 +3,11 @@ import { covers, mostOfEach, NO_ROOM } from '../../model/room.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Indexes } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
-import { couldEverHold, fitsOn } from '../state/fit.ts';
+import { couldEverHold, fitsOn, tasksThatFit } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { isEligible, type Ledger } from '../state/ledger.ts';
 import { FairQueue } from './fair-queue.ts';
+import { Heads } from './heads.ts';
 import { countWaiting, hostsToTry, newRequest, oldestKey, type Request } from './request.ts';
 
 /**
@@ -16,6 +17,10 @@ import { countWaiting, hostsToTry, newRequest, oldestKey, type Request } from '.
 export class Queue {
   /** Those that may fit, in fair order. */
   readonly ready: FairQueue;
+  /** The blocked ones that may hold room, in the same order. */
+  readonly heads: Heads;
+  /** Rises whenever tasks are placed. */
+  placements = 0;
   /** Rises whenever a task is found to be blocked. */
   blockages = 0;
   /** Those with a rule that depends on where the job's other tasks are. */
@@ -31,7 +36,8 @@ export class Queue {
 
   constructor(tables: Tables, indexes: Indexes, ledger: Ledger) {
     this.#state = { tables, indexes, ledger };
-    this.ready = new FairQueue(ledger.shares);
+    this.ready = new FairQueue(ledger);
+    this.heads = new Heads(ledger);
     for (const keys of indexes.pending.values()) this.#add(tables.tasks.get(keys.first()!)!);
     for (const keys of indexes.homing.values()) {
       for (const key of keys) this.#add(tables.tasks.get(key)!);
@@ -58,16 +64,30 @@ export class Queue {
     return [...this.#blocked];
   }
 
+  get blockedCount(): number {
+    return this.#blocked.size;
+  }
+
+  isBlocked(request: Request): boolean {
+    return this.#blocked.has(request);
+  }
+
+  notePlaced(request: Request, starts: number, hadHold: boolean): void {
+    this.placements++;
+    this.heads.noteStarts(request, starts, hadHold);
+  }
+
   /** For a request that has left `ready` with tasks that did not fit. */
   block(request: Request): void {
     this.#blocked.add(request);
+    this.heads.add(request);
     this.blockages++;
   }
 
   /** Sets a blocked request aside if only a new or changed host could help it. */
   setAsideIfImpossible(request: Request): void {
     if (this.#state.ledger.someHost((entry) => couldEverHold(entry, request.demand))) return;
-    this.#blocked.delete(request);
+    this.#unblock(request);
     this.#impossible.add(request);
   }
 
@@ -81,17 +101,30 @@ export class Queue {
     // Most requests need more than any changed host offers, which one comparison shows.
     const most = changed.reduce((room, { offer }) => mostOfEach(room, offer), NO_ROOM);
     const eligible = new Map<string, HostEntry[]>();
+    let holding: Set<Config> | undefined;
+    const holders = (): Set<Config> =>
+      (holding ??= new Set(changed.flatMap(({ holds }) => holds.map(({ config }) => config))));
     const mayFit = (request: Request): boolean => {
-      const { config, demand, sticky } = request;
+      const { config, demand, sticky, gang } = request;
       const { need, filter } = demand;
       const fits = (entry: HostEntry): boolean =>
         covers(entry.offer, need) && fitsOn(ledger, entry, config);
       const hosts = hostsToTry(ledger, request, 'fit');
       if (hosts === 'all') return true;
       if (sticky) return hosts.some(fits);
+      // Its own holds are no part of a host's offer.
+      if (gang && holders().has(config)) return true;
       if (!covers(most, need)) return false;
       const admitted = (): HostEntry[] => changed.filter((entry) => isEligible(entry, demand));
-      return ensure(eligible, filter.signature, admitted).some(fits);
+      const some = ensure(eligible, filter.signature, admitted);
+      if (!gang) return some.some(fits);
+      for (const entry of some) {
+        const members = tasksThatFit(ledger, entry, config);
+        if (members > 0) gang.partRoom.add(entry);
+        gang.lacks -= members;
+        if (members > 0 && gang.lacks <= 0) return true;
+      }
+      return false;
     };
     for (const request of this.#blocked) {
       if (mayFit(request)) this.#makeReady(request);
@@ -101,14 +134,25 @@ export class Queue {
 
   /** It queues by the age of its oldest task. */
   #makeReady(request: Request): void {
-    this.#blocked.delete(request);
-    request.order = oldestKey(this.#state, request)!;
+    this.#unblock(request);
+    const oldest = this.#state.tables.tasks.get(oldestKey(this.#state, request)!)!;
+    // One that has had a turn keeps its place behind its equals.
+    request.order = Math.max(request.order, oldest.key);
+    request.sinceMs = Math.max(request.placedAtMs, oldest.event.atMs);
     this.ready.add(request);
+  }
+
+  #unblock(request: Request): void {
+    if (this.#blocked.delete(request)) this.heads.delete(request);
   }
 
   #add(task: Task): void {
     const known = this.#requests.get(nameOf(task));
-    if (known && this.#blocked.has(known)) this.blockages++;
+    if (known?.gang && this.#blocked.has(known)) {
+      // It has other members now, and perhaps fewer.
+      known.failedAt.fit = known.failedAt.hold = undefined;
+      this.#makeReady(known);
+    } else if (known && this.#blocked.has(known)) this.blockages++;
     if (known) return;
     const request = newRequest(this.#state.ledger, task.config, task);
     // Watchers hear of a transaction's changes after all of them, so the task may have moved on.
@@ -121,8 +165,8 @@ export class Queue {
   #dropIfServed(task: Task): void {
     const request = this.#requests.get(nameOf(task));
     if (!request || countWaiting(this.#state, request) > 0) return;
-    for (const set of [this.ready, this.#blocked, this.#impossible, this.liftedByJob])
-      set.delete(request);
+    this.#unblock(request);
+    for (const set of [this.ready, this.#impossible, this.liftedByJob]) set.delete(request);
     this.#requests.delete(nameOf(task));
   }
 }

@@ -5,8 +5,8 @@ import type { Demand } from '../rules/demand.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
 
-/** The ways to get room: take what is free, preempt, gather, or replace one of the job's own tasks. */
-export type Way = 'fit' | 'preempt' | 'gather' | 'replace';
+/** The ways to get room: take what is free, preempt, hold what will be free, or replace one of the job's own tasks. */
+export type Way = 'fit' | 'preempt' | 'hold' | 'replace';
 
 /** Tasks that wait for a host and are alike, so that they are matched against hosts once. */
 export interface Request {
@@ -21,8 +21,20 @@ export interface Request {
   order: number;
   /** When one of its tasks was last placed. */
   placedAtMs: number;
+  /** Since when it has waited with nothing placed. */
+  sinceMs: number;
+  /** Present if its tasks start together or not at all. */
+  readonly gang: GangSearch | undefined;
   /** The version of the ledger's changes at which each way was last found to be of no use. */
   readonly failedAt: Partial<Record<Way, number>>;
+}
+
+/** What a gang's last try found, so that the next need not count every host again. */
+interface GangSearch {
+  /** The hosts that have had room for some members since. */
+  partRoom: Set<HostEntry>;
+  /** For how many more members it needs room, at least. */
+  lacks: number;
 }
 
 interface State {
@@ -34,7 +46,10 @@ interface State {
 export function newRequest(ledger: Ledger, config: Config, task?: Task): Request {
   const host = task?.lineage.home;
   const sticky = task && host !== undefined ? { task: task.key, host } : undefined;
-  return { config, demand: ledger.demandOf(config), sticky, order: 0, placedAtMs: 0, failedAt: {} };
+  const gang = config.spec.gang ? { partRoom: new Set<HostEntry>(), lacks: 0 } : undefined;
+  const demand = ledger.demandOf(config);
+  const sinceMs = task?.event.atMs ?? ledger.clock.now();
+  return { config, demand, sticky, gang, order: 0, placedAtMs: 0, sinceMs, failedAt: {} };
 }
 
 /**

@@ -145,7 +145,7 @@ test('a limit eases, so that it may gather on a host that has not changed', asyn
   cluster.change('web', stopJob, instance(0));
   cluster.advance(MINUTE);
 
-  expect(cluster.state.tables.holds.all()).toMatchObject([{ kind: 'gathering', host: 'host-1' }]);
+  expect(cluster.state.tables.holds.all()).toMatchObject([{ kind: 'backfill', host: 'host-1' }]);
 });
 
 test("a task that cannot move says nothing about a sibling's chances under a limit", async () => {

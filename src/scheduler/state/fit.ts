@@ -1,5 +1,16 @@
 /** The rules, applied to the hosts in the ledger. */
-import { combine, covers, leastOfEach, mostOfEach, type Room } from '../../model/room.ts';
+import { type BackfillHold, PROMISE_MARGIN_MS } from '../../model/hold.ts';
+import { stopBudgetMs } from '../../model/job.ts';
+import { WHOLE_GPU } from '../../model/resources.ts';
+import {
+  combine,
+  covers,
+  leastOfEach,
+  mostOfEach,
+  NO_ROOM,
+  type Room,
+  tasksIn,
+} from '../../model/room.ts';
 import type { Config } from '../../model/task.ts';
 import { mayPreempt, tierRank } from '../../model/tiers.ts';
 import type { Demand } from '../rules/demand.ts';
@@ -8,7 +19,7 @@ import { gravestVetoes, passes, type Veto } from '../rules/rules.ts';
 import type { HostEntry } from './host-entry.ts';
 import type { Ledger } from './ledger.ts';
 
-const NOBODY: readonly Config[] = [];
+const NOBODY: readonly never[] = [];
 
 /**
  * The share of a host that is kept for system jobs. Beyond it they queue like others, or any role
@@ -50,30 +61,80 @@ export function systemJobsDue(ledger: Ledger, entry: HostEntry): readonly Config
   });
 }
 
-/**
- * The waiting work that a task of this configuration must leave room for. It ignores work that it
- * outranks.
- */
-export function aheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
+const outranks = (ours: Demand, theirs: Demand): boolean =>
+  tierRank(ours.tier) > tierRank(theirs.tier) || mayPreempt(ours, theirs);
+
+/** The system jobs that a task of this configuration must leave room for. It ignores those that it outranks. */
+export function systemAheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
   const due = ledger.systemConfigs.length > 0 ? systemJobsDue(ledger, entry) : NOBODY;
   // If those that are due left room for each other, none could start until all could.
-  const system = due.some(({ job }) => job === config.job) ? NOBODY : due;
-  if (system.length + entry.holds.length === 0) return NOBODY;
-  const ours = ledger.demandOf(config);
-  const gathering = entry.holds.flatMap((hold) => (hold.kind === 'gathering' ? hold.config : []));
-  return [...new Set([...system, ...gathering])].filter((other) => {
-    const theirs = ledger.demandOf(other);
-    const outranks = tierRank(ours.tier) > tierRank(theirs.tier) || mayPreempt(ours, theirs);
-    return other !== config && !outranks;
-  });
+  if (due.length === 0 || due.some(({ job }) => job === config.job)) return NOBODY;
+  return due.filter((other) => !outranks(ledger.demandOf(config), ledger.demandOf(other)));
+}
+
+/** Whether it may do so however long it runs. Only a higher tier may break a promise. */
+export function mayTakeHeldRoom(ledger: Ledger, config: Config, hold: BackfillHold): boolean {
+  if (hold.config === config) return true;
+  const [ours, theirs] = [ledger.demandOf(config), ledger.demandOf(hold.config)];
+  if (hold.byMs === undefined) return outranks(ours, theirs);
+  return tierRank(ours.tier) > tierRank(theirs.tier);
+}
+
+/** By its estimate, and by its time limit too if the hold carries a promise. */
+function isDoneInTime({ clock, estimates }: Ledger, config: Config, hold: BackfillHold): boolean {
+  const nowMs = clock.now();
+  if (nowMs + (estimates.runMs(config) ?? Infinity) > hold.fromMs) return false;
+  const { timeLimit = Infinity } = config.spec;
+  const certainMs = nowMs + timeLimit + stopBudgetMs(config.spec);
+  return hold.byMs === undefined || certainMs + PROMISE_MARGIN_MS <= hold.byMs;
+}
+
+/** The host's backfill holds, if a task of this configuration must leave room for them. All are one request's. */
+export function holdsAheadOf(
+  ledger: Ledger,
+  entry: HostEntry,
+  config: Config,
+): readonly BackfillHold[] {
+  if (entry.holds.length === 0) return NOBODY;
+  const holds = entry.holds.filter((hold) => hold.kind === 'backfill');
+  const [hold] = holds;
+  const isAhead =
+    hold && !mayTakeHeldRoom(ledger, config, hold) && !isDoneInTime(ledger, config, hold);
+  return isAhead ? holds : NOBODY;
+}
+
+/** The waiting work that a task of this configuration must leave room for, once for each task. */
+export function aheadOf(ledger: Ledger, entry: HostEntry, config: Config): readonly Config[] {
+  const held = holdsAheadOf(ledger, entry, config).map((hold) => hold.config);
+  return [...systemAheadOf(ledger, entry, config), ...held];
+}
+
+/** What a task of this configuration may have of the host's offer. */
+function roomFor(ledger: Ledger, entry: HostEntry, config: Config): Room {
+  let room = entry.offer;
+  for (const other of systemAheadOf(ledger, entry, config))
+    room = combine(room, ledger.demandOf(other).need, -1);
+  const holds = holdsAheadOf(ledger, entry, config);
+  if (holds.length === 0) return room;
+  const { need } = ledger.demandOf(holds[0]!.config);
+  const each = { ...need, gpu: Math.ceil(need.gpu / WHOLE_GPU) * WHOLE_GPU };
+  const held = holds.reduce((sum) => combine(sum, each, 1), NO_ROOM);
+  const lacking = combine(held, ledger.awaitedBy(holds[0]!), -1);
+  return combine(room, lacking, -1);
 }
 
 /** The host as it is now, for a task of this configuration. */
 export function viewNow(ledger: Ledger, entry: HostEntry, config: Config): HostView {
-  let room = entry.offer;
-  for (const other of aheadOf(ledger, entry, config))
-    room = combine(room, ledger.demandOf(other).need, -1);
+  const room = roomFor(ledger, entry, config);
   return { host: entry.host, room, siblings: ledger.siblingsOf(config.job) };
+}
+
+/** At least as many as would fit on the host together. */
+export function tasksThatFit(ledger: Ledger, entry: HostEntry, config: Config): number {
+  const { need, checks } = ledger.demandOf(config);
+  if (entry.link !== 'up' || !covers(entry.offer, need)) return 0;
+  const view = viewNow(ledger, entry, config);
+  return passes(checks, view) ? tasksIn(view.room, need) : 0;
 }
 
 export function vetoesOn(ledger: Ledger, entry: HostEntry, config: Config): readonly Veto[] {

@@ -1,7 +1,7 @@
 /** The only code that writes holds. The ledger follows them. */
 import { type Clock, SECOND } from '../../model/clock.ts';
 import { sameJson } from '../../model/equal.ts';
-import { awaits, type Hold, type InstanceHold } from '../../model/hold.ts';
+import { awaits, type Hold, type InstanceHold, isPromisedTo } from '../../model/hold.ts';
 import { rangeHolding } from '../../model/ranges.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
 import { combine, covers, leastOfEach, NO_ROOM } from '../../model/room.ts';
@@ -84,7 +84,7 @@ export class Holds {
     if (link !== 'up' || !takesNewTasks(host)) return;
     if (penaltyMs > LONGEST_HELD_BACKOFF_MS && !(update && updateModeOf(update) === 'rolling'))
       return;
-    if (holds.some((hold) => awaits(hold, ended))) return;
+    if (holds.some((hold) => awaits(hold, ended) || isPromisedTo(hold, ended))) return;
     this.put({
       kind: 'instance',
       key: next.key,
@@ -119,7 +119,7 @@ export class Holds {
 
   /** When it is to be released, unless it has been used by then. */
   expiryOf(hold: Hold): number {
-    if (hold.kind === 'gathering') return Infinity;
+    if (hold.kind === 'backfill') return Infinity;
     return hold.kind === 'instance' && this.#updateOf(hold) ? Infinity : hold.expiresAtMs;
   }
 

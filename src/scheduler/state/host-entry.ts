@@ -40,6 +40,8 @@ export interface HostEntry {
   capacity: Room;
   /** What is free and not held for a preemption or an instance. */
   offer: Room;
+  /** The most that the end of its batch tasks could free. */
+  ending: Room;
   /** The version of the ledger's `changes` at which it last became worth another try. */
   changedAt: number;
 }
@@ -58,6 +60,7 @@ export function newHostEntry(host: Host, seat: number, nowMs: number): HostEntry
     portsInUse: new Map(),
     capacity: NO_ROOM,
     offer: NO_ROOM,
+    ending: NO_ROOM,
     changedAt: 0,
   };
 }

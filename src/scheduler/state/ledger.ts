@@ -1,16 +1,17 @@
 import type { Clock } from '../../model/clock.ts';
 import { valuesOf } from '../../model/constraints.ts';
 import { must } from '../../model/errors.ts';
-import type { Hold } from '../../model/hold.ts';
+import type { BackfillHold, Hold } from '../../model/hold.ts';
 import type { HeldTask, Host, Withheld } from '../../model/host.ts';
 import type { Job } from '../../model/intent.ts';
-import { isPerHost } from '../../model/job.ts';
+import { isLongRunning, isPerHost } from '../../model/job.ts';
 import { ensure, tally } from '../../model/maps.ts';
-import { NO_RESOURCES, plus, type Resources } from '../../model/resources.ts';
+import { NO_RESOURCES, plus, type Resources, WHOLE_GPU } from '../../model/resources.ts';
 import { combine, covers, NO_ROOM, needOf, type Room, sizeOf, Usage } from '../../model/room.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 import { isOnHost } from '../../model/status.ts';
 import { type Config, NONE, type Task } from '../../model/task.ts';
+import type { Indexes } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
 import { admits, type Demand, toDemand } from '../rules/demand.ts';
 import { limitsOf } from '../rules/limits.ts';
@@ -18,6 +19,7 @@ import { NO_SIBLINGS, type Siblings } from '../rules/rule.ts';
 import type { Settings } from '../settings.ts';
 import { Changes } from './changes.ts';
 import { OfferColumns } from './columns.ts';
+import { Estimates } from './estimates.ts';
 import { type HostEntry, newHostEntry, type Occupant, type Stray } from './host-entry.ts';
 import { Presence } from './presence.ts';
 import { Shares } from './shares.ts';
@@ -49,7 +51,9 @@ export function isEligible({ link, host }: HostEntry, demand: Demand): boolean {
  */
 export class Ledger {
   readonly columns = new OfferColumns();
-  readonly shares = new Shares();
+  readonly clock: Clock;
+  readonly shares: Shares;
+  readonly estimates: Estimates;
   readonly changes = new Changes();
   readonly links = { up: 0, down: 0, lost: 0 };
   /** Hosts that are down, longest first. */
@@ -59,8 +63,13 @@ export class Ledger {
   /** Of the system jobs for which hosts keep room, smallest first. */
   systemConfigs: readonly Config[] = [];
   readonly withStrays = new Set<HostEntry>();
+  /** The backfill holds of each configuration that has any. */
+  readonly backfills = new Map<Config, Set<BackfillHold>>();
+  /** How many tasks on hosts will end by themselves. */
+  endingTasks = 0;
 
   readonly #tables: Tables;
+  readonly #indexes: Indexes;
   readonly #byName = new Map<string, HostEntry>();
   readonly #bySeat: (HostEntry | undefined)[] = [];
   readonly #freeSeats: number[] = [];
@@ -70,9 +79,19 @@ export class Ledger {
   readonly #offerListeners: ((seat: number) => void)[] = [];
   readonly #eligible = new Map<string, Int32Array>();
 
-  constructor(tables: Tables, settings: Settings, overhead: Resources, clock: Clock) {
+  constructor(
+    tables: Tables,
+    indexes: Indexes,
+    settings: Settings,
+    overhead: Resources,
+    clock: Clock,
+  ) {
     const { tiers } = settings;
     this.#tables = tables;
+    this.#indexes = indexes;
+    this.clock = clock;
+    this.shares = new Shares(indexes, clock);
+    this.estimates = new Estimates(tables, indexes);
     tables.configs.index((before, after) => {
       if (before) this.#demands.delete(before);
       if (after) this.#demands.set(after, toDemand(after.spec, tiers, overhead));
@@ -96,6 +115,7 @@ export class Ledger {
       if (before) this.#applyHold(before, -1);
       if (after) this.#applyHold(after, 1);
     });
+    this.shares.recount(tables.tasks.all());
     this.#noteChanges(tables);
   }
 
@@ -173,6 +193,10 @@ export class Ledger {
     return this.#presence.get(job);
   }
 
+  instancesOf({ job }: Config): number {
+    return this.#indexes.job(job)?.instances ?? 0;
+  }
+
   siblingsOf(job: string): Siblings {
     return this.#presence.get(job)?.siblings ?? NO_SIBLINGS;
   }
@@ -212,6 +236,18 @@ export class Ledger {
       if (holdsRoom(task)) held = combine(held, this.demandOf(task.config).need, -1);
     }
     return combine(free, { ...held, gpu }, -1);
+  }
+
+  /** What the tasks that a backfill hold awaits have yet to free. Parts of GPUs may not add up, and do not count. */
+  awaitedBy({ awaited }: BackfillHold): Room {
+    let room = NO_ROOM;
+    for (const key of awaited) {
+      const task = this.#tables.tasks.get(key);
+      if (!holdsRoom(task)) continue;
+      const { need } = this.demandOf(task.config);
+      room = combine(room, need.gpu % WHOLE_GPU === 0 ? need : { ...need, gpu: 0 }, 1);
+    }
+    return room;
   }
 
   /** Counts one more task on the host while a plan is made. Returns a function that undoes this. */
@@ -342,6 +378,12 @@ export class Ledger {
     this.#occupy(entry, this.#occupant(task), times);
     this.#addPresence(task.config.job, entry, times);
     this.shares.add(this.demandOf(task.config), task.config.spec.resources, times);
+    if (isLongRunning(task.config.spec)) return;
+    const { need } = this.demandOf(task.config);
+    // The end of a task that has part of a GPU may free all of it.
+    const gpu = Math.ceil(need.gpu / WHOLE_GPU) * WHOLE_GPU;
+    entry.ending = combine(entry.ending, { ...need, gpu }, times);
+    this.endingTasks += times;
   }
 
   #applyHold(hold: Hold, times: 1 | -1): void {
@@ -357,6 +399,11 @@ export class Ledger {
       entry.usage.add(hold.need, hold.gpus, times);
       // An instance's hold can be preempted, just as its task could.
       this.shares.add(this.demandOf(hold.config), NO_RESOURCES, times);
+    } else {
+      const holds = ensure(this.backfills, hold.config, () => new Set<BackfillHold>());
+      if (times > 0) holds.add(hold);
+      else holds.delete(hold);
+      if (holds.size === 0) this.backfills.delete(hold.config);
     }
     this.#refresh(entry);
   }

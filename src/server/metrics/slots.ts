@@ -37,7 +37,7 @@ const fits = (cpu: number, room: Room, size: Resources): number =>
 function unpromised(ledger: LedgerView, entry: HostEntry): Room {
   if (!takesNewTasks(entry.host)) return NO_ROOM;
   return entry.holds
-    .filter(({ kind }) => kind === 'gathering')
+    .filter(({ kind }) => kind === 'backfill')
     .reduce((room, { config }) => combine(room, ledger.demandOf(config).need, -1), entry.offer);
 }
 

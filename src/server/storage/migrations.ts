@@ -11,16 +11,18 @@ export type Migration = (table: TableName, data: string) => string;
  */
 const toVersion2: Migration = (table, data) => {
   if (table === 'jobs' || table === 'versions') return withOldCollisionDefault(data);
-  if (table === 'holds') return withoutEmptyAwaited(data);
+  if (table === 'holds') return withBackfill(data);
   return table === 'tasks' && /"(PREEMPTING|DRAINING)"/.test(data) ? withEviction(data) : data;
 };
 
 /** Tables that an earlier version stored under another name. */
 export const FORMER_NAMES: ReadonlyMap<TableName, string> = new Map([['holds', 'reservations']]);
 
-function withoutEmptyAwaited(data: string): string {
+/** Nothing may use the room until the scheduler has worked out when it will be free. */
+function withBackfill(data: string): string {
   const row = JSON.parse(data) as { kind: string };
-  return row.kind === 'gathering' ? JSON.stringify({ ...row, awaited: undefined }) : data;
+  if (row.kind !== 'gathering') return data;
+  return JSON.stringify({ ...row, kind: 'backfill', awaited: [], sinceMs: 0, fromMs: 0 });
 }
 
 function withEviction(data: string): string {

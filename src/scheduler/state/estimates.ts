@@ -1,0 +1,115 @@
+/** How long batch tasks will run, judged by their time limits and by what like tasks took. */
+import { SECOND } from '../../model/clock.ts';
+import { isLongRunning, stopBudgetMs } from '../../model/job.ts';
+import { ensure } from '../../model/maps.ts';
+import { isStopping } from '../../model/status.ts';
+import { type Config, enteredAtMs, exitedByItself, type Task } from '../../model/task.ts';
+import { type Indexes, startedTogether } from '../../store/indexes.ts';
+import type { Tables } from '../../store/tables.ts';
+
+/** A role forgets the kinds of task that ended longest ago. */
+const KINDS_PER_ROLE = 300;
+/** Shorter runs count as this long. A task of which nothing is known is first guessed to be. */
+const SHORTEST_MS = SECOND;
+/** Each time that a task outlasts its estimate, the estimate grows this many times. */
+const GROWTH = 4;
+
+export interface End {
+  readonly startMs: number;
+  readonly expectedMs: number;
+  /** When its time limit will have stopped it. Infinity without one. */
+  readonly certainMs: number;
+  /** It has outlasted its estimate, or has none. */
+  readonly isOverdue: boolean;
+  /** `expectedMs` rests only on how long it has run. It serves to compare hosts, and is not shown. */
+  readonly isGuess: boolean;
+}
+
+/** The run times of the last two like tasks. */
+type Runs = readonly [latestMs: number, earlierMs: number];
+
+export class Estimates {
+  /** Rises whenever something is learnt. */
+  version = 0;
+  readonly #indexes: Indexes;
+  readonly #roles = new Map<string, Map<string, Runs>>();
+  readonly #kinds = new WeakMap<Config, { together: number; names: readonly string[] }>();
+
+  /** It starts from the ended tasks that are still in the history. */
+  constructor(tables: Tables, indexes: Indexes) {
+    this.#indexes = indexes;
+    for (const task of indexes.ended) this.#learn(task);
+    tables.tasks.watch('applied', (before, after) => {
+      if (after && before && before.status !== after.status) this.#learn(after);
+    });
+  }
+
+  /** For a task that has yet to start. Infinity for a service, and undefined if nothing is known. */
+  runMs(config: Config): number | undefined {
+    const { spec } = config;
+    if (isLongRunning(spec)) return Infinity;
+    const known = this.#roles.get(spec.role);
+    for (const name of known ? this.#kindsOf(config) : []) {
+      const runs = known!.get(name);
+      // Run times spread over orders of magnitude, so the mean is geometric.
+      if (runs)
+        return Math.min(Math.round(Math.sqrt(runs[0] * runs[1])), spec.timeLimit ?? Infinity);
+    }
+    return spec.timeLimit;
+  }
+
+  /** For a task on a host. */
+  endOf(task: Task, nowMs: number): End {
+    const { config, status, event } = task;
+    const { timeLimit = Infinity } = config.spec;
+    const startMs = enteredAtMs(task, 'ASSIGNED') ?? nowMs;
+    const stopping = isStopping(status);
+    const limitAtMs = stopping ? event.atMs : (enteredAtMs(task, 'RUNNING') ?? startMs) + timeLimit;
+    const certainMs = limitAtMs + stopBudgetMs(config.spec);
+
+    const estimateMs = this.runMs(config);
+    const isOverdue = estimateMs === undefined || startMs + estimateMs <= nowMs;
+    let runMs = Math.max(estimateMs ?? 0, SHORTEST_MS);
+    while (startMs + runMs <= nowMs) runMs *= GROWTH;
+    // One that is past its limit is being stopped.
+    const latestMs = limitAtMs > nowMs ? limitAtMs : certainMs > nowMs ? certainMs : Infinity;
+    const expectedMs = Math.min(startMs + runMs, latestMs);
+    return {
+      startMs,
+      expectedMs,
+      certainMs,
+      isOverdue,
+      isGuess: isOverdue && latestMs === Infinity,
+    };
+  }
+
+  /** From the most alike to the least. Tasks with another time limit are never alike. */
+  #kindsOf(config: Config): readonly string[] {
+    const together = startedTogether(this.#indexes, config);
+    const known = this.#kinds.get(config);
+    if (known?.together === together) return known.names;
+    const { timeLimit, resources } = config.spec;
+    const size = `${together} ${resources.cpu} ${resources.ram} ${resources.gpu}`;
+    const names = [`${timeLimit} ${config.job}`, `${timeLimit} ${size}`, `${timeLimit}`];
+    this.#kinds.set(config, { together, names });
+    return names;
+  }
+
+  /** A quick failure counts too, since the next try often fails as quickly. */
+  #learn(task: Task): void {
+    const { config, instance, status, event } = task;
+    const { spec } = config;
+    if (isLongRunning(spec) || !exitedByItself(task)) return;
+    // A gang counts once: by its first member, or by the one whose failure stopped the others.
+    if (spec.gang && instance > 0 && status !== 'FAILED') return;
+    const runMs = Math.max(SHORTEST_MS, event.atMs - (enteredAtMs(task, 'ASSIGNED') ?? event.atMs));
+    const known = ensure(this.#roles, spec.role, () => new Map<string, Runs>());
+    for (const name of this.#kindsOf(config)) {
+      const runs: Runs = [runMs, known.get(name)?.[0] ?? runMs];
+      known.delete(name);
+      known.set(name, runs);
+      if (known.size > KINDS_PER_ROLE) known.delete(known.keys().next().value!);
+    }
+    this.version++;
+  }
+}
