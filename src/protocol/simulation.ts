@@ -61,6 +61,7 @@ export const question = fields({
 
 const count = z.int();
 const instance = { job: z.string(), instance: z.int() };
+const gang = z.literal(true).optional().describe('The job is a gang.');
 const share = z.number().describe('From 0 to 1.');
 
 const census = z.object({
@@ -73,8 +74,11 @@ const census = z.object({
 
 const departure = z.object({
   ...instance,
+  gang,
   from: z.string(),
-  cause: z.enum(['drain', 'failure', 'preemption', 'update', 'rebalance']),
+  cause: z
+    .enum(['drain', 'failure', 'preemption', 'update', 'rebalance', 'gang'])
+    .describe('gang: another member left.'),
   preemptedBy: z.string().optional().describe('A job.'),
   outcome: z.enum(['moves', 'waits', 'stops']).describe('stops: no task is meant to follow it.'),
   to: z.string().optional(),
@@ -87,6 +91,7 @@ const waiting = z.object({
   job: z.string(),
   instances: z.string().describe('Ranges, such as 0-2,5.'),
   count,
+  gang,
   already: count.describe('Those of them that were waiting before.'),
   serving: count.describe('Those whose old task goes on running meanwhile.'),
   reason: z.string(),
@@ -112,6 +117,8 @@ const fit = z.object({
   job: z.string(),
   each: amounts,
   count: count.describe('That find room without preempting.'),
+  gangs: count.optional().describe('Of a gang: how many whole ones those tasks make.'),
+  gangSize: count.optional(),
   isAtLeast: z.boolean().describe('Counting stopped before the room ran out.'),
   hosts: count.describe('That take one or more.'),
   withinQuota: count.optional().describe("How many the role's quota allows, if it limits them."),
@@ -136,7 +143,7 @@ export const prediction = z.object({
   harmless: z
     .boolean()
     .describe(
-      'Nothing is refused, preempted or newly left waiting, no SLA breaks, the drains end, and no update fails.',
+      'Nothing is refused, preempted, delayed or newly left waiting, no SLA breaks, the drains end, and no update fails.',
     ),
   settledAfterMs: count.nullable().describe('In virtual time. null if it was still busy.'),
   before: census,
@@ -148,12 +155,16 @@ export const prediction = z.object({
     stopped: count,
     preempted: count,
     newlyWaiting: count,
+    delayed: count.describe('Newly waiting for a minute or more, until batch tasks have ended.'),
     slasBroken: count,
     stuck: count,
   }),
+  longestDelayMs: count.describe('The longest wait of those that are delayed, or 0.'),
   refusals: z.array(z.string()).describe('Changes that the server would refuse. The rest go on.'),
   departures: z.array(departure).describe('Instances that leave a host, preempted ones first.'),
-  starts: z.array(z.object({ ...instance, host: z.string() })).describe('Those that had none.'),
+  starts: z
+    .array(z.object({ ...instance, gang, host: z.string(), afterMs: count }))
+    .describe('Instances that had no host, and when they get one.'),
   waiting: z.array(waiting),
   brokenSlas: z.array(breach),
   drains: z.array(drain),

@@ -18,6 +18,7 @@ import * as quota from './jobs/quota.ts';
 import * as revisions from './jobs/revisions.ts';
 import * as nearestFit from './queue/nearest-fit.ts';
 import * as records from './records.ts';
+import * as experience from './state/experience.ts';
 import * as digests from './tasks/digests.ts';
 import * as lifecycle from './tasks/lifecycle.ts';
 import * as pruning from './tasks/pruning.ts';
@@ -42,6 +43,7 @@ export { startScheduler } from './scheduler.ts';
 export { DEFAULT_SETTINGS, type Settings } from './settings.ts';
 export { type AskCoordinator, type Question } from './state/approvals.ts';
 export { unmeteredOf } from './state/charge.ts';
+export { type Experience } from './state/experience.ts';
 export { releaseOrphans } from './state/holds.ts';
 export { type HostEntry, type Stray } from './state/host-entry.ts';
 export { digestIn } from './tasks/digests.ts';
@@ -102,6 +104,7 @@ export const setIntent = onView(revisions.setIntent);
 export const pendingReasonOf = onView(nearestFit.pendingReasonOf);
 
 export const recordsOf = onView(records.recordsOf);
+export const experienceOf = onView(experience.experienceOf);
 
 export const changeStatus = onView(lifecycle.changeStatus);
 export const prune = onView(pruning.prune);

@@ -14,6 +14,8 @@ import { bad, bold, busy, dim, good, indent, item, section, table } from './styl
 import { localTime, number, plural, someOf, someRanges, span } from './words.ts';
 
 const MAX_ROWS = 12;
+const GANG_HOSTS_SHOWN = 2;
+const AT_ONCE_MS = 5000;
 
 /** Cuts a list short, and says how many of `total` are left out. */
 type Listing = <T>(all: readonly T[], view: (some: T[]) => string[], total?: number) => string[];
@@ -37,28 +39,67 @@ const nameOf = ({ job, instance }: { job: string; instance: number }): string =>
 const obstacleList = (obstacles: Fit['obstacles']): string =>
   obstacles.map(({ reason, hosts }) => `${reason} (${plural(hosts, 'host')})`).join(', ');
 
-function departureTable(departures: readonly Departure[]): string[] {
-  const rows = departures.map((each) => [
-    nameOf(each),
-    each.from,
-    each.to ?? (each.outcome === 'stops' ? dim('stops') : bad('nowhere')),
-    each.downMs === undefined ? '' : each.downMs === 0 ? 'no' : span(each.downMs),
-    each.preemptedBy ?? each.cause,
-  ]);
+/** A row for each instance, or for all the members of a gang. */
+function rowsOf(departures: readonly Departure[]): Departure[][] {
+  const rows = new Map<string, Departure[]>();
+  for (const each of departures)
+    ensure(rows, each.gang ? each.job : nameOf(each), () => []).push(each);
+  return [...rows.values()];
+}
+
+function departureRow(members: readonly Departure[], most: number): string[] {
+  // The others leave because one did.
+  const first = members.find(({ cause }) => cause !== 'gang') ?? members[0]!;
+  const hosts = (names: string[]): string => someOf([...new Set(names)], 'and', most);
+  const nowhere = first.outcome === 'stops' ? dim('stops') : bad('nowhere');
+  return [
+    first.gang ? `${first.job} (gang of ${number(members.length)})` : nameOf(first),
+    hosts(members.map(({ from }) => from)),
+    hosts(members.flatMap(({ to }) => to ?? [])) || nowhere,
+    first.downMs === undefined ? '' : first.downMs === 0 ? 'no' : span(first.downMs),
+    first.preemptedBy ?? first.cause,
+  ];
+}
+
+/** `total` also counts those that the answer has left out. */
+function departureTable(
+  departures: readonly Departure[],
+  total: number,
+  list: Listing,
+  all: boolean,
+): string[] {
   const isPreemption = departures[0]?.cause === 'preemption';
-  return table(rows, ['INSTANCE', 'FROM', 'TO', 'DOWN', isPreemption ? 'FOR' : 'CAUSE']);
+  const heads = ['INSTANCE', 'FROM', 'TO', 'DOWN', isPreemption ? 'FOR' : 'CAUSE'];
+  const rows = rowsOf(departures);
+  const view = (some: Departure[][]): string[] =>
+    table(
+      some.map((members) => departureRow(members, all ? Infinity : GANG_HOSTS_SHOWN)),
+      heads,
+    );
+  return list(rows, view, rows.length + total - departures.length);
+}
+
+/** Empty if it is at once. */
+function whenStarted(starts: Prediction['starts']): string {
+  const times = starts.map(({ afterMs }) => afterMs);
+  const [firstMs, lastMs] = [Math.min(...times), Math.max(...times)];
+  if (lastMs < AT_ONCE_MS) return '';
+  const [first, last] = [firstMs < AT_ONCE_MS ? '0s' : span(firstMs), span(lastMs)];
+  return first === last ? first : `${first} to ${last}`;
 }
 
 function startTable({ starts, totals }: Prediction, list: Listing, all: boolean): string[] {
-  const byJob = new Map<string, string[]>();
-  for (const { job, host } of starts) ensure(byJob, job, () => []).push(host);
-  const row = ([job, hosts]: [string, string[]]): string[] => [
+  const byJob = new Map<string, Prediction['starts']>();
+  for (const start of starts) ensure(byJob, start.job, () => []).push(start);
+  const someWait = starts.some(({ afterMs }) => afterMs >= AT_ONCE_MS);
+  const row = ([job, own]: [string, Prediction['starts']]): string[] => [
     job,
-    number(hosts.length),
-    someOf([...new Set(hosts)], 'and', all ? Infinity : undefined),
+    `${own[0]?.gang ? 'gang of ' : ''}${number(own.length)}`,
+    whenStarted(own) || (someWait ? 'at once' : ''),
+    someOf([...new Set(own.map(({ host }) => host))], 'and', all ? Infinity : undefined),
   ];
   return [
-    ...list([...byJob], (some) => table(some.map(row), ['JOB', 'TASKS', 'ON'])),
+    ...list([...byJob], (some) => table(some.map(row), ['JOB', 'TASKS', 'AFTER', 'ON'])),
     ...unlisted(totals.started - starts.length),
   ];
 }
@@ -66,7 +107,7 @@ function startTable({ starts, totals }: Prediction, list: Listing, all: boolean)
 function waitingView(group: Waiting, all: boolean): string[] {
   const { job, instances, count, already, serving, reason, obstacles, suggestions } = group;
   const remarks = [
-    plural(count, 'task'),
+    group.gang ? `a gang of ${number(count)}` : plural(count, 'task'),
     ...(already > 0 ? [`${already < count ? `${number(already)} ` : ''}waiting already`] : []),
     ...(serving > 0 ? [`${number(serving)} with the old task still running`] : []),
   ];
@@ -107,14 +148,19 @@ function drainsView({ drains, stuck, totals }: Prediction, list: Listing): strin
   ];
 }
 
-function fitView({ job, each, count, isAtLeast, hosts, withinQuota, obstacles }: Fit): string[] {
+function fitView(fit: Fit): string[] {
+  const { job, each, gangs, gangSize, isAtLeast, hosts, obstacles } = fit;
+  const count = gangs ?? fit.count;
+  const withinQuota = fit.withinQuota && Math.floor(fit.withinQuota / (gangSize ?? 1));
   const size = `${each.cpu} cpu, ${each.ram} ram, ${each.disk} disk${each.gpu ? `, ${each.gpu} gpu` : ''}`;
   const many = count === 0 ? 'No' : `${isAtLeast ? 'At least ' : ''}${number(count)}`;
-  const where = count > 0 ? `, on ${plural(hosts, 'host')}` : '';
+  const where = count > 0 && !gangSize ? `, on ${plural(hosts, 'host')}` : '';
   return [
     `${bold(`${many} more of ${job} ${count === 1 ? 'fits' : 'fit'}`)} without preempting${where}.`,
     ...indent([
-      `Each takes ${size}.`,
+      gangSize
+        ? `Each is a gang of ${number(gangSize)}, and a member takes ${size}.`
+        : `Each takes ${size}.`,
       ...(withinQuota !== undefined && withinQuota < count
         ? [busy(`Its role's quota allows only ${number(withinQuota)} of them.`)]
         : []),
@@ -189,8 +235,11 @@ export function predictionView(prediction: Prediction, all = false): string[] {
       ...list(waiting, (some) => some.flatMap((group) => waitingView(group, all))),
       ...unlisted(waiting.reduce((rest, { count }) => rest - count, prediction.after.waiting)),
     ]),
-    ...section('Preempted', list(preempted, departureTable, totals.preempted)),
-    ...section('Leaving a host', list(moved, departureTable, totals.displaced - totals.preempted)),
+    ...section('Preempted', departureTable(preempted, totals.preempted, list, all)),
+    ...section(
+      'Leaving a host',
+      departureTable(moved, totals.displaced - totals.preempted, list, all),
+    ),
     ...section('Started', startTable(prediction, list, all)),
     ...section('Quota afterwards', quotaTable(prediction.quotas)),
     ...section('In service', censusTable(prediction)),

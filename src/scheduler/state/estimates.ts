@@ -28,6 +28,9 @@ export interface End {
 /** The run times of the last two like tasks. */
 type Runs = readonly [latestMs: number, earlierMs: number];
 
+/** By role, and then by kind of task. */
+export type Learnt = ReadonlyMap<string, ReadonlyMap<string, Runs>>;
+
 export class Estimates {
   /** Rises whenever something is learnt. */
   version = 0;
@@ -42,6 +45,16 @@ export class Estimates {
     tables.tasks.watch('applied', (before, after) => {
       if (after && before && before.status !== after.status) this.#learn(after);
     });
+  }
+
+  /** A copy of what it has learnt, for a simulation to `adopt`. */
+  learnt(): Learnt {
+    return new Map(Array.from(this.#roles, ([role, known]) => [role, new Map(known)]));
+  }
+
+  adopt(learnt: Learnt): void {
+    for (const [role, known] of learnt) this.#roles.set(role, new Map(known));
+    this.version++;
   }
 
   /** For a task that has yet to start. Infinity for a service, and undefined if nothing is known. */

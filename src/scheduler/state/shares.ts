@@ -58,6 +58,15 @@ export class Shares {
     }
   }
 
+  /** Each role's recent use, for a simulation to `adopt`. */
+  recentUse(): Map<string, Resources> {
+    return new Map(Array.from(this.#roles.keys(), (role) => [role, this.#upToNow(role).recent]));
+  }
+
+  adopt(recentUse: ReadonlyMap<string, Resources>): void {
+    for (const [role, recent] of recentUse) this.#upToNow(role).recent = recent;
+  }
+
   /** The role's dominant share of the cluster now. */
   of(role: string): number {
     return dominantShare(this.#roles.get(role)?.used ?? NO_RESOURCES, this.total);

@@ -8,7 +8,15 @@ import type { Task } from '../../model/task.ts';
 import { isActive } from '../../model/update.ts';
 import type { SimulatedHost } from '../../protocol/host-file.ts';
 import type { Prediction, Question, SimulationProgress } from '../../protocol/simulation.ts';
-import type { ClusterView, Driver, HostEntry, Settings, Stray } from '../../scheduler/index.ts';
+import {
+  type ClusterView,
+  type Driver,
+  type Experience,
+  experienceOf,
+  type HostEntry,
+  type Settings,
+  type Stray,
+} from '../../scheduler/index.ts';
 import type { Piece, TableName } from '../../store/database.ts';
 import type { Row, Table } from '../../store/table.ts';
 import { authorizeComparison } from './access/grants.ts';
@@ -51,6 +59,7 @@ export type Origin =
       readonly startedAtMs: number;
       /** Those that are connected and have nothing to add are left out. */
       readonly hosts: Map<string, HostState>;
+      readonly experience: Experience;
     }
   | { readonly source: 'backup'; readonly atMs: number }
   | {
@@ -118,7 +127,8 @@ export function snapshotOf(cluster: ClusterView): Subject {
     if (name === 'hosts') return piecesOf(tables.hosts, withoutCredentials);
     return piecesOf<Row>(tables[name], (rows) => rows);
   });
-  const origin = { source: 'live', atMs: clock.now(), startedAtMs, hosts } as const;
+  const experience = experienceOf(cluster);
+  const origin = { source: 'live', atMs: clock.now(), startedAtMs, hosts, experience } as const;
   return { setup: { origin, settings, overhead: driver.overhead }, pieces: inTurn(frozen) };
 }
 

@@ -2,16 +2,18 @@
  * How few hosts would hold the work. Every task that can move is taken off its host and placed
  * again, the hardest to place first, on hosts that are brought into use only as they are needed.
  */
+import { valuesOf } from '../../model/constraints.ts';
+import { withinOf } from '../../model/gang.ts';
 import { featuresOf, isPerHost, staysOnHost } from '../../model/job.ts';
-import { tally } from '../../model/maps.ts';
+import { ensure, tally } from '../../model/maps.ts';
 import { NO_RESOURCES, plus, RESOURCE_NAMES, type Resources } from '../../model/resources.ts';
 import { sizeOf } from '../../model/room.ts';
 import { isOnHost } from '../../model/status.ts';
 import { type Config, NONE, type Task } from '../../model/task.ts';
 import { type FewestHosts, MAX_LISTED } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
-import { place } from '../../scheduler/planning/fit.ts';
-import { newRequest } from '../../scheduler/queue/request.ts';
+import { place, planFit } from '../../scheduler/planning/fit.ts';
+import { newRequest, waitingTasks } from '../../scheduler/queue/request.ts';
 import { fitsOn } from '../../scheduler/state/fit.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { isInService } from './census.ts';
@@ -49,10 +51,18 @@ function repack({ cluster, report }: World): FewestHosts {
   function pack(config: Config): void {
     const request = newRequest(ledger, config);
     const count = work.get(config)!;
-    let left = count - place(cluster, request, seats, count);
+    const group = groupFor(
+      cluster,
+      config,
+      () => [...seats, ...Array.from(unused, ({ seat }) => seat)],
+      count,
+    );
+    let left =
+      count -
+      place(cluster, request, group ? seats.filter((seat) => group.has(seat)) : seats, count);
     for (const entry of unused) {
       if (left === 0) break;
-      if (!fitsOn(ledger, entry, config)) continue;
+      if (group?.has(entry.seat) === false || !fitsOn(ledger, entry, config)) continue;
       bringIn(entry);
       left -= place(cluster, request, [entry.seat], left);
     }
@@ -79,6 +89,27 @@ function repack({ cluster, report }: World): FewestHosts {
     unplaced: staysAsItIs ? 0 : total - placed,
     spare: hosts.flatMap((entry) => (used.has(entry) ? [] : entry.host.name)).slice(0, MAX_LISTED),
   };
+}
+
+/** For a gang that keeps together: the first group of these hosts with room for it, or else no host. */
+function groupFor(
+  cluster: Cluster,
+  config: Config,
+  seats: () => number[],
+  count: number,
+): Set<number> | undefined {
+  const { ledger } = cluster;
+  const within = withinOf(config.spec);
+  if (within === undefined) return undefined;
+  const groups = new Map<string, number[]>();
+  for (const seat of seats()) {
+    for (const value of valuesOf(ledger.atSeat(seat).host.attributes, within))
+      ensure(groups, value, () => []).push(seat);
+  }
+  const tasks = waitingTasks(cluster, newRequest(ledger, config), count).unserved;
+  const hasRoom = (group: number[]): boolean =>
+    planFit(cluster, tasks, group).assignments.length === count;
+  return new Set([...groups.values()].find(hasRoom));
 }
 
 /** Makes PENDING what can move and forgets what was. Returns how many of each there are. */

@@ -1,5 +1,7 @@
 /** How many more of a task fit: they are placed until none does, and then taken away again. */
+import { valuesOf } from '../../model/constraints.ts';
 import { Refusal } from '../../model/errors.ts';
+import { withinOf } from '../../model/gang.ts';
 import { jobKeyOf, partsOf, type TaskSpec } from '../../model/job.ts';
 import { ensure, tally } from '../../model/maps.ts';
 import { RESOURCE_NAMES } from '../../model/resources.ts';
@@ -22,17 +24,24 @@ import type { World } from './world.ts';
 const MAX_PLACED = 250_000;
 const TASKS_PER_PASS = 5000;
 
+interface Wanted {
+  readonly spec: TaskSpec;
+  readonly instances: number;
+}
+
 /** A job is named by its key, or by the end of it, or by its role and name. */
-export function specToFit(cluster: Cluster, { job, spec }: NonNullable<Question['fit']>): TaskSpec {
+export function specToFit(cluster: Cluster, { job, spec }: NonNullable<Question['fit']>): Wanted {
   if (spec) {
     checkJobs(cluster, [spec]);
-    return partsOf(spec).task;
+    return { spec: partsOf(spec).task, instances: spec.instances };
   }
   const specs = cluster.tables.jobs.all().map(({ config }) => config.spec);
   const [found, other] = specs.filter((each) =>
     [jobKeyOf(each), `${each.role}/${each.name}`, each.name].includes(job!),
   );
-  if (found && !other) return found;
+  if (found && !other) {
+    return { spec: found, instances: cluster.indexes.job(jobKeyOf(found))!.instances };
+  }
   if (found && other) {
     const keys = `${jobKeyOf(found)} or ${jobKeyOf(other)}`;
     throw new Refusal('invalid', `${job} could be ${keys}; write the whole key.`);
@@ -45,7 +54,7 @@ export function specToFit(cluster: Cluster, { job, spec }: NonNullable<Question[
   throw new Refusal('not-found', `There is no job ${job}; ${fix}`);
 }
 
-export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
+export function countFit({ cluster, report }: World, { spec, instances }: Wanted): Fit {
   const { store, tables, indexes, ledger } = cluster;
   return store.rehearse(() => {
     // A new configuration of the same job, so that the job's limits count the tasks that it has.
@@ -73,6 +82,9 @@ export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
     }
 
     const taken = [...standIns.values()].map((entry) => entry.tasks.size - had.get(entry)!);
+    const gangs = spec.gang
+      ? countGangs([...standIns.keys()], taken, { spec, instances })
+      : undefined;
     const obstacles = new Map<string, number>();
     for (const entry of ledger.hosts()) {
       const vetoes = vetoesOn(ledger, standIns.get(entry) ?? entry, config);
@@ -83,6 +95,7 @@ export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
       job: config.job,
       each: viewOfAmounts(spec.resources),
       count: taken.reduce((sum, each) => sum + each, 0),
+      ...(gangs !== undefined && { gangs, gangSize: instances }),
       isAtLeast: placed >= MAX_PLACED,
       hosts: taken.filter((each) => each > 0).length,
       withinQuota,
@@ -91,6 +104,16 @@ export function countFit({ cluster, report }: World, spec: TaskSpec): Fit {
         .sort((a, b) => b.hosts - a.hosts),
     };
   });
+}
+
+/** `taken` says how many members each of the hosts has room for. */
+function countGangs(hosts: HostEntry[], taken: number[], { spec, instances }: Wanted): number {
+  const within = withinOf(spec);
+  const byGroup = new Map<string | undefined, number>();
+  for (const [i, { host }] of hosts.entries()) {
+    tally(byGroup, within && valuesOf(host.attributes, within)[0], taken[i]);
+  }
+  return [...byGroup.values()].reduce((sum, room) => sum + Math.floor(room / instances), 0);
 }
 
 /**

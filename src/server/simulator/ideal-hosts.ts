@@ -49,7 +49,7 @@ export class IdealHosts implements Driver {
     this.busyUntilMs = Math.max(this.busyUntilMs, this.#time.nowMs + startMs);
     const whileStarting = (state: string) => (): void => {
       const status = this.#scheduler?.cluster.indexes.task(id)?.status;
-      if (status === 'ASSIGNED' || status === 'STARTING') this.#report(host, id, state);
+      if (status === 'ASSIGNED' || status === 'STARTING') this.report(host, id, state);
     };
     // TASK_STARTING matters only to the deadlines of a slow start, and sending it always would
     // double the work.
@@ -58,19 +58,19 @@ export class IdealHosts implements Driver {
   }
 
   kill(host: string, taskId: string): void {
-    this.#time.send(0, () => this.#report(host, taskId, 'TASK_KILLED'));
+    this.#time.send(0, () => this.report(host, taskId, 'TASK_KILLED'));
   }
 
-  /** No task ends by itself here. */
+  /** No task is stopped for its limit here: `BatchEnds` lets it finish. */
   setTimeLimit(): void {}
 
   reconcile(host: string, taskIds: readonly string[]): void {
-    this.#time.send(0, () => taskIds.forEach((id) => this.#report(host, id, 'TASK_RUNNING')));
+    this.#time.send(0, () => taskIds.forEach((id) => this.report(host, id, 'TASK_RUNNING')));
   }
 
   resume(): void {}
 
-  #report(host: string, taskId: string, state: string): void {
+  report(host: string, taskId: string, state: string): void {
     if (this.#scheduler?.cluster.ledger.host(host)?.link !== 'up') return;
     this.#scheduler.listener.statuses({ host, acknowledge() {} }, [{ taskId, state }]);
   }

@@ -11,7 +11,7 @@ import { runUntilSettled } from './run-until-settled.ts';
 import { SlaWatch } from './slas.ts';
 import { whatIsStuck, whatWaits } from './waiting.ts';
 import { Recorder } from './recorder.ts';
-import { assumptionsFor, verdictOn } from './words.ts';
+import { asksAboutRoom, assumptionsFor, assumptionsOnEnds, verdictOn } from './words.ts';
 import { openWorld, type Report, type World } from './world.ts';
 
 type Outcome = Omit<
@@ -28,6 +28,7 @@ export async function predict(
   const world = await openWorld(subject, asked, report);
   if (origin.source === 'files') populate(world, origin);
   const assumptions = assumptionsFor(world.cluster, origin, asked);
+  if (!asksAboutRoom(asked)) world.ends.begin();
   const findings = {
     source: origin.source,
     at: origin.source === 'files' ? undefined : timeOf(origin.atMs),
@@ -36,7 +37,7 @@ export async function predict(
     ...playOut(world, asked),
     fit: asked.fit && countFit(world, specToFit(world.cluster, asked.fit)),
     fewestHosts: asked.fewestHosts ? findFewestHosts(world) : undefined,
-    assumptions,
+    assumptions: [...assumptions, ...assumptionsOnEnds(world.ends)],
   };
   return { ...verdictOn(findings), ...findings };
 }
@@ -56,7 +57,7 @@ function playOut(world: World, asked: Question): Outcome {
   const { cluster, time } = world;
   const fromMs = time.nowMs;
   const before = censusOf(cluster);
-  const recorder = new Recorder(cluster);
+  const recorder = new Recorder(world);
   const slas = new SlaWatch(world);
   const { failed, drained, refusals } = makeChanges(world, asked);
   slas.died(failed);
@@ -80,9 +81,11 @@ function playOut(world: World, asked: Question): Outcome {
       stopped: departures.filter(({ outcome }) => outcome === 'stops').length,
       preempted: departures.filter(({ cause }) => cause === 'preemption').length,
       newlyWaiting: waiting.newly,
+      delayed: recorder.delayed.size,
       slasBroken: brokenSlas.length,
       stuck: undrained.reduce((sum, { tasks }) => sum + tasks.size, 0),
     },
+    longestDelayMs: recorder.longestDelayMs,
     refusals,
     departures: departures.slice(0, MAX_LISTED),
     starts: starts.slice(0, MAX_LISTED),

@@ -1,4 +1,5 @@
 /** Watches the tasks during a simulation, and says afterwards what became of each instance. */
+import { MINUTE } from '../../model/clock.ts';
 import { wantedConfig } from '../../model/intent.ts';
 import { isPerHost } from '../../model/job.ts';
 import { isOnHost, isStopping, type Status } from '../../model/status.ts';
@@ -6,6 +7,10 @@ import { enteredAtMs, isHealthy, type Task } from '../../model/task.ts';
 import type { Departure, Prediction } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import type { World } from './world.ts';
+
+/** A wait for batch tasks to end counts as harm from this length on. */
+const LEAST_DELAY_MS = MINUTE;
 
 const CAUSES: Partial<Record<Status, Departure['cause']>> = {
   DRAINING: 'drain',
@@ -34,6 +39,16 @@ function isWaiting({ ledger, indexes }: Cluster, task: Task): boolean {
   return ledger.host(host!)?.link === 'lost' && wantedConfig(job!, instance) !== undefined;
 }
 
+/** Its instance's old task goes on running meanwhile. */
+export function isServed({ indexes }: Cluster, { config, instance }: Task): boolean {
+  const old = indexes.entryOf(config).outgoing?.get(instance);
+  return old !== undefined && isHealthy(old);
+}
+
+/** The field that marks a gang's member in an answer. */
+export const gangMark = ({ config }: Task): { gang?: true } =>
+  config.spec.gang ? { gang: true } : {};
+
 export const waitingTasksOf = (cluster: Cluster): Task[] =>
   cluster.tables.tasks.all().filter((task) => isWaiting(cluster, task));
 
@@ -44,13 +59,17 @@ export class Recorder {
   readonly drainedAtMs = new Map<string, number>();
   /** The keys of the updates that moved. */
   readonly updates = new Set<number>();
+  /** Instances that were not waiting at the start, and got a host only once batch tasks had ended. */
+  readonly delayed = new Set<string>();
+  longestDelayMs = 0;
   readonly #cluster: Cluster;
   readonly #startedAtMs: number;
   /** By instance: the task with which it first left a host, or was preempted. */
   readonly #left = new Map<string, Task>();
   readonly #placed = new Map<string, Task>();
+  readonly #finished = new Map<string, Task>();
 
-  constructor(cluster: Cluster) {
+  constructor({ cluster, ends }: World) {
     const { tables, clock } = (this.#cluster = cluster);
     this.#startedAtMs = clock.now();
     const hadHost = new Set<number>();
@@ -60,7 +79,11 @@ export class Recorder {
     }
     tables.tasks.watch('applied', (before, after) => {
       if (!before || !after || before.status === after.status) return;
-      if (after.status === 'ASSIGNED') this.#placed.set(instanceOf(after), after);
+      if (after.status === 'FINISHED') this.#finished.set(instanceOf(after), after);
+      if (after.status === 'ASSIGNED') {
+        this.#placed.set(instanceOf(after), after);
+        if (ends.latestMs >= before.event.atMs) this.#noteDelay(before);
+      }
       if (!CAUSES[after.status] || !after.host) return;
       const isFirst = hadHost.delete(after.key) && !this.#left.has(instanceOf(after));
       if (isFirst || after.status === 'PREEMPTING') this.#left.set(instanceOf(after), after);
@@ -81,33 +104,50 @@ export class Recorder {
       .sort((a, b) => rank(a) - rank(b) || byInstance(a, b));
   }
 
-  /** Instances that had no host, and have one now. */
+  /** Instances that had no host, and have one now or have finished. The earliest come first. */
   starts(): Prediction['starts'] {
     return [...this.#placed]
       .flatMap(([name, task]) => {
         const { current, outgoing } = this.#tasksOf(task);
         if (this.#left.has(name) || outgoing || !current?.host || current.status === 'PARTITIONED')
           return [];
-        return { job: task.config.job, instance: task.instance, host: current.host };
+        const { config, instance, event } = task;
+        const afterMs = event.atMs - this.#startedAtMs;
+        return { job: config.job, instance, host: current.host, afterMs, ...gangMark(task) };
       })
-      .sort(byInstance);
+      .sort(
+        (a, b) =>
+          Math.floor(a.afterMs / MINUTE) - Math.floor(b.afterMs / MINUTE) || byInstance(a, b),
+      );
+  }
+
+  #noteDelay(pending: Task): void {
+    const waitedMs = this.#cluster.clock.now() - pending.event.atMs;
+    const name = instanceOf(pending);
+    if (waitedMs < LEAST_DELAY_MS || this.waitedBefore.has(name)) return;
+    if (isServed(this.#cluster, pending)) return;
+    this.delayed.add(name);
+    this.longestDelayMs = Math.max(this.longestDelayMs, waitedMs);
   }
 
   #departureOf(task: Task, hasFailed: boolean): Departure {
     const { indexes } = this.#cluster;
     const { config, instance, status, event, eviction } = task;
-    const cause = hasFailed ? 'failure' : (eviction?.cause ?? CAUSES[status]!);
+    const job = indexes.job(config.job);
+    const followsGang = config.spec.gang && job && wantedConfig(job, instance) === config;
+    const usual = followsGang && status === 'RESTARTING' ? 'gang' : CAUSES[status]!;
+    const cause = hasFailed ? 'failure' : (eviction?.cause ?? usual);
     const leaving = {
       job: config.job,
       instance,
       from: task.host!,
       cause,
+      ...gangMark(task),
       ...(cause === 'preemption' && { preemptedBy: indexes.task(eviction?.by ?? '')?.config.job }),
     };
     const { current } = this.#tasksOf(task);
-    const job = indexes.job(config.job);
     if (!current || !job || !wantedConfig(job, instance)) return { ...leaving, outcome: 'stops' };
-    if (!isHealthy(current))
+    if (!isHealthy(current) && current.status !== 'FINISHED')
       return { ...leaving, outcome: isWaiting(this.#cluster, current) ? 'waits' : 'stops' };
     // A task on a dead host is down long before the scheduler notices.
     const downAtMs = cause === 'failure' ? this.#startedAtMs : event.atMs;
@@ -115,8 +155,11 @@ export class Recorder {
     return { ...leaving, outcome: 'moves', to: current.host, downMs };
   }
 
-  #tasksOf({ config, instance }: Task): { current?: Task; outgoing?: Task } {
+  /** A batch instance that is done has its finished task as the current one. */
+  #tasksOf(task: Task): { current?: Task; outgoing?: Task } {
+    const { config, instance } = task;
     const entry = this.#cluster.indexes.jobs.get(config.job);
-    return { current: entry?.current[instance], outgoing: entry?.outgoing?.get(instance) };
+    const current = entry?.current[instance] ?? this.#finished.get(instanceOf(task));
+    return { current, outgoing: entry?.outgoing?.get(instance) };
   }
 }

@@ -1,11 +1,16 @@
 /**
  * The scheduler always has a timer pending, so a simulation ends once nothing has changed for
- * longer than any timeout that could still cause a change.
+ * longer than any timeout that could still cause a change. Batch tasks are followed to their ends
+ * only while something waits for that.
  */
 import { DAY, SECOND } from '../../model/clock.ts';
-import { stopBudgetMs } from '../../model/job.ts';
+import { isLongRunning, stopBudgetMs } from '../../model/job.ts';
+import { tally } from '../../model/maps.ts';
+import type { Config } from '../../model/task.ts';
 import { formatDuration } from '../../model/units.ts';
 import { updateModeOf } from '../../model/update.ts';
+import { whyNever } from '../../scheduler/explain/obstacles.ts';
+import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import type { World } from './world.ts';
 
 export const HORIZON_MS = 7 * DAY;
@@ -16,13 +21,13 @@ export function runUntilSettled(
   world: World,
   afterStep: () => void = () => {},
 ): number | undefined {
-  const { cluster, time, report } = world;
+  const { cluster, time, ends, report } = world;
   const fromMs = time.nowMs;
   const touched = new Set<string>();
   let changedAtMs = fromMs;
   let changes = 0;
   cluster.tables.tasks.watch('applied', (before, after) => {
-    if (before?.status === after?.status) return;
+    if (before?.status === after?.status || after?.status === 'FINISHED') return;
     changedAtMs = time.nowMs;
     changes++;
     touched.add((after ?? before)!.config.job);
@@ -31,22 +36,43 @@ export function runUntilSettled(
 
   const matureAtMs = fromMs + maturingMs(world);
   for (let steps = 0; ; ) {
-    const lastMs = Math.max(matureAtMs, lastChanceMs(world, changedAtMs, touched));
+    const isAwaited = awaitingEnds(world);
+    const followsEnds = isAwaited();
+    const endsMs = followsEnds ? ends.lastDueMs : 0;
+    const lastMs = Math.max(matureAtMs, endsMs, lastChanceMs(world, changedAtMs, touched));
     const untilMs = lastMs + quietMs(world);
-    if (time.nowMs >= untilMs) return changedAtMs;
+    if (time.nowMs >= untilMs) return Math.max(changedAtMs, ends.latestMs);
     if (time.nowMs >= fromMs + HORIZON_MS) return undefined;
     // Recompute the end at doubling intervals, so that a drain that has finished is not simulated
     // up to its distant deadline.
     const lookAtMs = time.nowMs + Math.max(time.nowMs - fromMs, quietMs(world));
-    const stopMs = Math.min(untilMs, lookAtMs, fromMs + HORIZON_MS);
+    let stopMs = Math.min(untilMs, lookAtMs, fromMs + HORIZON_MS);
     while (time.step(stopMs)) {
       afterStep();
+      if (followsEnds && !isAwaited()) stopMs = time.nowMs;
       if (++steps % STEPS_PER_REPORT > 0) continue;
       const elapsed = formatDuration(Math.floor((time.nowMs - fromMs) / SECOND) * SECOND);
       report({ stage: `${elapsed} of virtual time, changes to tasks`, done: changes, total: 0 });
     }
     time.advance(stopMs - time.nowMs);
   }
+}
+
+/** The result says, cheaply, whether a task or a drain may be waiting for batch tasks to end. */
+function awaitingEnds({ cluster: { ledger, indexes, tables }, time, ends }: World): () => boolean {
+  if (ends.lastDueMs < time.nowMs) return () => false;
+  const pending = new Map<Config, number>();
+  for (const { status, config } of tables.tasks.all()) {
+    if (status === 'PENDING') tally(pending, config);
+  }
+  let hopeless = 0;
+  for (const [config, count] of pending) if (whyNever(ledger, config)) hopeless += count;
+  const hasBatchTask = (entry: HostEntry): boolean =>
+    ledger.tasksOn(entry).some(({ config }) => !isLongRunning(config.spec));
+  const draining = ledger.hosts().filter((entry) => entry.host.drain && hasBatchTask(entry));
+  return () =>
+    ends.lastDueMs >= time.nowMs &&
+    (indexes.taskCounts.PENDING > hopeless || draining.some(({ host }) => host.drain));
 }
 
 /** Longer than any of the scheduler's own pauses. */

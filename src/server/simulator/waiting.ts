@@ -3,22 +3,17 @@ import { isLongRunning, isPerHost } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { formatRanges, rangesOf } from '../../model/ranges.ts';
 import { isOnHost } from '../../model/status.ts';
-import { isHealthy, type Task } from '../../model/task.ts';
+import type { Task } from '../../model/task.ts';
 import { MAX_EXPLAINED, type Prediction, type Waiting } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { nextInDrain } from '../../scheduler/controllers/drains.ts';
 import { explainJob } from '../../scheduler/explain/why.ts';
 import { pendingReasonOf } from '../../scheduler/queue/nearest-fit.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { instanceOf, waitingTasksOf } from './recorder.ts';
+import { gangMark, instanceOf, isServed, waitingTasksOf } from './recorder.ts';
 
 /** The whole of `why` costs a few passes over the hosts. */
 const MAX_EXPLAINED_IN_FULL = 5;
-
-const isServed = ({ indexes }: Cluster, { config, instance }: Task): boolean => {
-  const old = indexes.entryOf(config).outgoing?.get(instance);
-  return old !== undefined && isHealthy(old);
-};
 
 /** `newly` leaves out those whose old task still serves. Groups with new ones come first. */
 export function whatWaits(
@@ -40,6 +35,7 @@ export function whatWaits(
       job: tasks[0]!.config.job,
       instances: formatRanges(rangesOf(tasks.map(({ instance }) => instance))),
       count: tasks.length,
+      ...gangMark(tasks[0]!),
       already,
       serving: tasks.filter((task) => isServed(cluster, task)).length,
       ...explain(cluster, tasks[0]!, i < MAX_EXPLAINED_IN_FULL),

@@ -1,4 +1,5 @@
 /** A prediction's summary sentence, and its assumptions. */
+import { DAY, MINUTE } from '../../model/clock.ts';
 import { isLongRunning } from '../../model/job.ts';
 import { formatDuration } from '../../model/units.ts';
 import { isActive } from '../../model/update.ts';
@@ -7,18 +8,21 @@ import type { Prediction, Question } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { isHeld } from '../../scheduler/hosts/restored.ts';
 import type { Origin } from '../operations/simulation.ts';
+import { type BatchEnds, ENDS_WITHIN_MS, MAX_ENDS } from './batch-ends.ts';
 import { UNKNOWN_START_MS } from './ideal-hosts.ts';
 
 type Findings = Omit<Prediction, 'summary' | 'harmless'>;
 
 export function verdictOn(findings: Findings): Pick<Prediction, 'summary' | 'harmless'> {
-  const { totals, drains, updates, refusals, settledAfterMs } = findings;
+  const { totals, drains, updates, refusals, settledAfterMs, longestDelayMs } = findings;
+  const delay = `up to ${formatDuration(Math.round(longestDelayMs / MINUTE) * MINUTE)} for room`;
   const harms = clauses([
     [refusals.length, 'change', 'is refused', 'are refused'],
     [totals.slasBroken, 'SLA', 'breaks', 'break'],
     [drains.filter(({ left }) => left > 0).length, 'drain', 'never ends', 'never end'],
     [updates.filter(hasFailed).length, 'update', 'fails', 'fail'],
     [totals.newlyWaiting, 'task', 'is left waiting', 'are left waiting'],
+    [totals.delayed, 'task', `waits ${delay}`, `wait ${delay}`],
     [totals.preempted, 'task', 'is preempted', 'are preempted'],
   ]);
   if (settledAfterMs === null) harms.push('the cluster does not come to rest');
@@ -44,6 +48,25 @@ function clauses(
     .map(([count, noun, one, many]) => `${counted(count, noun)} ${count === 1 ? one : many}`);
 }
 
+/** Such a question is about the work that is there now, so no batch task ends during it. */
+export const asksAboutRoom = ({ fit, fewestHosts }: Question): boolean =>
+  fit !== undefined || fewestHosts;
+
+const MAX_JOBS_NAMED = 3;
+
+/** Call it once the simulation is over. */
+export function assumptionsOnEnds({ unknown, isCutShort }: BatchEnds): string[] {
+  const [jobs, rest] = [[...unknown].slice(0, MAX_JOBS_NAMED), unknown.size - MAX_JOBS_NAMED];
+  const named = `${jobs.join(', ')}${rest > 0 ? ` and ${rest} more` : ''}`;
+  const all = [
+    unknown.size > 0 &&
+      `Nothing tells how long ${named} will run, so ${unknown.size > 1 ? 'they do' : 'it does'} not end here. A timeLimit would tell.`,
+    isCutShort &&
+      `No task ends after ${ENDS_WITHIN_MS / DAY} days, or once ${counted(MAX_ENDS, 'task')} have, so what is left waiting may still start later.`,
+  ];
+  return all.filter((each) => each !== false);
+}
+
 /** Only those that bear on this cluster and this question. Call it before any change. */
 export function assumptionsFor(cluster: Cluster, origin: Origin, asked: Question): string[] {
   const { tables, ledger, settings } = cluster;
@@ -61,7 +84,10 @@ export function assumptionsFor(cluster: Cluster, origin: Origin, asked: Question
       : `as fast as its job's newest did (or in ${unknownStart})`;
   const all = [
     `A new task starts ${starts}, stays healthy, and stops as soon as it is told to.`,
-    jobs.some((job) => !isLongRunning(job)) && 'Batch tasks do not end, so they free no room.',
+    jobs.some((job) => !isLongRunning(job)) &&
+      (asksAboutRoom(asked)
+        ? 'Batch tasks do not end, since the question is about the room that there is now.'
+        : 'Batch tasks finish when they are expected to, so the times here are estimates.'),
     jobs.some(({ kind }) => kind === 'cron') &&
       'No cron run falls due. A cron job that is submitted runs once, at once.',
     jobs.some(({ sla }) => sla?.coordinator) &&

@@ -5,7 +5,9 @@ import type { Cluster } from '../../scheduler/cluster.ts';
 import type { DriverListener } from '../../scheduler/driver.ts';
 import { startScheduler } from '../../scheduler/scheduler.ts';
 import type { Settings } from '../../scheduler/settings.ts';
+import { adoptExperience } from '../../scheduler/state/experience.ts';
 import type { Origin, Subject } from '../operations/simulation.ts';
+import { BatchEnds } from './batch-ends.ts';
 import { copyOf } from './copy.ts';
 import { IdealHosts } from './ideal-hosts.ts';
 import { seededRandom } from './random.ts';
@@ -18,6 +20,7 @@ export interface World {
   readonly listener: DriverListener;
   readonly time: VirtualTime;
   readonly hosts: IdealHosts;
+  readonly ends: BatchEnds;
   /** Cheap enough to call at every step. */
   readonly report: Report;
 }
@@ -63,10 +66,11 @@ export async function openWorld(
   });
   time.skipTo(atMs);
   const { cluster, listener } = scheduler;
+  if (origin.source === 'live') adoptExperience(cluster.ledger, origin.experience);
   connectHosts(cluster, origin);
   stopSchedules(cluster);
   hosts.serve(scheduler);
-  return { cluster, listener, time, hosts, report };
+  return { cluster, listener, time, hosts, ends: new BatchEnds(cluster, time, hosts), report };
 }
 
 /** Not through `hostUp`: that is a reconnection, which starts watches and withdrawals again. */
