@@ -2,11 +2,15 @@
 import assert from 'node:assert/strict';
 import { withinOf } from '../../src/model/gang.ts';
 import type { Job } from '../../src/model/intent.ts';
+import { tally } from '../../src/model/maps.ts';
 import { countOf } from '../../src/model/ranges.ts';
 import { isEnded, isOnHost, isStopping } from '../../src/model/status.ts';
 import { enteredAtMs, exitedByItself, type Task } from '../../src/model/task.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
+import { aheadOf } from '../../src/scheduler/state/fit.ts';
+import type { Simulation } from './cluster.ts';
 import type { Command } from './host.ts';
+import { footprintOf, leftOn } from './recount.ts';
 
 const membersOf = ({ name }: Job, tasks: readonly Task[]): Task[] =>
   tasks.filter(({ config, status }) => config.job === name && config.spec.gang && !isEnded(status));
@@ -35,6 +39,45 @@ export function checkPeers(host: string, command: Command): void {
   const { task, peers } = command;
   assert.equal(peers?.addresses.split(',')[task.instance], host, `${task.id} among its peers`);
   if (task.instance === 0) assert.equal(peers.port, task.ports.at(-1));
+}
+
+/** At rest, a gang that waits has no room for all its members, even with every preemptible task gone if it may preempt. */
+export function checkGangDoesNotFit(
+  { state, settings }: Simulation,
+  task: Task,
+  active: Task[],
+): void {
+  const { config } = task;
+  const { constraints, tier, ports } = config.spec;
+  const { resources, revocable } = footprintOf(state, task);
+  const mayPreempt = settings.preemptionEnabled && tier === 'preferred';
+  const byRack = new Map<string, number>();
+  for (const entry of state.ledger.hosts()) {
+    const { host } = entry;
+    const rack = host.attributes.rack![0]!;
+    if (host.mode.startsWith('DRAIN') || constraints.rack?.in?.includes(rack) === false) continue;
+    if (aheadOf(state.ledger, entry, config).length > 0) continue;
+    const staying = active
+      .filter((other) => other.host === host.name)
+      .filter((other) => !mayPreempt || other.config.spec.tier === 'preferred');
+    const left = leftOn(
+      host,
+      staying.map((other) => footprintOf(state, other)),
+    );
+    const fits = Math.min(
+      (revocable ? left.revocableCpu : left.cpu) / resources.cpu,
+      left.ram / resources.ram,
+      left.disk / resources.disk,
+      resources.gpu > 0 ? left.gpu / Math.max(resources.gpu, 1000) : Infinity,
+      left.ports / (ports.length + 1),
+      constraints.host?.limit ?? Infinity,
+    );
+    tally(byRack, rack, Math.floor(fits));
+  }
+  const counts = [...byRack.values()].map((n) => Math.min(n, constraints.rack?.limit ?? n));
+  const most = withinOf(config.spec) ? Math.max(0, ...counts) : counts.reduce((a, b) => a + b, 0);
+  const size = countOf(state.indexes.job(config.job)!.intent);
+  assert(most < size, `${config.job} waits although ${most} of its ${size} members fit`);
 }
 
 interface Attempt {

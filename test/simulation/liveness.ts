@@ -10,6 +10,7 @@ import { statusOf } from '../../src/scheduler/controllers/status.ts';
 import { aheadOf, couldEverHold } from '../../src/scheduler/state/fit.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
+import { checkGangDoesNotFit } from './gangs.ts';
 import { footprintOf, leftOn } from './recount.ts';
 
 /** Longer than every timeout, penalty and reconciliation period that the simulation uses. */
@@ -26,7 +27,8 @@ export function checkComesToRest(simulation: Simulation): void {
 
   const active = simulation.tasks().filter((task) => !isEnded(task.status));
   for (const task of active) {
-    if (task.status === 'PENDING') checkDoesNotFit(simulation, task, active);
+    const check = task.config.spec.gang ? checkGangDoesNotFit : checkDoesNotFit;
+    if (task.status === 'PENDING') check(simulation, task, active);
     else assert.equal(task.status, 'RUNNING', `${task.id} is stuck in ${task.status}`);
     if (task.host) checkMayStay(simulation, task);
   }

@@ -110,6 +110,7 @@ export function randomJob(dice: Dice, isCrowded: boolean): JobInput {
       ? 'serve'
       : `sleep ${dice.pick([0, 5, 200])}; exit ${dice.pick([0, 0, 3])}`,
     maxFailures: dice.between(1, 3),
+    ...(dice.chance(0.4) && { gang: randomGang(dice), sticky: undefined, sla: undefined }),
     ...(kind === 'cron' && {
       schedule: dice.pick(['* * * * *', '*/2 * * * *', '*/7 * * * *']),
       onCollision: dice.pick([undefined, undefined, 'kill-existing', 'cancel-new'] as const),
@@ -151,13 +152,17 @@ export function randomAmendment(dice: Dice, job: JobInput): JobInput {
       partition: { reschedule: dice.chance(0.8), delay: dice.pick(['0s', '90s']) },
     },
     { atMostOne: true, partition: undefined, update },
-    ...(job.kind === 'system' ? [] : [{ sticky: job.sticky ? undefined : true, update }]),
+    ...(job.kind === 'system' || job.gang
+      ? []
+      : [{ sticky: job.sticky ? undefined : true, update }]),
     ...(ends
       ? [{ maxFailures: dice.between(1, 4) }, { resources: randomResources(dice, true) }]
       : []),
   ]);
   return { ...job, ...changed, ...(ends && dice.chance(0.5) && { timeLimit }) };
 }
+
+const randomGang = (dice: Dice): JobInput['gang'] => dice.pick([true, true, { within: 'rack' }]);
 
 function randomConstraints(dice: Dice): JobInput['constraints'] {
   return dice.pick<JobInput['constraints']>([
