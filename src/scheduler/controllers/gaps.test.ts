@@ -219,6 +219,31 @@ test('nothing moves where the end of a batch task is enough', async () => {
   expect(moved(cluster)).toEqual([]);
 });
 
+test('the host whose batch task ends soon is chosen, though another needs no move', async () => {
+  const cluster = await scattered(2);
+  cluster.addHost(eightCores(1)[0]);
+  const lasting = (host, minutes) =>
+    batch(
+      host,
+      cores(7, { command: `sleep ${60 * minutes}`, timeLimit: `${minutes + 1}m`, ...on(host) }),
+    );
+  run(cluster, lasting('host-0', 600), lasting('host-1', 5), lasting('host-2', 600), big());
+  cluster.until(() => cluster.launchCount('big') === 1, 6 * MINUTE);
+
+  expect([cluster.task('big').host, moved(cluster).length]).toEqual(['host-1', 1]);
+});
+
+test('neither a gap nor a successor takes room that is promised to another', async () => {
+  const cluster = await simulate({ hosts: eightCores(3) });
+  const timed = { command: 'sleep 3000', timeLimit: '1h', ...on('host-0') };
+  run(cluster, batch('short', cores(1, timed)), big(on('host-0'), 'first'));
+  run(cluster, web(1, cores(0.1, { instances: 2 })), big({ instances: 2 }));
+  cluster.advance(10 * MINUTE);
+
+  expect([hostsOf(cluster, 'big').length, new Set(hostsOf(cluster, 'web')).size]).toEqual([1, 1]);
+  cluster.until(() => cluster.launchCount('first') === 1, 41 * MINUTE);
+});
+
 test('plan and why say which service moves, before and while it does', async () => {
   const cluster = await scattered();
   const [plan] = planJobs(cluster.state, [specOf(big({ instances: 2 }))], () => {}).jobs;

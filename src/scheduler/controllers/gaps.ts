@@ -5,11 +5,11 @@ import { isLongRunning } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
 import { type Config, isHealthy, type Task } from '../../model/task.ts';
-import { compareRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import { Gaps } from '../evictions/gaps.ts';
 import { apply } from '../planning/apply.ts';
 import { shapeOf } from '../planning/slot.ts';
+import { FairQueue } from '../queue/fair-queue.ts';
 import { type Request, waitingTasks } from '../queue/request.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
@@ -17,9 +17,10 @@ import { type Activity, NEVER, NOW } from '../work-loop.ts';
 const LOOK_MS = 10 * SECOND;
 /** In host tests. A look that needs more is followed by a longer pause, so all cost about 1% of a core. */
 const WORK_PER_LOOK = 10_000;
+const WORK_PER_REQUEST = 20;
 const REQUESTS_PER_STEP = 100;
 
-export const movesPerMinute = (hosts: number): number => Math.max(20, Math.ceil(hosts / 10));
+const movesPerMinute = (hosts: number): number => Math.max(20, Math.ceil(hosts / 10));
 
 export function gapMaking(cluster: Cluster): Activity {
   const { ledger, indexes, tables, queue, failures, settings, clock } = cluster;
@@ -42,25 +43,31 @@ export function gapMaking(cluster: Cluster): Activity {
     // A task that has become healthy, or whose update has ended, can now be moved.
     if (after && isHealthy(after)) changes++;
   });
+  tables.holds.watch('applied', (before) => (hasMoveChanged ||= isGap(before)));
   tables.updates.watch('applied', () => changes++);
 
-  /** Those that have been stuck for long enough. Any that a look did not reach go first in the next. */
+  /** Those that have been stuck for long enough, and for which something has changed. */
   function starving(nowMs: number): Request[] {
-    const triedAtMs = (request: Request): number => tried.get(request)?.atMs ?? 0;
-    return queue
-      .blocked()
-      .filter((request) => tried.get(request)?.changes !== changes)
-      .map((request) => ({
-        request,
-        atMs: stuckSinceMs(cluster, request) + settings.gatherDelayMs,
-      }))
-      .filter(({ atMs }) => {
-        if (atMs > nowMs) dueAtMs = Math.min(dueAtMs, atMs);
-        return atMs <= nowMs;
-      })
-      .sort((a, b) => compareRank(b.request.demand, a.request.demand) || a.atMs - b.atMs)
-      .map(({ request }) => request)
-      .sort((a, b) => triedAtMs(a) - triedAtMs(b));
+    return queue.blocked().filter((request) => {
+      if (tried.get(request)?.changes === changes) return false;
+      const atMs = stuckSinceMs(cluster, request) + settings.gatherDelayMs;
+      if (atMs > nowMs) dueAtMs = Math.min(dueAtMs, atMs);
+      return atMs <= nowMs;
+    });
+  }
+
+  /** The queue's order, except that those that an earlier look did not reach go first. */
+  function* inOrder(requests: readonly Request[]): Generator<Request, void> {
+    const byLastTry = new Map<number, Request[]>();
+    for (const each of requests) ensure(byLastTry, tried.get(each)?.atMs ?? 0, () => []).push(each);
+    for (const [, equals] of [...byLastTry].sort(([a], [b]) => a - b)) {
+      const ready = new FairQueue(ledger);
+      for (const request of equals) ready.add(request);
+      for (let next = ready.next(); next; next = ready.next()) {
+        ready.delete(next.request);
+        yield next.request;
+      }
+    }
   }
 
   function* lookOver(nowMs: number): Generator<void, void> {
@@ -70,24 +77,32 @@ export function gapMaking(cluster: Cluster): Activity {
     const gaps = new Gaps(cluster);
     yield* gaps.survey();
     const msPerMove = MINUTE / movesPerMinute(ledger.links.up);
-    const hopeless = new Set<string>();
+    const hopeful: Request[] = [];
     for (const [i, request] of requests.entries()) {
+      if ((i + 1) % REQUESTS_PER_STEP === 0) yield;
+      if (gaps.mayHelp(request)) hopeful.push(request);
+      else tried.set(request, attempt);
+    }
+
+    const hopeless = new Set<string | Request>();
+    for (const request of inOrder(hopeful)) {
       spentUntilMs = Math.max(spentUntilMs, clock.now() - MINUTE);
       const allowed = Math.floor((clock.now() - spentUntilMs) / msPerMove);
       if (allowed <= 0 || gaps.work >= WORK_PER_LOOK) {
         dueAtMs = Math.min(dueAtMs, spentUntilMs + msPerMove);
         break;
       }
-      if ((i + 1) % REQUESTS_PER_STEP === 0) yield;
-      const shape = gaps.mayHelp(request) && shapeOf(cluster, request);
-      const moved =
-        shape && !hopeless.has(shape)
-          ? yield* gaps.make(request, nowMs - settings.gatherDelayMs, allowed)
-          : [];
+      const shape = hasHolds(cluster, request) ? request : shapeOf(cluster, request);
+      const moved = hopeless.has(shape)
+        ? []
+        : yield* gaps.make(request, nowMs - settings.gatherDelayMs, allowed);
       spentUntilMs += moved.length * msPerMove;
-      if (moved.length > 0) continue;
-      tried.set(request, attempt);
-      if (shape && ledger.preemptingFor(request.config) === 0) hopeless.add(shape);
+      gaps.work += WORK_PER_REQUEST;
+      if (moved.length === 0) {
+        tried.set(request, attempt);
+        hopeless.add(shape);
+      }
+      yield;
     }
     const forgottenAtMs = failures.forgottenAtMs > nowMs ? failures.forgottenAtMs : NEVER;
     easedAtMs = Math.min(gaps.restedAtMs, forgottenAtMs);
@@ -119,6 +134,12 @@ export function gapMaking(cluster: Cluster): Activity {
   };
 }
 
+/** Such a request has other slots than the rest of its shape. */
+function hasHolds(cluster: Cluster, request: Request): boolean {
+  const { unserved, preempting } = waitingTasks(cluster, request, 1);
+  return [...unserved, ...preempting].some(({ key }) => cluster.tables.holds.get(key));
+}
+
 /** A long queue that is moving does not starve, and nothing moves for it. */
 function stuckSinceMs(cluster: Cluster, request: Request): number {
   const [oldest] = waitingTasks(cluster, request, 1).unserved;
@@ -130,7 +151,7 @@ function stuckSinceMs(cluster: Cluster, request: Request): number {
  * that is left to backfill, which keeps the host in use meanwhile. A gang's gaps go together.
  */
 function releaseSpent(cluster: Cluster): void {
-  const { tables } = cluster;
+  const { tables, ledger } = cluster;
   const together = new Map<Config | number, PreemptionHold[]>();
   for (const hold of tables.holds.all()) {
     if (isGap(hold))
@@ -142,7 +163,9 @@ function releaseSpent(cluster: Cluster): void {
       .flatMap(({ awaited }) => awaited.flatMap((key) => tables.tasks.get(key) ?? []))
       .filter(({ status }) => isOnHost(status));
     const isCalledOff = left.some((task) => isLongRunning(task.config.spec) && !isGoing(task));
-    if (isCalledOff || (left.length > 0 && !left.some(isGoing)))
+    const { config } = holds[0]!;
+    const isPart = config.spec.gang && holds.length < ledger.instancesOf(config);
+    if (isCalledOff || isPart || (left.length > 0 && !left.some(isGoing)))
       apply(cluster, { releases: holds });
   }
 }

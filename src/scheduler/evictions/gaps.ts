@@ -14,14 +14,14 @@ import { roomElsewhere } from '../planning/elsewhere.ts';
 import { type Slot, slotOn } from '../planning/slot.ts';
 import { takeBest, takeForGang, undoneUnless, type Way } from '../planning/taking.ts';
 import { FEWEST } from '../planning/victims.ts';
-import { allHostsFor, type Request, waitingTasks } from '../queue/request.ts';
+import { allHostsFor, countWaiting, type Request, waitingTasks } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { isEligible } from '../state/ledger.ts';
 import { NEVER } from '../work-loop.ts';
 import { canMove, moveAside } from './aside.ts';
 
 /** A task that has moved, or failed to, stays where it is for this long. */
-export const REST_MS = 30 * MINUTE;
+const REST_MS = 30 * MINUTE;
 /** How long a gap may wait for batch tasks to end as well. Each is tried if the one before fails. */
 const HORIZONS_MS = [0, 10 * MINUTE, 2 * HOUR, Infinity];
 const HOSTS_PER_STEP = 200;
@@ -117,49 +117,66 @@ export class Gaps {
     mostMoves: number,
     horizonsMs: readonly number[] = HORIZONS_MS,
   ): Generator<void, Task[]> {
-    const cluster = this.#cluster;
-    const { ledger, store, tables } = cluster;
-    const isGang = Boolean(request.config.spec.gang);
+    const { ledger, tables } = this.#cluster;
     for (const horizonMs of horizonsMs) {
-      const openings = this.#hostsFor(request, horizonMs === 0 ? 'now' : 'eventually');
-      if (openings.length === 0) continue;
-      const waiting = (): Task[] => {
-        const { unserved, preempting } = waitingTasks(cluster, request, mostMoves);
-        const due = unserved.filter(({ event }) => event.atMs <= latestMs);
-        // Waiting for batch tasks idles a host, so that is done for one task at a time.
-        return horizonMs === 0 ? due : due.slice(0, preempting.length > 0 ? 0 : 1);
-      };
-      const wanted = waiting().length;
-      if (wanted === 0) break;
+      const openings = new Set(this.#hostsFor(request, horizonMs === 0 ? 'now' : 'eventually'));
+      if (openings.size === 0) continue;
+      const waiting = (): Task[] => this.#waiting(request, latestMs, horizonMs, mostMoves);
+      if (waiting().length === 0) break;
 
-      const isOpening = new Set(openings);
-      const others = isGang || horizonMs > 0 ? allHostsFor(ledger, request) : [];
-      const hosts = [...others.filter((entry) => !isOpening.has(entry)), ...openings];
-      const way = this.#way(request, horizonMs, isOpening, isGang ? Infinity : mostMoves);
-      const slots = yield* this.#slotsOn(hosts, way, isGang ? Infinity : wanted);
-
-      let taken: readonly Slot[] | undefined;
-      if (!isGang) {
-        // Room that comes by itself is for the queue to give out.
-        const needy = slots.filter(({ victims }) => victims.length > 0);
-        const tasks = waiting().slice(slots.length - needy.length);
-        if (tasks.length === 0) break;
-        const best = needy.sort((a, b) => FEWEST.compare(a.cost, b.cost));
-        best.length = Math.min(best.length, tasks.length + MAX_FAILED_HOSTS);
-        taken = store.transact(() => takeBest(tasks, best, way));
-        if (taken.length === 0) continue;
-      } else {
-        const newWay = (group: readonly Slot[]): Way =>
-          this.#way(request, horizonMs, new Set(group.map(({ entry }) => entry)), Infinity);
-        undoneUnless(cluster, () => {
-          taken = waiting().length > 0 ? takeForGang(cluster, request, slots, newWay) : [];
-          return taken?.some(({ victims }) => victims.length > 0) ? taken : undefined;
-        });
-        if (!taken) continue;
-      }
-      return taken.flatMap(({ victims }) => victims.map(({ task }) => tables.tasks.get(task.key)!));
+      // Hosts that need no moves count too: for a gang's other members, or to show that waiting will do.
+      const others = request.gang || horizonMs > 0 ? allHostsFor(ledger, request) : [];
+      const hosts = [...others.filter((entry) => !openings.has(entry)), ...openings];
+      const way = this.#way(request, horizonMs, openings, request.gang ? Infinity : mostMoves);
+      const slots = yield* this.#slotsOn(hosts, way, request.gang ? Infinity : waiting().length);
+      if (waiting().length === 0) break;
+      const taken = request.gang
+        ? this.#takeForGang(request, slots, horizonMs)
+        : this.#takeForTasks(waiting(), slots, way);
+      if (taken) return movedBy(taken).map(({ key }) => tables.tasks.get(key)!);
     }
     return [];
+  }
+
+  /** The tasks for which a gap may be made. */
+  #waiting(request: Request, latestMs: number, horizonMs: number, most: number): Task[] {
+    const { tables, settings, clock } = this.#cluster;
+    const { unserved, preempting } = waitingTasks(this.#cluster, request, most);
+    const slowestMs = horizonMs + settings.startTimeoutMs + settings.reservationMs;
+    const due = unserved.filter(({ key, event }) => {
+      const hold = tables.holds.get(key);
+      // The gap would take the place of a hold whose promise it might not keep.
+      const byMs = hold?.kind === 'backfill' ? hold.byMs : undefined;
+      return event.atMs <= latestMs && (byMs === undefined || clock.now() + slowestMs < byMs);
+    });
+    // Waiting for batch tasks idles a host, so that is done for one task at a time.
+    if (horizonMs > 0 && (preempting.length > 0 || due[0] !== unserved[0])) return [];
+    return horizonMs > 0 ? due.slice(0, 1) : due;
+  }
+
+  /** Empty if no moves are needed, and undefined if none would help. So is the next. */
+  #takeForTasks(waiting: readonly Task[], slots: readonly Slot[], way: Way): Slot[] | undefined {
+    // Room that comes by itself is for the queue to give out.
+    const needMoves = slots.filter(({ victims }) => victims.length > 0);
+    const tasks = waiting.slice(slots.length - needMoves.length);
+    if (tasks.length === 0) return [];
+    const best = needMoves
+      .sort((a, b) => FEWEST.compare(a.cost, b.cost))
+      .slice(0, tasks.length + MAX_FAILED_HOSTS);
+    const taken = this.#cluster.store.transact(() => takeBest(tasks, best, way));
+    return taken.length > 0 ? taken : undefined;
+  }
+
+  #takeForGang(request: Request, slots: readonly Slot[], horizonMs: number): Slot[] | undefined {
+    const newWay = (wanted: readonly Slot[]): Way =>
+      this.#way(request, horizonMs, new Set(wanted.map(({ entry }) => entry)), Infinity);
+    let isNeedless = false;
+    const taken = undoneUnless(this.#cluster, () => {
+      const all = takeForGang(this.#cluster, request, slots, newWay);
+      isNeedless = all !== undefined && movedBy(all).length === 0;
+      return isNeedless ? undefined : all;
+    });
+    return isNeedless ? [] : taken;
   }
 
   /** Stops early once it has `enough` slots that no other could have fewer moves than. */
@@ -182,7 +199,9 @@ export class Gaps {
     const nowMs = cluster.clock.now();
     const budgets = new Budgets(cluster);
     const willEnd = (task: Task): boolean =>
-      horizonMs > 0 && !isLongRunning(task.config.spec) && endOf(task) <= nowMs + horizonMs;
+      horizonMs > 0 &&
+      !isLongRunning(task.config.spec) &&
+      cluster.ledger.estimates.endOf(task, nowMs).expectedMs <= nowMs + horizonMs;
     const moving = { mayMove: this.#mayMove, willEnd };
     const eviction = { cause: 'rebalance', by: request.config.job, gap: true } as const;
     let [moves, failures] = [0, 0];
@@ -190,11 +209,13 @@ export class Gaps {
       goal: FEWEST,
       test: (entry, only) => {
         if (moves >= mostMoves || failures >= MAX_FAILED_HOSTS) return undefined;
+        // Its job may have been stopped since the search began.
+        if (countWaiting(cluster, request) === 0) return undefined;
         this.work++;
         return slotOn(cluster, request, entry, { budgets, only, moving });
       },
       take: (slot, owner) => {
-        const tasks = slot.victims.map(({ task }) => task);
+        const tasks = movedBy([slot]);
         this.work += WORK.move * tasks.length;
         const hold = gapHold(cluster, owner, slot);
         const targets = moveAside(cluster, tasks, eviction, wanted);
@@ -208,13 +229,14 @@ export class Gaps {
   }
 }
 
-const endOf = (_: Task): number => Infinity;
+const movedBy = (slots: readonly Slot[]): Task[] =>
+  slots.flatMap(({ victims }) => victims.map(({ task }) => task));
 
 /** It lasts as long as a preemption's, plus what the successors may take to start and to count as up. */
 function gapHold(cluster: Cluster, owner: Task, slot: Slot): Hold {
   const { indexes, settings } = cluster;
   const hold = holdOf(cluster, owner, slot);
-  const moveMs = [...slot.victims.map(({ task }) => task), ...slot.leaving]
+  const moveMs = [...movedBy([slot]), ...slot.leaving]
     .filter(({ config, status }) => isLongRunning(config.spec) && !isStopping(status))
     .map(({ config }) => {
       const startMs = Math.max(settings.startTimeoutMs, config.spec.healthCheck?.grace ?? 0);

@@ -54,8 +54,8 @@ export interface Trial {
 
 /**
  * Plays out jobs that have just been applied until nothing more would happen, as if every task
- * stopped at once and the delays before preemption and gaps had passed. Other waiting work is left out, except
- * that victims' replacements compete for the room that is left.
+ * stopped at once and the delays before preemption and gaps had passed. Other waiting work is left
+ * out, except that victims' replacements compete for the room that is left.
  * Call inside `store.rehearse`.
  */
 export function playOut(
@@ -77,7 +77,7 @@ export function playOut(
   }
   const configs = new Set(trials.map(({ job }) => job.config));
   const claims = new Claims(cluster);
-  useHoldsOf(cluster, configs, claims);
+  useHoldsOf(cluster, requests, claims);
   placeAll(cluster, requests);
   const movedFrom = moveAside(cluster, configs);
   if (movedFrom.size > 0) placeAll(cluster, requests);
@@ -94,17 +94,17 @@ export function playOut(
     runToEnd(round.run(contenders));
     if (!round.hasClaimed) {
       // A host's GPUs are promised to one task at a time, so there may be more once these are placed.
-      if (!useHoldsOf(cluster, configs, claims)) break;
+      if (!useHoldsOf(cluster, requests, claims)) break;
       const displaced = new Set([...claims.victimsOf.values()].flat().map(({ config }) => config));
       const others = [...displaced].filter((config) => !configs.has(config));
       placeAll(cluster, [...requests, ...others.map((config) => newRequest(ledger, config))]);
     }
     for (const contender of contenders) tests += contender.hosts.length;
   }
-  useHoldsOf(cluster, configs, claims);
+  useHoldsOf(cluster, requests, claims);
   if (makesGaps) {
     for (const task of makeGaps(cluster, requests)) endMoved(cluster, task, movedFrom);
-    useHoldsOf(cluster, configs, claims);
+    useHoldsOf(cluster, requests, claims);
   }
   return { victimsOf: claims.victimsOf, movedFrom };
 }
@@ -181,15 +181,21 @@ function endIfStopping(cluster: Cluster, tasks: readonly (Task | undefined)[]): 
   }
 }
 
-/** Ends the victims of these configurations and hands over their room. Returns whether any was handed over. */
-function useHoldsOf(cluster: Cluster, configs: ReadonlySet<Config>, claims: Claims): boolean {
+/** Ends the victims of these requests and hands over their room. Returns whether any was handed over. */
+function useHoldsOf(cluster: Cluster, requests: readonly Request[], claims: Claims): boolean {
   const { ledger, tables } = cluster;
+  const configs = new Set(requests.map(({ config }) => config));
   const ours = tables.holds.all().filter(({ config }) => configs.has(config));
   const awaited = ours.flatMap((hold) => (hold.kind === 'preemption' ? hold.awaited : []));
   // A victim that frees a place under a limit, or is one of a gang, may be on a host with no hold.
   const victims = [...claims.victimsOf.values()].flat().map(({ key }) => key);
   for (const key of [...awaited, ...victims]) endIfStopping(cluster, [tables.tasks.get(key)]);
   for (const host of new Set(ours.map((hold) => hold.host))) useHolds(cluster, ledger.host(host)!);
+  const held = new Set(ours.map(({ config }) => config));
+  placeAll(
+    cluster,
+    requests.filter(({ gang, config }) => gang && held.has(config)),
+  );
   return ours.some((hold) => tables.holds.get(hold.key) !== hold);
 }
 

@@ -1,13 +1,12 @@
 /** Takes slots for many tasks of one request, for a preemption or a gap. A gang gets all or none. */
-import { valuesOf } from '../../model/constraints.ts';
-import { withinOf } from '../../model/gang.ts';
-import { ensure } from '../../model/maps.ts';
+import { countOf } from '../../model/ranges.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { apply } from './apply.ts';
+import { groupsOf } from './groups.ts';
 import type { Slot } from './slot.ts';
 import { type Cost, costOf, type Goal, tasksOf, type Victim } from './victims.ts';
 
@@ -86,9 +85,12 @@ export function takeForGang(
   slots: readonly Slot[],
   newWay: (wanted: readonly Slot[]) => Way,
 ): Slot[] | undefined {
-  const { store, tables } = cluster;
+  const { store, tables, indexes } = cluster;
   const { unserved, preempting } = waitingTasks(cluster, request, countWaiting(cluster, request));
   const members = [...unserved, ...preempting];
+  const job = indexes.job(request.config.job);
+  // Its tasks are about to be replaced.
+  if (!job || job.unapplied.length > 0 || members.length !== countOf(job.intent)) return undefined;
   const holds = () => members.flatMap(({ key }) => tables.holds.get(key) ?? []);
   const tryWith = (some: readonly Slot[], way: Way): Slot[] => {
     apply(cluster, { releases: holds() });
@@ -98,7 +100,7 @@ export function takeForGang(
   const { goal } = newWay([]);
   const plans: { group: readonly Slot[]; found: Slot[]; cost: Cost }[] = [];
   let tried = 0;
-  for (const group of groupsOf(request, slots, members.length, goal)) {
+  for (const group of rankedGroups(request, slots, members.length, goal)) {
     const found = store.rehearse(() => tryWith(group, newWay(group)));
     if (found.length === members.length)
       plans.push({ group, found, cost: costOf(found.flatMap(({ victims }) => victims)) });
@@ -118,9 +120,12 @@ export function takeForGang(
       return taken;
     });
   const { found, group } = best;
-  // The first slot that was found on each of its hosts.
-  const firsts = [...new Map(found.toReversed().map((slot) => [slot.entry, slot])).values()];
-  return commit(firsts, sparing(newWay(found), found)) ?? commit(group, newWay(group));
+  const hosts = new Set(found.map(({ entry }) => entry));
+  // A gang that is stopped frees hosts that the first try did not need.
+  const useful = group.filter(
+    ({ entry, victims }) => hosts.has(entry) || victims.some((v) => v.gang),
+  );
+  return commit(useful, sparing(newWay(found), found)) ?? commit(group, newWay(group));
 }
 
 /**
@@ -138,26 +143,22 @@ function sparing(way: Way, found: readonly Slot[]): Way {
 }
 
 /** The sets of hosts that the gang may share, the one that seems best first. */
-function groupsOf(
+function rankedGroups(
   { config }: Request,
   slots: readonly Slot[],
   members: number,
   goal: Goal,
 ): (readonly Slot[])[] {
-  const within = withinOf(config.spec);
-  if (within === undefined) return [slots];
-  const byValue = new Map<string, Slot[]>();
-  for (const slot of slots.toSorted((a, b) => goal.compare(a.cost, b.cost))) {
-    for (const value of valuesOf(slot.entry.host.attributes, within))
-      ensure(byValue, value, () => []).push(slot);
-  }
+  const groups = groupsOf(config, slots);
+  if (groups.length === 1) return groups;
   const estimate = (group: readonly Slot[]): Victim[] => {
-    const victims = group.slice(0, members).flatMap((slot) => slot.victims);
+    const cheapest = group.toSorted((a, b) => goal.compare(a.cost, b.cost)).slice(0, members);
+    const victims = cheapest.flatMap((slot) => slot.victims);
     return [...new Map(victims.map((v) => [v.gang ? v.task.config : v.task, v])).values()];
   };
   // With fewer hosts than members, the first slots do not show all that it would cost.
   const lacking = (group: readonly Slot[]): number => Math.max(0, members - group.length);
-  return [...byValue.values()]
+  return groups
     .map((group) => ({ group, cost: costOf(estimate(group)) }))
     .sort((a, b) => lacking(a.group) - lacking(b.group) || goal.compare(a.cost, b.cost))
     .map(({ group }) => group);
