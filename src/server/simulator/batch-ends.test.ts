@@ -77,7 +77,7 @@ test('a gang that loses a host waits for room as a whole', async () => {
 });
 
 test('gangs are counted and packed whole', async () => {
-  const hosts = [...'aaabbbcc'].map((rack) => ({ attributes: { rack: [rack] } }));
+  const hosts = 'aaabbbcc'.split('').map((rack) => ({ attributes: { rack: [rack] } }));
   const gang = work('train', 2, { gang: { within: 'rack' } });
   const cluster = await site(hosts);
   expect((await ask(cluster, { fit: { spec: gang } })).fit).toMatchObject({ count: 8, gangs: 3 });

@@ -17,17 +17,21 @@ export class BatchEnds {
   latestMs = -Infinity;
   /** The jobs with a task that runs on for want of an estimate. */
   readonly unknown = new Set<string>();
-  /** Whether a task runs on because of one of the two bounds. */
-  isCutShort = false;
   readonly #cluster: Cluster;
   readonly #time: VirtualTime;
   readonly #hosts: IdealHosts;
   #lastDueMs = 0;
+  #isAnyTooLate = false;
 
   constructor(cluster: Cluster, time: VirtualTime, hosts: IdealHosts) {
     this.#cluster = cluster;
     this.#time = time;
     this.#hosts = hosts;
+  }
+
+  /** Whether a task runs on because of one of the two bounds. */
+  get isCutShort(): boolean {
+    return this.#isAnyTooLate || this.count >= MAX_ENDS;
   }
 
   /** No task will finish after this. */
@@ -50,7 +54,7 @@ export class BatchEnds {
     const { nowMs } = this.#time;
     const { expectedMs: endMs, isGuess } = this.#cluster.estimates.endOf(task, nowMs);
     if (isGuess) this.unknown.add(task.config.job);
-    else if (endMs > untilMs) this.isCutShort = true;
+    else if (endMs > untilMs) this.#isAnyTooLate = true;
     else {
       this.#lastDueMs = Math.max(this.#lastDueMs, Math.ceil(endMs));
       this.#time.timer(Math.max(0, endMs - nowMs), () => this.#finish(task));
@@ -61,10 +65,7 @@ export class BatchEnds {
     const { tables, ledger } = this.#cluster;
     if (tables.tasks.get(key)?.status !== 'RUNNING' || ledger.host(host!)?.link !== 'up') return;
     // Those of one instant all end, so that the bound does not part a gang.
-    if (this.count >= MAX_ENDS && this.#time.nowMs > this.latestMs) {
-      this.isCutShort = true;
-      return;
-    }
+    if (this.count >= MAX_ENDS && this.#time.nowMs > this.latestMs) return;
     this.count++;
     this.latestMs = this.#time.nowMs;
     this.#hosts.report(host!, id, 'TASK_FINISHED');
