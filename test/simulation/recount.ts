@@ -317,7 +317,9 @@ export function firstCopiesOf(cluster: Cluster, tasks: readonly Task[], job: Job
   let charge = NO_RESOURCES;
   for (let i = Math.max(...last, ...current.map((task) => task.instance)); i >= 0; i--) {
     const now = current.find((task) => task.instance === i)?.config;
-    const owed = now || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
+    const mayRestart = job.gang && activeOf(job, tasks).length > 0;
+    const owed =
+      now || mayRestart || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
     const ends = [from, to].map((intent) => rangeHolding(intent, i)?.config);
     charge = plus(charge, largest([now, owed, ...ends]));
   }

@@ -1,14 +1,17 @@
 /** A healthy task is not stopped for a successor that would have nowhere to go. */
 import { ensure } from '../../model/maps.ts';
+import { countOf } from '../../model/ranges.ts';
 import { combine, NO_ROOM } from '../../model/room.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Wait } from '../agenda.ts';
 import type { Cluster } from '../cluster.ts';
 import { Budgets } from '../planning/budgets.ts';
+import { firstAllowed, groupsOf } from '../planning/groups.ts';
 import { hasAnyVictim, slotOn } from '../planning/slot.ts';
 import { hostsToTry, newRequest, type Request } from '../queue/request.ts';
-import { fitsAgainOn, fitsOn } from '../state/fit.ts';
+import { fitsAgainOn, fitsOn, tasksThatFit } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
+import { liveTasksOf } from '../tasks/gang.ts';
 import { homeFor } from '../tasks/homes.ts';
 
 /** For successors that do not exist yet, and so are in no queue. */
@@ -21,6 +24,7 @@ export function untilRoom(cluster: Cluster, task: Task, config: Config): Wait | 
   const budgets = new Budgets(cluster);
   const home = homeFor(cluster, config, task.instance);
   const couldPreempt = hasAnyVictim(cluster, config);
+  if (config.spec.gang && !couldPreempt) return untilRoomForGang(cluster, request);
   let untilMs: number | undefined;
   const onProtected = (): number => (untilMs = clock.now() + settings.preemptionSearchIntervalMs);
   const hasRoom = (hosts: readonly HostEntry[]): boolean =>
@@ -45,4 +49,26 @@ export function untilRoom(cluster: Cluster, task: Task, config: Config): Wait | 
     request.failedAt.replace = ledger.changes.version;
   const reason = home ? `it keeps to ${home}` : cluster.nearestFit.pendingReason(ledger, config);
   return { kind: 'room', detail: `its successor would have nowhere to go (${reason})`, untilMs };
+}
+
+/** Undefined if, with all its members gone, the whole gang would fit again. */
+function untilRoomForGang(cluster: Cluster, request: Request): Wait | undefined {
+  const { store, tables, indexes, ledger } = cluster;
+  const { config, demand, failedAt } = request;
+  const entry = indexes.entryOf(config);
+  const size = countOf(entry.job!.intent);
+  const fitsAgain = (): boolean => {
+    for (const member of liveTasksOf(entry)) tables.tasks.put({ ...member, status: 'KILLED' });
+    const places = ledger.hosts().flatMap((host) => {
+      const length = Math.min(size, tasksThatFit(ledger, host, config));
+      return Array.from({ length }, () => ({ entry: host }));
+    });
+    return groupsOf(config, places).some(
+      (some) => firstAllowed(demand, some, size).length === size,
+    );
+  };
+  // Each member on a draining host asks the same.
+  if (failedAt.replace !== ledger.changes.version && store.rehearse(fitsAgain)) return undefined;
+  failedAt.replace = ledger.changes.version;
+  return { kind: 'room', detail: `its gang of ${size} would have nowhere to go as a whole` };
 }

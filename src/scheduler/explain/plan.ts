@@ -52,17 +52,18 @@ export function planJobs<T>(
     const applied = readApplied();
     const changes = made.map(({ old, result, update, superseded, job: begun }) => {
       const job = skipToEnd(cluster, begun);
-      const changed = difference(old?.intent ?? [], job.intent);
-      const { kept, waiting } = keptOf(cluster, job, changed);
+      const { changed, kept, waiting } = changeOf(cluster, old, job);
       const toPlace = union(subtract(changed, kept), waiting);
-      const instances = firstOf(toPlace, left);
-      left -= countOf(instances);
+      // A gang cannot be tried in part.
+      const instances = job.gang && left > 0 ? toPlace : firstOf(toPlace, left);
+      left = Math.max(0, left - countOf(instances));
       return {
         old,
         job,
         result,
         update,
         superseded,
+        changed,
         kept,
         instances,
         untried: countOf(toPlace) - countOf(instances),
@@ -70,12 +71,24 @@ export function planJobs<T>(
     });
     const displaced = playOut(cluster, changes);
     const jobs = changes.map((change) => ({
-      ...describeChange(change.old, change, change.kept),
+      ...describeChange(change.old, change, change.changed, change.kept),
       ...describeLanding(cluster, change, displaced),
       untried: change.untried,
     }));
     return { jobs, applied };
   });
+}
+
+function changeOf(
+  cluster: Cluster,
+  old: Job | undefined,
+  job: Job,
+): { changed: Ranges; kept: Ranges; waiting: Ranges } {
+  const changed = difference(old?.intent ?? [], job.intent);
+  const { kept, waiting } = keptOf(cluster, job, changed);
+  const restartsGang = job.gang && subtract(changed, kept).length > 0;
+  if (!restartsGang) return { changed, kept, waiting };
+  return { changed: union(changed, job.intent), kept: [], waiting: [] };
 }
 
 /** The changed instances that keep their task or their result, and those of them that have no host yet. */
@@ -94,6 +107,7 @@ function keptOf(cluster: Cluster, job: Job, changed: Ranges): { kept: Ranges; wa
 function describeChange(
   old: Job | undefined,
   { job, result, update, superseded }: Applied,
+  changed: Ranges,
   kept: Ranges,
 ): Pick<
   JobPlan,
@@ -116,9 +130,7 @@ function describeChange(
     rollbackVersion: update && rollbackVersionOf(job, update),
     added: formatRanges(subtract(has, had)),
     kept: formatRanges(kept),
-    replaced: formatRanges(
-      intersect(difference(old?.intent ?? [], job.intent), subtract(intersect(had, has), kept)),
-    ),
+    replaced: formatRanges(intersect(changed, subtract(intersect(had, has), kept))),
     removed: formatRanges(subtract(had, has)),
   };
 }

@@ -66,6 +66,7 @@ export function playOut(
   const { indexes, ledger } = cluster;
   const requests: Request[] = [];
   for (const { job, instances } of trials) {
+    if (job.gang && instances.length === 0) continue;
     converge(cluster, job, intersect(instances, unconverged(job)));
     const tasks = (): Task[] => currentTasksOf(indexes.entryOf(job.config), instances);
     endIfStopping(cluster, tasks());

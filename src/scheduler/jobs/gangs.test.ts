@@ -1,13 +1,20 @@
 import { describe, expect, test } from 'vitest';
-import { batch, type Simulation, service, simulate } from '../../../test/simulation/cluster.ts';
+import {
+  batch,
+  type Simulation,
+  service,
+  simulate,
+  specOf,
+} from '../../../test/simulation/cluster.ts';
 import { exitWith } from '../../../test/simulation/host.ts';
-import { cores, run, stopsIn } from '../../../test/simulation/stories.ts';
+import { cores, hostsOf, inRacks, run, stopsIn } from '../../../test/simulation/stories.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import type { JobInput } from '../../model/job.ts';
 import { eventsOf, type Task } from '../../model/task.ts';
 import { deleteJob, restartJob, scaleJob, stopJob } from '../controllers/changes.ts';
 import { startRun } from '../controllers/cron-runs.ts';
 import { statusOf } from '../controllers/status.ts';
+import { planJobs } from '../explain/plan.ts';
 import { drainHost } from '../hosts/modes.ts';
 import { apply } from '../planning/apply.ts';
 import { prune } from '../tasks/pruning.ts';
@@ -84,13 +91,9 @@ describe('a launch', () => {
 });
 
 describe('a member that fails', () => {
-  test('stops the others, and all start again on their hosts, finished ones too', async () => {
+  test('stops the others, and all start again, finished ones too', async () => {
     const cluster = await running({ maxFailures: 2 }, 3);
     cluster.crashInstance('train', 0, 0);
-    cluster.settle();
-    run(cluster, service('other', cores(4)), service('another', cores(2)));
-    cluster.change('other', stopJob);
-    cluster.change('another', stopJob);
     cluster.settle();
     cluster.crashInstance('train', 1);
     cluster.settle();
@@ -244,6 +247,33 @@ test('a drain of one host moves the gang, at no cost', async () => {
   untilRunsAgain(cluster);
   expect(members(cluster).map((task) => task.host)).not.toContain(host);
   expect(failuresOf(cluster)).toEqual([0, 0, 0]);
+});
+
+test('a drain waits until the whole gang has somewhere to go', async () => {
+  const cluster = await simulate({ hosts: inRacks('a', 'a', 'a', 'b', 'b') });
+  run(cluster, train({ gang: { within: 'rack' } }));
+  cluster.write((state) => drainHost(state, state.ledger.host('host-0')!));
+  cluster.advance(10 * MINUTE);
+  expect(statuses(cluster)).toEqual(['RUNNING', 'RUNNING', 'RUNNING']);
+
+  cluster.addHost(inRacks('b')[0]);
+  untilRunsAgain(cluster);
+  expect(hostsOf(cluster, 'train')).toEqual(['host-3', 'host-4', 'host-5']);
+});
+
+test('a member that has finished keeps its quota while its gang may start again', async () => {
+  const cluster = await running({ tier: 'preferred' });
+  const whole = cluster.state.accounts.consumption('www');
+  cluster.crashInstance('train', 0, 0);
+  cluster.settle();
+  expect(cluster.state.accounts.consumption('www')).toEqual(whole);
+});
+
+test('a plan to add a member says that all start again, and where', async () => {
+  const cluster = await running();
+  const { jobs } = planJobs(cluster.state, [specOf(train({ instances: 4 }))], () => {});
+  expect(jobs).toMatchObject([{ added: '3', replaced: '0-2', kept: '', unplaced: '' }]);
+  expect(jobs[0]!.placements).toHaveLength(4);
 });
 
 describe('a request', () => {

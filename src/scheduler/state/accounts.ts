@@ -5,7 +5,7 @@ import { countOf, rangeHolding } from '../../model/ranges.ts';
 import { type Config, isLive } from '../../model/task.ts';
 import { isProduction } from '../../model/tiers.ts';
 import { batchSizesOf } from '../../model/update.ts';
-import { activeUpdateOf, type Indexes, type JobEntry } from '../../store/indexes.ts';
+import { activeUpdateOf, hasLiveTasks, type Indexes, type JobEntry } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import {
@@ -134,6 +134,7 @@ function instancesOf(job: Job, entry: JobEntry): Alike[] {
     [job.intent, job.unapplied, from, to].flat().flatMap(({ first, last }) => [first, last + 1]),
   ).sort();
   const { current } = entry;
+  const mayRestart = job.gang !== undefined && hasLiveTasks(entry);
   for (let i = 0, edge = 0, count = 0; i < extent; i += count) {
     const now = current[i]?.config;
     // Instances are alike until a range begins or ends, or a task has another configuration.
@@ -142,8 +143,9 @@ function instancesOf(job: Job, entry: JobEntry): Alike[] {
     count = i < current.length ? 1 : most;
     while (count < most && i + count < current.length && current[i + count]?.config === now)
       count++;
-    // A batch instance that has ended has no task, and will get none.
-    const next = now || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
+    // A batch instance that has ended has no task, and will get none unless its gang starts again.
+    const next =
+      now || mayRestart || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
     // An update may still complete or roll back, so both configurations count.
     const back = rangeHolding(from, i)?.config;
     const forward = rangeHolding(to, i)?.config;

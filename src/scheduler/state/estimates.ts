@@ -76,7 +76,9 @@ export class Estimates {
     const { config, status, event } = task;
     const { timeLimit = Infinity } = config.spec;
     const startMs = enteredAtMs(task, 'ASSIGNED') ?? nowMs;
-    const stopping = isStopping(status);
+    // One that is stopped to run again keeps its room, so its stop is no end to count on.
+    const keepsRoom = status === 'RESTARTING' || (status === 'DRAINING' && config.spec.gang);
+    const stopping = isStopping(status) && !keepsRoom;
     const limitAtMs = stopping ? event.atMs : (enteredAtMs(task, 'RUNNING') ?? startMs) + timeLimit;
     const certainMs = limitAtMs + stopBudgetMs(config.spec);
 
