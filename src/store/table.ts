@@ -33,12 +33,12 @@ interface Page<R> {
   count: number;
 }
 
-/** Immutable rows under ascending integer keys, in pages: no hashing, and always in key order. */
+/** Immutable rows under ascending integer keys, in pages: compact, and always in key order. */
 export class Table<R extends Row> {
   readonly name: TableName;
   readonly #codec: Codec<R>;
   readonly #record: (change: Change) => void;
-  readonly #pages: (Page<R> | undefined)[] = [];
+  readonly #pages = new Map<number, Page<R>>();
   /** The numbers of the pages that exist, ascending. Keys can lie far apart. */
   readonly #pageNumbers: number[] = [];
   readonly #indexes: Apply<R>[] = [];
@@ -69,14 +69,14 @@ export class Table<R extends Row> {
   }
 
   get(key: number): R | undefined {
-    return this.#pages[Math.floor(key / PAGE_SIZE)]?.rows[key % PAGE_SIZE];
+    return this.#pages.get(Math.floor(key / PAGE_SIZE))?.rows[key % PAGE_SIZE];
   }
 
   /** Up to `limit` rows in key order. */
   take(limit: number, afterKey = 0): R[] {
     const rows: R[] = [];
     for (const p of this.#pageNumbers) {
-      const page = this.#pages[p]!;
+      const page = this.#pages.get(p)!;
       for (let i = Math.max(0, afterKey + 1 - p * PAGE_SIZE); i < PAGE_SIZE; i++) {
         const row = page.rows[i];
         if (row && rows.push(row) === limit) return rows;
@@ -89,7 +89,7 @@ export class Table<R extends Row> {
   takeLast(limit: number, beforeKey = Infinity): R[] {
     const rows: R[] = [];
     for (const p of this.#pageNumbers.toReversed()) {
-      const page = this.#pages[p]!;
+      const page = this.#pages.get(p)!;
       for (let i = Math.min(PAGE_SIZE, beforeKey - p * PAGE_SIZE) - 1; i >= 0; i--) {
         const row = page.rows[i];
         if (row && rows.push(row) === limit) return rows;
@@ -145,13 +145,13 @@ export class Table<R extends Row> {
 
   #set(key: number, after: R | undefined): void {
     const p = Math.floor(key / PAGE_SIZE);
-    const page = this.#pages[p] ?? this.#addPage(p);
+    const page = this.#pages.get(p) ?? this.#addPage(p);
     const before = page.rows[key % PAGE_SIZE];
     const growth = (after ? 1 : 0) - (before ? 1 : 0);
     page.rows[key % PAGE_SIZE] = after;
     page.count += growth;
     if (page.count === 0) {
-      this.#pages[p] = undefined;
+      this.#pages.delete(p);
       this.#sparePage = page;
       this.#pageNumbers.splice(this.#pageNumbers.indexOf(p), 1);
     }
@@ -164,7 +164,8 @@ export class Table<R extends Row> {
     this.#pageNumbers.splice(this.#pageNumbers.findLastIndex((other) => other < p) + 1, 0, p);
     const page = this.#sparePage ?? { rows: Array.from({ length: PAGE_SIZE }), count: 0 };
     this.#sparePage = undefined;
-    return (this.#pages[p] = page);
+    this.#pages.set(p, page);
+    return page;
   }
 
   static readonly #Change = class<R extends Row> implements Change {
