@@ -34,6 +34,22 @@ interface Outgoing {
   reconcile?: (readonly string[])[];
 }
 
+/** With every field, so that all share one hidden class. */
+const newOutgoing = (): Outgoing => ({
+  count: 0,
+  acknowledge: undefined,
+  specCharacters: 0,
+  configs: [],
+  secrets: undefined,
+  launch: undefined,
+  timeLimits: undefined,
+  kill: undefined,
+  reconcile: undefined,
+});
+
+const isFull = ({ count, specCharacters }: Outgoing): boolean =>
+  count >= MAX_COMMANDS || specCharacters >= MAX_SPEC_CHARACTERS;
+
 /** One host's control connection. Commands gather until `flush`, and leave as one message. */
 export class Connection implements StatusSource {
   readonly host: string;
@@ -136,10 +152,9 @@ export class Connection implements StatusSource {
   }
 
   #next(): Outgoing {
-    const { count = 0, specCharacters = 0 } = this.#outgoing ?? {};
-    if (count >= MAX_COMMANDS || specCharacters >= MAX_SPEC_CHARACTERS) this.flush();
+    if (this.#outgoing && isFull(this.#outgoing)) this.flush();
     if (!this.#outgoing) this.#flushSoon(this);
-    this.#outgoing ??= { count: 0, specCharacters: 0, configs: [] };
+    this.#outgoing ??= newOutgoing();
     this.#outgoing.count++;
     return this.#outgoing;
   }
