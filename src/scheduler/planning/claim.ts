@@ -1,11 +1,13 @@
 /** The second stage of preemption: check a slot against live state, stop its victims, hold the room. */
 import type { PreemptionHold } from '../../model/hold.ts';
 import { stopBudgetMs } from '../../model/job.ts';
+import { combine, covers, type Room } from '../../model/room.ts';
 import { isOnHost, isStopping } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { type Request, waitingTasks } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
+import type { Ledger } from '../state/ledger.ts';
 import { apply } from './apply.ts';
 import { Budgets } from './budgets.ts';
 import { roomElsewhere } from './elsewhere.ts';
@@ -27,7 +29,7 @@ export class Claims {
    * The hosts on which room has been freed so far, and for each request how many of them are known
    * to have none to spare for it.
    */
-  readonly #freed: HostEntry[] = [];
+  readonly #freed: { readonly entry: HostEntry; readonly mostSpare: Room }[] = [];
   readonly #exhausted = new Map<Request, number>();
 
   constructor(cluster: Cluster) {
@@ -89,8 +91,12 @@ export class Claims {
   #record(request: Request, task: Task, stopped: Task[]): void {
     this.victimsOf.set(task.key, stopped);
     for (const host of new Set(stopped.map(({ host }) => host!)))
-      this.#freed.push(this.#cluster.ledger.host(host)!);
+      this.#noteFreed(this.#cluster.ledger.host(host)!);
     this.#report(request, stopped);
+  }
+
+  #noteFreed(entry: HostEntry): void {
+    this.#freed.push({ entry, mostSpare: mostSpareOn(this.#cluster.ledger, entry) });
   }
 
   #report({ config }: Request, stopped: readonly Task[] | undefined): void {
@@ -104,7 +110,10 @@ export class Claims {
   /** A victim may free more than its preemptor needs. That is used before anyone else is stopped. */
   #spareRoom(request: Request, budgets: Budgets): Slot | undefined {
     for (let i = this.#exhausted.get(request) ?? 0; i < this.#freed.length; i++) {
-      const slot = slotOn(this.#cluster, request, this.#freed[i]!, { budgets, only: NOBODY });
+      const { entry, mostSpare } = this.#freed[i]!;
+      const slot =
+        covers(mostSpare, request.demand.need) &&
+        slotOn(this.#cluster, request, entry, { budgets, only: NOBODY });
       if (slot) return slot;
       this.#exhausted.set(request, i + 1);
     }
@@ -116,9 +125,19 @@ export class Claims {
     const slot = slotOn(this.#cluster, request, entry, { budgets, only });
     if (!slot || slot.cost.overBudget > cost.overBudget) return undefined;
     this.takenAsFound++;
-    if (slot.victims.length === 0) this.#freed.push(entry);
+    if (slot.victims.length === 0) this.#noteFreed(entry);
     return slot;
   }
+}
+
+/** An upper bound on the room that is left once the stopping tasks have made way for the preemptors. */
+function mostSpareOn(ledger: Ledger, entry: HostEntry): Room {
+  const staying = ledger.tasksOn(entry).filter(({ status }) => !isStopping(status));
+  const coming = entry.holds.filter((hold) => hold.kind === 'preemption' && !hold.gap);
+  let room = entry.capacity;
+  for (const { config } of [...staying, ...coming])
+    room = combine(room, ledger.demandOf(config).need, -1);
+  return room;
 }
 
 /** Stops the slot's victims and holds its room for `owner`. Returns the tasks that it stopped. */

@@ -125,7 +125,8 @@ export function slotOn(
     return isNeeded;
   });
   leaving.push(...own.filter(({ status }) => isStopping(status)));
-  const [victims, releases] = [forLimits.concat(forRoom), gaps.concat(taken)];
+  const victims = own.length > 0 ? [...forLimits, ...forRoom] : forRoom;
+  const releases = gaps.length > 0 ? [...gaps, ...taken] : taken;
   return { request, entry, victims, leaving, releases, owner, cost: costOf(victims) };
 }
 
@@ -254,13 +255,15 @@ function withPromises(
   config: Config,
   ignored: readonly Hold[],
 ): Room | undefined {
+  const ours = ledger.demandOf(config).need;
+  const ahead = aheadOf(ledger, entry, config);
+  if (entry.holds.length + ahead.length === 0) return ours;
   const preempting = entry.holds.flatMap((hold) =>
     hold.kind === 'preemption' && !ignored.includes(hold) ? hold.config : [],
   );
-  const ours = ledger.demandOf(config).need;
   let need = ours;
   let members = 1;
-  for (const other of [...preempting, ...aheadOf(ledger, entry, config)]) {
+  for (const other of [...preempting, ...ahead]) {
     const promised = ledger.demandOf(other).need;
     // Which GPUs will come free is not known, so a promise of one blocks them all. Only a gang's
     // members can share the promise, since they are placed together.
