@@ -81,6 +81,8 @@ export interface Task {
   readonly timesPartitioned: number;
   /** Its successor was started beside it, in a surge or a drain, and is the instance's current task. */
   readonly outgoing: boolean;
+  /** It was placed beyond its role's quota, or has had to give quota back, and so gives way first. */
+  readonly borrowed: boolean;
   readonly eviction: Eviction | undefined;
   readonly condition: Condition | undefined;
   readonly outcome: Outcome | undefined;

@@ -3,7 +3,12 @@ export interface Tier {
   readonly preemptible: boolean;
   /** Takes its CPU from what hosts offer beyond their real cores. */
   readonly revocable: boolean;
+  /** Only of `BORROWED`. */
+  readonly borrowed?: true;
 }
+
+/** How a production task ranks while it is beyond its role's quota. No job can name this tier. */
+export const BORROWED: Tier = { preemptible: true, revocable: false, borrowed: true };
 
 export type Tiers = Readonly<Record<string, Tier>>;
 
@@ -21,6 +26,7 @@ export function isProduction(tier: Tier): boolean {
 
 /** Higher is served sooner and preempted later. */
 export function tierRank(tier: Tier): number {
+  if (tier.borrowed) return -1;
   return (tier.preemptible ? 0 : 2) + (tier.revocable ? 0 : 1);
 }
 
@@ -33,6 +39,7 @@ export interface Rank {
 
 /** A strict order, so preemptions cannot form a cycle. */
 export function mayPreempt(pending: Rank, victim: Rank): boolean {
+  if (pending.tier.borrowed) return false;
   if (pending.tier.preemptible !== victim.tier.preemptible) return victim.tier.preemptible;
   return pending.role === victim.role && pending.priority > victim.priority;
 }

@@ -55,6 +55,10 @@ export const task = z.object({
   failures: count.describe('Failures of this instance so far, this task included.'),
   ancestor: z.string().optional().describe('The task that this one replaced, while it is kept.'),
   outgoing: z.literal(true).optional().describe('Its successor was started beside it.'),
+  borrowed: z
+    .literal(true)
+    .optional()
+    .describe("It is beyond its role's quota, and gives way first."),
   ready: z.boolean().optional().describe('While RUNNING, if the job has a readiness check.'),
   note: z.string().optional().describe('While RUNNING: a check that fails or is snoozed, say.'),
   exitCode: z.int().optional(),
@@ -123,6 +127,7 @@ export const jobStatus = z.object({
   misplaced: instanceRanges
     .optional()
     .describe('Instances on a host that has changed, and no longer satisfies their rules.'),
+  borrowed: count.optional().describe("Instances that are on hosts beyond the role's quota."),
   nextRun: time.optional().describe('Of a cron job.'),
   gang: z
     .object({
@@ -230,6 +235,10 @@ export const wait = z.object({
 export const why = z.object({
   job: z.string(),
   groups: z.array(whyGroup),
+  borrowing: z
+    .object({ running: count, waiting: count, summary: z.string() })
+    .optional()
+    .describe("The instances of a batch job that are beyond its role's quota."),
   queue: queueEntry.optional().describe('Its place in the queue, if it has PENDING tasks.'),
   update: z
     .object({
@@ -267,6 +276,8 @@ export const quota = z.object({
   role: z.string(),
   limit: amounts.nullable().describe('null where quota is unlimited.'),
   used: amounts.describe('By production tasks on shared hosts, the only ones that it limits.'),
+  beyond: amounts.describe('By batch tasks that it does not cover, running or waiting.'),
+  borrowed: amounts.describe('The part of `beyond` that is on hosts.'),
   unmetered: amounts.describe("By the role's other tasks."),
   weight: z.number().describe('Its part in fair share, beside other roles.'),
 });
@@ -294,6 +305,7 @@ export const plan = z.object({
         z.object({
           instance: z.int(),
           host: z.string(),
+          borrowed: task.shape.borrowed,
           preempts: z.array(displaced),
           moves: z
             .array(displaced)

@@ -16,6 +16,7 @@ import type { Estimates } from './state/estimates.ts';
 import type { Holds } from './state/holds.ts';
 import type { Ledger } from './state/ledger.ts';
 import type { MemoryBudget } from './state/memory.ts';
+import type { QuotaUse } from './state/quota-use.ts';
 
 /** Everything that a decision may read or use. */
 export interface Cluster {
@@ -29,6 +30,7 @@ export interface Cluster {
   readonly scorer: Scorer;
   readonly failures: RecentFailures;
   readonly accounts: Accounts;
+  readonly quotaUse: QuotaUse;
   readonly memory: MemoryBudget;
   readonly availability: Availability;
   readonly approvals: Approvals;

@@ -34,6 +34,8 @@ import { Availability } from './state/availability.ts';
 import { Holds } from './state/holds.ts';
 import { Ledger } from './state/ledger.ts';
 import { MemoryBudget } from './state/memory.ts';
+import { QuotaUse } from './state/quota-use.ts';
+import { borrowing } from './tasks/borrowing.ts';
 import { deadlines } from './tasks/deadlines.ts';
 import { pruning } from './tasks/pruning.ts';
 import { type Activity, WorkLoop } from './work-loop.ts';
@@ -81,8 +83,9 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
   const putBack = await loadWithinMemory({ store, indexes, memory });
   if (putBack > 0) observe({ type: 'tasks-put-back', count: putBack });
 
-  const ledger = new Ledger(tables, indexes, settings, driver.overhead, clock);
-  const accounts = new Accounts(tables, indexes, ledger);
+  const accounts = new Accounts(tables, indexes, settings.tiers);
+  const quotaUse = new QuotaUse(tables, indexes, accounts, settings);
+  const ledger = new Ledger(tables, indexes, quotaUse, settings, driver.overhead, clock);
   const approvals = new Approvals(store, clock, settings, parts.askCoordinator);
   approvals.onAnswer(loop.wake);
   const cluster: Cluster = {
@@ -96,6 +99,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     scorer: new Scorer(settings.placementPolicy, ledger, tables),
     failures: new RecentFailures(tables),
     accounts,
+    quotaUse,
     memory,
     availability: new Availability(tables, indexes),
     approvals,
@@ -126,6 +130,7 @@ export async function startScheduler(parts: SchedulerParts): Promise<Scheduler> 
     ),
     convergence(cluster),
     ...[updater(cluster), drains(cluster)].map(held),
+    borrowing(cluster),
     ...[
       placer(cluster),
       holdExpiry(cluster),

@@ -33,6 +33,7 @@ const anyTask = fc.record({
   dueAtMs: maybe(atMs),
   timesPartitioned: fc.nat(3),
   outgoing: fc.boolean(),
+  borrowed: fc.boolean(),
   condition: maybe(fc.record({ ready: maybe(fc.boolean()), message: maybe(text) })),
   outcome: maybe(
     fc.record({ exitCode: maybe(fc.integer()), reason: maybe(text), stderr: maybe(text) }),

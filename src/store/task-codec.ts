@@ -28,6 +28,7 @@ interface StoredTask {
   readonly dueAtMs?: number;
   readonly timesPartitioned?: number;
   readonly outgoing?: true;
+  readonly borrowed?: true;
   readonly eviction?: Eviction;
   readonly condition?: Condition;
   readonly outcome?: Outcome;
@@ -51,6 +52,7 @@ type Written =
   | 'dueAtMs'
   | 'timesPartitioned'
   | 'outgoing'
+  | 'borrowed'
   | 'eviction'
   | 'condition'
   | 'outcome';
@@ -73,6 +75,7 @@ function encode(task: Task): string {
   if (task.dueAtMs !== undefined) text += `,"dueAtMs":${task.dueAtMs}`;
   if (task.timesPartitioned > 0) text += field('timesPartitioned', task.timesPartitioned);
   if (task.outgoing) text += field('outgoing', true);
+  if (task.borrowed) text += field('borrowed', true);
   if (task.eviction) text += field('eviction', task.eviction);
   if (task.condition) text += field('condition', task.condition);
   if (task.outcome) text += field('outcome', task.outcome);
@@ -106,6 +109,7 @@ export function taskCodec(configAt: (key: number) => Config): Codec<Task> {
       dueAtMs: stored.dueAtMs,
       timesPartitioned: stored.timesPartitioned ?? 0,
       outgoing: stored.outgoing ?? false,
+      borrowed: stored.borrowed ?? false,
       eviction: stored.eviction,
       condition: stored.condition,
       outcome: stored.outcome,

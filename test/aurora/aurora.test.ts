@@ -101,10 +101,12 @@ test('a name is free once its tasks have ended, and a descheduled run goes on', 
   ]);
 
   const overQuota = auroraJob('web', { task: { tier: 'preferred' } });
+  const overQuotaBatch = auroraJob('web', { task: { isService: false, tier: 'preferred' } });
   const overQuotaCron = { ...cron, taskConfig: { ...batch.taskConfig, tier: 'preferred' } };
   const noSuchInstance = { ...FAST, updateOnlyTheseInstances: [{ first: 5, last: 5 }] };
   for (const [name, args, why] of [
     ['createJob', { description: overQuota }, /^INVALID_REQUEST.*quota/],
+    ['createJob', { description: overQuotaBatch }, /^INVALID_REQUEST.*quota/],
     ['scheduleCronJob', { description: overQuotaCron }, /^INVALID_REQUEST.*quota/],
     ['startJobUpdate', { request: { ...overQuota, settings: FAST } }, /^INVALID_REQUEST.*quota/],
     ['startJobUpdate', updateTo({}, noSuchInstance), /^INVALID_REQUEST.*no instance 5/],

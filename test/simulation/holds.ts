@@ -23,7 +23,7 @@ function checkKeepsRoom({ tables, indexes, ledger }: Cluster, task: Task): void 
   const { link, host, holds } = ledger.host(ended.host!)!;
   const isOpen = link === 'up' && !host.mode.startsWith('DRAIN') && host.fault === undefined;
   const isPromised = holds.some(({ kind }) => kind === 'preemption');
-  if (!isOpen || isPromised || task.lineage.penaltyMs > 30 * SECOND) return;
+  if (!isOpen || isPromised || ended.borrowed || task.lineage.penaltyMs > 30 * SECOND) return;
   assert.equal(tables.holds.get(task.key)?.host, host.name, `${task.id} has lost its room`);
 }
 

@@ -11,6 +11,7 @@ import { aheadOf, couldEverHold } from '../../src/scheduler/state/fit.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
 import { checkGangDoesNotFit } from './gangs.ts';
+import { checkIsDivided, wouldBorrow } from './quota.ts';
 import { footprintOf, leftOn } from './recount.ts';
 
 /** Longer than every timeout, penalty and reconciliation period that the simulation uses. */
@@ -60,6 +61,7 @@ export function checkComesToRest(simulation: Simulation): void {
         assert.match(status, /FINISHED|FAILED/, id);
     }
   }
+  for (const role of simulation.state.accounts.roles()) checkIsDivided(simulation.state, role);
   assert.deepEqual(tables.holds.all(), [], 'a hold has leaked');
   assert(indexes.ended.size <= simulation.settings.historyMaxTasks, 'the history is over its cap');
   assert.equal(simulation.scheduler.queuedStatuses() + simulation.scheduler.cachedSlots(), 0);
@@ -121,7 +123,8 @@ function waitForQuiet(simulation: Simulation): void {
 function checkDoesNotFit({ state, settings }: Simulation, task: Task, active: Task[]): void {
   const { spec, job } = task.config;
   const { resources, revocable } = footprintOf(state, task);
-  const mayPreempt = settings.preemptionEnabled && spec.tier === 'preferred';
+  const mayPreempt =
+    settings.preemptionEnabled && spec.tier === 'preferred' && !wouldBorrow(state, task);
   const constraints = Object.entries(spec.constraints);
   if (spec.kind === 'system') constraints.push(['host', { limit: 1 }]);
   const placed = active.filter((other) => other.host !== undefined);
@@ -133,7 +136,8 @@ function checkDoesNotFit({ state, settings }: Simulation, task: Task, active: Ta
     const staying = placed
       .filter((other) => other.host === host.name)
       .filter(
-        ({ config }) => !mayPreempt || config.spec.tier === 'preferred' || config.job === job,
+        ({ config, borrowed }) =>
+          !mayPreempt || (config.spec.tier === 'preferred' && !borrowed) || config.job === job,
       );
     const left = leftOn(
       host,

@@ -288,9 +288,14 @@ function recountRoles(
   }
 }
 
-const largest = (configs: readonly (Config | undefined)[]): Resources =>
+/** Which configurations a charge is for. */
+type Counts = (config: Config) => boolean;
+
+const largest = (configs: readonly (Config | undefined)[], counts: Counts): Resources =>
   configs
-    .flatMap((config) => (config?.spec.tier === 'preferred' ? config.spec.resources : []))
+    .flatMap((config) =>
+      config?.spec.tier === 'preferred' && counts(config) ? config.spec.resources : [],
+    )
     .reduce(largerOfEach, NO_RESOURCES);
 
 const updateOf = ({ tables }: Cluster, { name }: Job) =>
@@ -299,18 +304,28 @@ const updateOf = ({ tables }: Cluster, { name }: Job) =>
 const activeOf = ({ name }: Job, tasks: readonly Task[]): Task[] =>
   tasks.filter((task) => task.config.job === name && !isEnded(task.status));
 
-export function chargeOf(cluster: Cluster, tasks: readonly Task[], role: string): Resources {
+export function chargeOf(
+  cluster: Cluster,
+  tasks: readonly Task[],
+  role: string,
+  counts: Counts = () => true,
+): Resources {
   const jobs = cluster.tables.jobs.all().filter(({ config }) => config.spec.role === role);
   return total(
     jobs.flatMap((job) => [
-      firstCopiesOf(cluster, tasks, job),
-      secondCopiesOf(cluster, tasks, job),
+      firstCopiesOf(cluster, tasks, job, counts),
+      secondCopiesOf(cluster, tasks, job, counts),
     ]),
   );
 }
 
 /** Each instance counts at the largest of what it runs, what it is owed, and where an update may take it. */
-export function firstCopiesOf(cluster: Cluster, tasks: readonly Task[], job: Job): Resources {
+export function firstCopiesOf(
+  cluster: Cluster,
+  tasks: readonly Task[],
+  job: Job,
+  counts: Counts,
+): Resources {
   const { from = [], to = [] } = updateOf(cluster, job) ?? {};
   const current = activeOf(job, tasks).filter((task) => !task.outgoing);
   const last = [...job.intent, ...from, ...to].map((span) => span.last);
@@ -321,18 +336,26 @@ export function firstCopiesOf(cluster: Cluster, tasks: readonly Task[], job: Job
     const owed =
       now || mayRestart || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
     const ends = [from, to].map((intent) => rangeHolding(intent, i)?.config);
-    charge = plus(charge, largest([now, owed, ...ends]));
+    charge = plus(charge, largest([now, owed, ...ends], counts));
   }
   if (job.config.spec.kind !== 'cron' || job.deleting) return charge;
-  return largerOfEach(charge, plus(NO_RESOURCES, largest([job.config]), job.instances));
+  return largerOfEach(charge, plus(NO_RESOURCES, largest([job.config], counts), job.instances));
 }
 
 /** A surge is charged from its start for as many as it may come to have. */
-function secondCopiesOf(cluster: Cluster, tasks: readonly Task[], job: Job): Resources {
+function secondCopiesOf(
+  cluster: Cluster,
+  tasks: readonly Task[],
+  job: Job,
+  counts: Counts,
+): Resources {
   const outgoing = activeOf(job, tasks).filter((task) => task.outgoing);
   const update = updateOf(cluster, job);
   const { from = [], to = [] } = update?.settings.surge ? update : {};
   const most = Math.min(countOf(from), Math.max(...[update?.settings.batchSize ?? 0].flat()));
-  const size = largest([...outgoing, ...from, ...to].map(({ config }) => config));
+  const size = largest(
+    [...outgoing, ...from, ...to].map(({ config }) => config),
+    counts,
+  );
   return plus(NO_RESOURCES, size, Math.max(outgoing.length, most));
 }

@@ -14,7 +14,7 @@ import { startRun } from '../../src/scheduler/controllers/cron-runs.ts';
 import * as updates from '../../src/scheduler/controllers/update-control.ts';
 import { removeHost } from '../../src/scheduler/hosts/membership.ts';
 import { drainHost, setMode } from '../../src/scheduler/hosts/modes.ts';
-import { limitOf, setQuota } from '../../src/scheduler/jobs/quota.ts';
+import { limitOf, setQuota, setWeight } from '../../src/scheduler/jobs/quota.ts';
 import type { HostEntry } from '../../src/scheduler/state/host-entry.ts';
 import { START_MS } from '../../src/server/simulator/time.ts';
 import { activeUpdateOf } from '../../src/store/indexes.ts';
@@ -24,7 +24,7 @@ import { exitWith, type PretendHost } from './host.ts';
 import { checkMemoryIsDisk } from './liveness.ts';
 import { keepingFinished } from './progress.ts';
 import { Dice } from './random.ts';
-import { chargeOf } from './recount.ts';
+import { reservedBy } from './quota.ts';
 import { watchSafety } from './safety.ts';
 import { Wishes, wishesIn } from './wishes.ts';
 import * as workload from './workload.ts';
@@ -33,9 +33,9 @@ const ACTIONS_PER_RUN = 60;
 
 type Action = [weight: number, act: () => unknown];
 
-/** Returns a check that no role has come to use more of a resource than both before and its quota. */
+/** Returns a check that no role has come to reserve more of a resource than both before and its quota. */
 function watchQuotas(cluster: Cluster): () => void {
-  const used = (role: string) => chargeOf(cluster, cluster.tables.tasks.all(), role);
+  const used = (role: string) => reservedBy(cluster, role);
   const before = workload.ROLES.map(used);
   return () =>
     workload.ROLES.forEach((role, i) => {
@@ -100,7 +100,8 @@ class Run {
       ],
       [1, () => this.#change('run', startRun)],
       [1, () => this.#change('delete', jobs.deleteJob)],
-      [1, () => this.#setQuota(dice.pick(workload.ROLES))],
+      [1, () => this.#setWeight(dice.pick(workload.ROLES))],
+      [2, () => this.#setQuota(dice.pick(workload.ROLES))],
     ];
   }
 
@@ -232,6 +233,11 @@ class Run {
   #setQuota(role: string): void {
     const limit = workload.randomQuota(this.#dice);
     this.#request(`quota of ${role}: ${limit.cpu}`, (cluster) => setQuota(cluster, role, limit));
+  }
+
+  #setWeight(role: string): void {
+    const weight = this.#dice.pick([0.1, 1, 5]);
+    this.#request(`weight of ${role}: ${weight}`, (cluster) => setWeight(cluster, role, weight));
   }
 
   #addHost(): void {

@@ -4,7 +4,6 @@ import type { Footprint, HostFacts } from '../../src/model/host.ts';
 import { extentOf, wantedConfig } from '../../src/model/intent.ts';
 import { isLongRunning } from '../../src/model/job.ts';
 import { countOf, rangeHolding, rangesOf, union } from '../../src/model/ranges.ts';
-import { NO_RESOURCES, plus, RESOURCE_NAMES } from '../../src/model/resources.ts';
 import { type NumberedRole, uidOf } from '../../src/model/role-ids.ts';
 import {
   isEnded,
@@ -27,7 +26,8 @@ import type { Command } from './host.ts';
 import { watchHolds } from './holds.ts';
 import { watchIds } from './ids.ts';
 import { watchProgress } from './progress.ts';
-import { firstCopiesOf, footprintOf, leftOn, recount, straysOn } from './recount.ts';
+import { checkQuotas } from './quota.ts';
+import { footprintOf, leftOn, recount, straysOn } from './recount.ts';
 import { Rollbacks } from './rollbacks.ts';
 import { watchCollisions, watchTicks } from './ticks.ts';
 
@@ -177,18 +177,7 @@ function checkState(cluster: Cluster): void {
     if (kind !== 'instance') assert.equal(task.status, 'PENDING', 'a hold outlasts its wait');
     else assert.equal(task.host ?? host, host, "a hold is not on its task's host");
   }
-  for (const role of cluster.accounts.roles()) {
-    const limit = cluster.indexes.quotas.get(role)?.limit ?? NO_RESOURCES;
-    // A drain's second copy, and a system job's task on a new host, are never refused.
-    const owed = tables.jobs
-      .all()
-      .filter(({ config: { spec } }) => spec.role === role && spec.kind !== 'system')
-      .map((job) => firstCopiesOf(cluster, tasks, job));
-    const used = owed.reduce((a, b) => plus(a, b), NO_RESOURCES);
-    for (const name of RESOURCE_NAMES) {
-      assert(used[name] <= limit[name], `${role} is over its quota of ${name}`);
-    }
-  }
+  checkQuotas(cluster, tasks);
   recount(cluster, tasks);
 }
 

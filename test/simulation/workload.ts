@@ -73,7 +73,7 @@ export function randomHost(dice: Dice): HostInput {
 }
 
 export function randomQuota(dice: Dice): Resources {
-  return { cpu: dice.pick([4000, 12_000, 64_000]), ram: 65_536, disk: 65_536, gpu: 16_000 };
+  return { cpu: dice.pick([1000, 4000, 12_000, 64_000]), ram: 65_536, disk: 65_536, gpu: 16_000 };
 }
 
 /** In some runs jobs are small, since updates and drains get nowhere in a cluster that is full. */

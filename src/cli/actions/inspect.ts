@@ -42,7 +42,13 @@ export async function why(typed: string, output: Output): Promise<void> {
   const client = new BorealClient();
   const { job } = await findTarget(client, typed);
   const answer = await client.why(job);
-  if (output.json || answer.groups.length > 0 || answer.update || answer.misplaced)
+  if (
+    output.json ||
+    answer.groups.length > 0 ||
+    answer.update ||
+    answer.misplaced ||
+    answer.borrowing
+  )
     return show(output, answer, whyView);
 
   // With nothing waiting, the likely question is why the job failed.

@@ -88,6 +88,7 @@ export function instanceTable(
     ...usageCells(used.get(task?.id ?? '')),
     [
       task && name !== 'stopped' && detailOf(task),
+      name === 'running' && task?.borrowed && 'borrowed',
       task?.unmet && `misplaced: ${task.unmet.join('; ')}`,
       outgoing?.status === 'RUNNING' && `its old task still runs on ${outgoing.host}`,
     ]

@@ -34,19 +34,21 @@ function instancesIn(ranges: string): string {
 }
 
 function landings({ placements }: JobPlan): string[] {
-  const byHost = new Map<string, { instances: number[]; victims: string[] }>();
-  for (const { host, instance, preempts } of placements) {
-    const landing = byHost.get(host) ?? { instances: [], victims: [] };
+  const byHost = new Map<string, { instances: number[]; borrowers: number[]; victims: string[] }>();
+  for (const { host, instance, borrowed, preempts } of placements) {
+    const landing = byHost.get(host) ?? { instances: [], borrowers: [], victims: [] };
     landing.instances.push(instance);
+    if (borrowed) landing.borrowers.push(instance);
     landing.victims.push(...preempts.map((victim) => `${victim.job}/${victim.instance}`));
     byHost.set(host, landing);
   }
   const hosts = [...byHost].sort(([, a], [, b]) => b.victims.length - a.victims.length);
   const rows = hosts
     .slice(0, MAX_HOSTS)
-    .map(([host, { instances, victims }]) => [
+    .map(([host, { instances, borrowers, victims }]) => [
       host,
       someRanges(formatRanges(rangesOf(instances))),
+      someRanges(formatRanges(rangesOf(borrowers))),
       busy(someOf(victims, 'and', 3)),
     ]);
   const rest = hosts.slice(MAX_HOSTS);
@@ -54,7 +56,7 @@ function landings({ placements }: JobPlan): string[] {
   const preempting = victims > 0 ? `, preempting ${plural(victims, 'more task')}` : '';
   const more =
     rest.length > 0 ? [dim(`… and ${plural(rest.length, 'more host')}${preempting}`)] : [];
-  return [...table(rows, ['HOST', 'INSTANCES', 'WOULD PREEMPT']), ...more];
+  return [...table(rows, ['HOST', 'INSTANCES', 'WOULD BORROW', 'WOULD PREEMPT']), ...more];
 }
 
 function moves({ placements }: JobPlan): string[] {

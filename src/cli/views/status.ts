@@ -10,20 +10,23 @@ import {
 } from './instances.ts';
 import { bold, dim, indent, quoted, state, table } from './style.ts';
 import { phaseOf } from './updates.ts';
-import { command, fromNow, localTime, plural, someRanges } from './words.ts';
+import { command, fromNow, localTime, number, plural, someRanges } from './words.ts';
 
 const MAX_TASKS = 5;
+const BORROWED_MEANS =
+  "What is beyond the role's quota borrows room, and is preempted first until quota comes free.";
 
 const waits = ({ counts, state }: JobStatus): boolean =>
   counts.pending + counts.throttled > 0 || state === 'updating';
 
 /** The job's instances, and what is under way or to come. */
 export function summaryOf(status: JobStatus): string {
-  const { kind, state: name, instances, update, nextRun, misplaced } = status;
+  const { kind, state: name, instances, update, nextRun, misplaced, borrowed } = status;
   const unsuited = kind === 'system' && name === 'running' && instances === 0 && 'no host suits it';
   const parts = [
     tally(status),
     unsuited,
+    borrowed && `${number(borrowed)} on borrowed room`,
     misplaced && `instance${/\D/.test(misplaced) ? 's' : ''} ${someRanges(misplaced)} misplaced`,
     name === 'updating' && update && phaseOf(update),
     nextRun && `next run ${fromNow(nextRun)}`,
@@ -81,6 +84,7 @@ export function jobView(job: {
     dim(`${kindOf(status)}, tier ${status.tier}, version ${status.version}${last}`),
     ...outdatedLine(status),
     ...gangLine(status),
+    ...(status.borrowed ? [dim(BORROWED_MEANS)] : []),
     ...(instances.length > 0
       ? ['', ...instanceTable(instances, countOfInstances(status), usage)]
       : []),

@@ -107,13 +107,25 @@ function misplacedView(job: string, { instance, host, unmet }: Misplaced): strin
   ];
 }
 
-export function whyView({ job, groups, queue, update, misplaced = [] }: Why): string[] {
+function borrowingView(job: string, { running, summary }: NonNullable<Why['borrowing']>): string[] {
+  const head = running > 0 ? `has ${plural(running, 'instance')} on borrowed room` : 'must borrow';
+  return [
+    `${busy('●')} ${bold(`${job} ${head}`)}`,
+    ...indent([
+      ...wrap(summary, 2),
+      ...item(accent('→'), `To see what uses the quota: ${command('quota list')}`),
+    ]),
+  ];
+}
+
+export function whyView({ job, groups, queue, update, borrowing, misplaced = [] }: Why): string[] {
   // A place in the queue means nothing for what is about to start, or never can.
   const queued = groups.find(({ verdict }) => verdict === 'not-now');
   const shown = [
     ...groups
       .slice(0, MAX_GROUPS)
       .flatMap((group) => ['', ...groupView(job, group, group === queued ? queue : undefined)]),
+    ...(borrowing ? ['', ...borrowingView(job, borrowing)] : []),
     ...misplaced.slice(0, MAX_GROUPS).flatMap((each) => ['', ...misplacedView(job, each)]),
   ];
   const rest = groups

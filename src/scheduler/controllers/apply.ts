@@ -17,7 +17,7 @@ import type { Update } from '../../model/update.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { withinBounds } from '../jobs/bounds.ts';
-import { withinQuota } from '../jobs/quota.ts';
+import { type QuotaOptions, withinQuota } from '../jobs/quota.ts';
 import { definitionAt, isSameDefinition, nextVersion, type Written } from '../jobs/revisions.ts';
 import type { Controller } from './controller.ts';
 import { failedUpdateOf, supersede, unprovenIn } from './takeover.ts';
@@ -32,7 +32,7 @@ export interface Applied {
   readonly superseded?: Update;
 }
 
-export interface ApplyOptions {
+export interface ApplyOptions extends QuotaOptions {
   /** A canary: other instances keep what they have. */
   readonly only?: Ranges;
   /** For the job's history. */
@@ -86,8 +86,11 @@ function applyIfChanged(
     cluster.tables.jobs.put(reworded);
     return { job: reworded, result: 'unchanged' };
   }
-  return withinQuota(cluster, written.config, () =>
-    revise(cluster, controller, old, written, options),
+  return withinQuota(
+    cluster,
+    written.config,
+    () => revise(cluster, controller, old, written, options),
+    options,
   );
 }
 

@@ -68,12 +68,15 @@ export function deleteJob(cluster: Cluster, job: Job): Job {
   return retireJob(cluster, resetJob(cluster, job));
 }
 
-/** Deletes a job so that `successor` can have its name. If the successor would be refused, so is this. */
+/**
+ * For Aurora's clients: deletes a job so that `successor` can have its name. If the successor would
+ * be refused, so is this.
+ */
 export function deleteJobFor(cluster: Cluster, job: Job, successor: JobSpec, only?: Ranges): void {
   const { key } = deleteJob(cluster, job);
   cluster.store.rehearse(() => {
     cluster.tables.jobs.delete(key);
-    applyJob(cluster, successor, { only });
+    applyJob(cluster, successor, { only, noBorrowing: true });
   });
 }
 

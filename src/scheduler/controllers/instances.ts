@@ -23,7 +23,7 @@ import type { Config } from '../../model/task.ts';
 import { activeUpdateOf } from '../../store/indexes.ts';
 import type { Cluster } from '../cluster.ts';
 import { withinBounds } from '../jobs/bounds.ts';
-import { withinQuota } from '../jobs/quota.ts';
+import { type QuotaOptions, withinQuota } from '../jobs/quota.ts';
 import { nextVersion, setIntent } from '../jobs/revisions.ts';
 import { applyWith } from './apply.ts';
 import type { Controller } from './controller.ts';
@@ -75,16 +75,18 @@ function checkSlaAllows({ name, policy }: Job, instances: number): void {
   throw new Refusal('invalid', `${why}; lower sla.count first.`);
 }
 
+/** For Aurora's clients alone. */
 export function addInstances(cluster: Cluster, job: Job, config: Config, added: Range): Job {
   if (added.last >= MAX_INSTANCES) {
     throw new Refusal('invalid', `A job has at most ${MAX_INSTANCES} instances; add fewer.`);
   }
   refuseWhileUpdating(cluster, job);
   const instances = Math.max(job.instances, added.last + 1);
-  return withinLimits(cluster, config, () => {
+  const add = (): Job => {
     const next = nextVersion(cluster, job, { ...job, instances }, 'scaled');
     return setIntent(cluster, next, assign(job.intent, [added], config), [added]);
-  });
+  };
+  return withinLimits(cluster, config, add, { noBorrowing: true });
 }
 
 /** Stopping all of a job aborts its update. */
@@ -137,8 +139,13 @@ function refusePartOfGang(job: Job, instances: Ranges | undefined, command: stri
   throw new Refusal('invalid', `${why}; ${command} all of it.`);
 }
 
-function withinLimits<T>(cluster: Cluster, config: Config, change: () => T): T {
-  return withinBounds(cluster, config.job, () => withinQuota(cluster, config, change));
+function withinLimits<T>(
+  cluster: Cluster,
+  config: Config,
+  change: () => T,
+  options?: QuotaOptions,
+): T {
+  return withinBounds(cluster, config.job, () => withinQuota(cluster, config, change, options));
 }
 
 function chosen(job: Job, instances: Ranges | undefined): Ranges {

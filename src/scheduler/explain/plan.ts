@@ -144,13 +144,19 @@ function describeLanding(
 ): Pick<JobPlan, 'placements' | 'unplaced' | ObstacleField> {
   const tasks = currentTasksOf(indexes.entryOf(job.config), instances);
   const listed = new Set<string>();
-  const placements = tasks.flatMap(({ key, instance, host }) => {
+  const placements = tasks.flatMap(({ key, instance, host, borrowed }) => {
     if (!host) return [];
     const preempts = (victimsOf.get(key) ?? []).map(nameOf);
     const moved = listed.has(host) ? undefined : movedFrom.get(host);
     listed.add(host);
     const moves = moved?.filter(({ eviction }) => eviction?.by === job.name);
-    return { instance, host, preempts, ...(moves?.length ? { moves: moves.map(nameOf) } : {}) };
+    return {
+      instance,
+      host,
+      ...(borrowed && { borrowed }),
+      preempts,
+      ...(moves?.length ? { moves: moves.map(nameOf) } : {}),
+    };
   });
   const waiting = tasks.filter(({ host }) => !host);
   const unplaced = rangesOf(waiting.map(({ instance }) => instance));

@@ -5,11 +5,11 @@
  */
 import { HOUR, SECOND } from '../../model/clock.ts';
 import type { HeldTask } from '../../model/host.ts';
-import { NONE } from '../../model/task.ts';
+import { NONE, type Task } from '../../model/task.ts';
 import type { Restore } from '../../store/tables.ts';
 import type { Cluster } from '../cluster.ts';
 import { restartPartlyFound } from '../tasks/gang.ts';
-import { changeStatus, type TransitionDetails, sendKill } from '../tasks/lifecycle.ts';
+import { changeStatus, sendKill } from '../tasks/lifecycle.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 
 /** Time for hosts that the backup does not know to connect. They retry more often than this. */
@@ -53,13 +53,19 @@ export function killStray(cluster: Cluster, host: string, taskId: string): void 
 /**
  * A task that was waiting in the backup may have been placed since. If so, records it on that host.
  */
-function adopt(cluster: Cluster, taskId: string, placement: TransitionDetails['placement']): void {
+function adopt(
+  cluster: Cluster,
+  taskId: string,
+  found: Pick<Task, 'host' | 'ports' | 'gpus'>,
+): void {
   const waiting = cluster.indexes.task(taskId);
   // Once placement has resumed, one member alone would leave its gang partly placed.
   if (waiting?.config.spec.gang && !isHeld(cluster)) return;
   if (waiting?.status === 'THROTTLED') changeStatus(cluster, waiting, 'PENDING');
   const task = cluster.indexes.task(taskId);
   if (task?.status !== 'PENDING') return;
+  // It is protected a moment later if its role has quota for it.
+  const placement = { ...found, borrowed: cluster.quotaUse.mayBorrow(task.config) };
   const message = 'Found on its host after a restore.';
   changeStatus(cluster, task, 'ASSIGNED', { message, placement });
 }

@@ -164,8 +164,6 @@ test('a new tier is charged to the quota, for the instances that have not ended'
   const { role } = cluster.job('work').config.spec;
   cluster.write((state) => setQuota(state, role, limit));
   const promoted = work(cores(1, { tier: 'preferred' }));
-  expect(() => cluster.deploy(promoted)).toThrow('CPU quota exceeded by 1.00');
-
   cluster.crashInstance('work', 0, 0);
   cluster.settle();
   run(cluster, promoted);

@@ -144,12 +144,14 @@ test('P6: 0.1 and 0.2 cores fit a quota of 0.3', async () => {
   expect(cluster.tasks(undefined, 'RUNNING')).toHaveLength(2);
 });
 
-test('a finished job frees its quota, and needs it again to be restarted', async () => {
+test('a finished job frees its quota, and borrows if it is restarted when that has gone', async () => {
   const cluster = await withQuota(2);
   run(cluster, batch('sum', cores(2, { tier: 'preferred' })));
   cluster.advance(11_000);
   run(cluster, preferred('web', 1));
-  expect(() => cluster.change('sum', restartJob)).toThrow(/exceeded by 1.00/);
+  cluster.change('sum', restartJob);
+  cluster.settle();
+  expect(cluster.task('sum')).toMatchObject({ status: 'RUNNING', borrowed: true });
 });
 
 test('pitfall 7: submissions race a rolling update for the last of a quota, and use never passes it', async () => {

@@ -10,13 +10,20 @@ import type { Config } from '../../model/task.ts';
 import type { Quota } from '../../store/tables.ts';
 import type { Cluster } from '../cluster.ts';
 import { RESOURCE_LABELS } from '../rules/resources.ts';
+import { divideQuota } from '../tasks/borrowing.ts';
 
-/**
- * A role's quota. If none is set it is zero, or undefined (no limit) if the cluster does not
- * enforce quotas.
- */
-export function limitOf({ indexes, settings }: Cluster, role: string): Resources | undefined {
-  return indexes.quotas.get(role)?.limit ?? (settings.unlimitedQuota ? undefined : NO_RESOURCES);
+/** A role's quota, or undefined if it has no limit. */
+export const limitOf = ({ quotaUse }: Cluster, role: string): Resources | undefined =>
+  quotaUse.limitOf(role);
+
+export interface QuotaOptions {
+  /** Batch jobs count in full, and are refused like others. Aurora's clients expect this. */
+  readonly noBorrowing?: boolean;
+}
+
+/** What must stay within the role's quota. */
+function committed({ accounts }: Cluster, role: string, { noBorrowing }: QuotaOptions): Resources {
+  return noBorrowing ? accounts.consumption(role).prodShared : accounts.reserved(role);
 }
 
 /** The resources that a change would take past the limit. Using less is always allowed. */
@@ -35,7 +42,12 @@ function excessText(name: ResourceName, limit: number, before: number, after: nu
 }
 
 /** Makes a change that asks for tasks of `config`, or throws, which undoes it, if it passes the quota. */
-export function withinQuota<T>(cluster: Cluster, config: Config, change: () => T): T {
+export function withinQuota<T>(
+  cluster: Cluster,
+  config: Config,
+  change: () => T,
+  options: QuotaOptions = {},
+): T {
   const { accounts } = cluster;
   const { role } = config.spec;
   const limit = limitOf(cluster, role);
@@ -44,13 +56,16 @@ export function withinQuota<T>(cluster: Cluster, config: Config, change: () => T
   const isMetered = configs.some((each) => accounts.sizeOf(each).class === 'prodShared');
   if (!limit || !isMetered) return change();
 
-  const before = accounts.consumption(role).prodShared;
+  const before = committed(cluster, role, options);
   const result = change();
-  const after = accounts.consumption(role).prodShared;
+  const after = committed(cluster, role, options);
   const details = overQuota(limit, before, after).map((name) =>
     excessText(name, limit[name], before[name], after[name]),
   );
-  if (details.length === 0) return result;
+  if (details.length === 0) {
+    divideQuota(cluster, role);
+    return result;
+  }
   throw new Refusal(
     'over-quota',
     `Insufficient resource quota: ${details.join('; ')}. For ${config.job}, ask for less, use a ` +
@@ -58,8 +73,13 @@ export function withinQuota<T>(cluster: Cluster, config: Config, change: () => T
   );
 }
 
-export function setQuota(cluster: Cluster, role: string, limit: Resources): void {
-  const used = cluster.accounts.consumption(role).prodShared;
+export function setQuota(
+  cluster: Cluster,
+  role: string,
+  limit: Resources,
+  options: QuotaOptions = {},
+): void {
+  const used = committed(cluster, role, options);
   const short = overQuota(limit, NO_RESOURCES, used).map(
     (name) => `${name} ${formatAmount(name, used[name])}`,
   );
@@ -70,6 +90,7 @@ export function setQuota(cluster: Cluster, role: string, limit: Resources): void
     );
   }
   cluster.tables.quotas.put({ ...rowOf(cluster, role), limit });
+  divideQuota(cluster, role);
 }
 
 export function setWeight(cluster: Cluster, role: string, weight: number): void {

@@ -1,8 +1,9 @@
 /** Planning reads the cluster and returns a plan. Only this carries one out. */
 import type { Random } from '../../model/clock.ts';
 import type { Hold } from '../../model/hold.ts';
+import { ensure } from '../../model/maps.ts';
 import type { Status } from '../../model/status.ts';
-import { type Eviction, NONE, type Task } from '../../model/task.ts';
+import { type Config, type Eviction, NONE, type Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
@@ -36,19 +37,33 @@ export function apply(cluster: Cluster, plan: Plan): void {
     }
     // Release first, so that a task can have the room and the GPUs that were held for any of them.
     const kept = assignments.filter(({ task }) => cluster.holds.release(task.key));
-    for (const assignment of assignments) assign(cluster, assignment);
+    const borrows = borrowingTest(cluster, assignments);
+    for (const each of assignments) assign(cluster, each, borrows(each.task.config));
     for (const { task } of kept) cluster.holds.keepForRollback(cluster.tables.tasks.get(task.key)!);
     for (const hold of holds) cluster.holds.put(hold);
   });
 }
 
-function assign(cluster: Cluster, { task, entry }: Assignment): void {
+/** Whether the task that is assigned next is beyond its role's quota. A gang gets one answer. */
+function borrowingTest(
+  { quotaUse }: Cluster,
+  assignments: readonly Assignment[],
+): (config: Config) => boolean {
+  const gangs = new Map<Config, boolean>();
+  const gangBorrows = (config: Config): boolean =>
+    quotaUse.coveredOf(config) < assignments.filter(({ task }) => task.config === config).length;
+  return (config) =>
+    config.spec.gang ? ensure(gangs, config, gangBorrows) : quotaUse.coveredOf(config) === 0;
+}
+
+function assign(cluster: Cluster, { task, entry }: Assignment, borrowed: boolean): void {
   const { ledger, random } = cluster;
   const { need } = ledger.demandOf(task.config);
   const placement = {
     host: entry.host.name,
     ports: need.ports > 0 ? choosePorts(entry, need.ports, random) : NONE,
     gpus: need.gpu > 0 ? entry.usage.chooseGpus(entry.host, need.gpu) : NONE,
+    borrowed,
   };
   changeStatus(cluster, task, 'ASSIGNED', { placement });
 }

@@ -150,6 +150,7 @@ export class Backfill {
     const several = Math.min(
       turn,
       MAX_TASKS_HELD,
+      cluster.quotaUse.countAtRank(config),
       Math.ceil(MAX_PART_HELD / ledger.shares.partOf(config)),
     );
     const wanted = gang ? countWaiting(cluster, request) : turn === Infinity ? 1 : several;
@@ -253,7 +254,7 @@ export class Backfill {
       if (!isOnHost(task.status) || isStopping(task.status)) continue;
       if (ledger.estimates.endOf(task, nowMs).certainMs <= byMs) continue;
       const isHigher =
-        tierRank(ledger.demandOf(task.config).tier) > tierRank(ledger.demandOf(config).tier);
+        tierRank(ledger.demandOfPlaced(task).tier) > tierRank(ledger.nextDemandOf(config).tier);
       if (isHigher || !settings.preemptionEnabled) {
         // The promise cannot be kept, and is made again.
         return apply(cluster, { releases: this.#holdsOf(config) });

@@ -17,7 +17,7 @@ export interface Contender {
   readonly hosts: readonly HostEntry[];
 }
 
-/** The request's tasks that have been PENDING since `latestMs` or before get a turn each. */
+/** The request's tasks that are within quota, and PENDING since `latestMs` or before, get a turn each. */
 export function contenderFor(
   cluster: Cluster,
   request: Request,
@@ -26,7 +26,8 @@ export function contenderFor(
 ): Contender {
   // One more turn than there are hosts shows that they have run out.
   const { unserved } = waitingTasks(cluster, request, hosts.length + 1);
-  const candidates = unserved.filter((task) => task.event.atMs <= latestMs);
+  const covered = unserved.slice(0, cluster.quotaUse.coveredOf(request.config));
+  const candidates = covered.filter((task) => task.event.atMs <= latestMs);
   return { request, candidates: candidates.length, oldest: candidates[0]?.key ?? 0, hosts };
 }
 

@@ -2,7 +2,14 @@
 import { tally } from '../../model/maps.ts';
 import type { Cluster } from '../cluster.ts';
 import type { FairQueue, Turn } from '../queue/fair-queue.ts';
-import { allHostsFor, countWaiting, hostsToTry, type Request } from '../queue/request.ts';
+import {
+  allHostsFor,
+  countWaiting,
+  followQuota,
+  hasWrongRank,
+  hostsToTry,
+  type Request,
+} from '../queue/request.ts';
 import { groupOf, type VetoCode, type VetoGroup } from '../rules/rules.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NOW } from '../work-loop.ts';
@@ -30,11 +37,19 @@ export interface Outcome {
  * fit. A rehearsal calls this too, with requests of its own.
  */
 export function takeTurn(cluster: Cluster, ready: FairQueue, next: Turn, most: number): Outcome {
-  const { ledger, tables } = cluster;
+  const { ledger, tables, quotaUse } = cluster;
   const { request } = next;
+  if (hasWrongRank(ledger, request)) {
+    // An earlier turn has taken the last of its role's quota.
+    ready.delete(request);
+    followQuota(ledger, request);
+    ready.add(request);
+    return { request, tried: 0, placed: 0, hostsTested: 0, triedAllHosts: false };
+  }
   const { version } = ledger.changes;
   const waiting = countWaiting(cluster, request);
-  const tried = request.gang ? waiting : Math.min(next.tasks, most, waiting);
+  const alike = quotaUse.countAtRank(request.config);
+  const tried = request.gang ? waiting : Math.min(next.tasks, most, waiting, alike);
   const hosts = hostsToTry(ledger, request, 'fit');
   const triedAllHosts = hosts === 'all' && !request.sticky;
   const seats = triedAllHosts

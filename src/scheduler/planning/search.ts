@@ -16,7 +16,7 @@ export interface Findings {
   /** At most one for each host. */
   readonly slots: Slot[];
   readonly counts: Map<Contender, TurnCounts>;
-  /** The contenders for which an SLA ruled out a victim. */
+  /** The contenders that may find more on hosts that have not changed, as when an SLA ruled out a victim. */
   readonly heldBack: Set<Contender>;
 }
 
@@ -53,6 +53,7 @@ export function* search(cluster: Cluster, order: TurnOrder): Generator<void, Fin
   const budgets = new Budgets(cluster);
   const hasRoomElsewhere = roomElsewhere(ledger);
   const promised = new Map<string, Presence>();
+  let hasStoppedBorrowers = false;
 
   function test({ request }: Contender, entry: HostEntry): Outcome {
     const { job } = request.config;
@@ -71,8 +72,10 @@ export function* search(cluster: Cluster, order: TurnOrder): Generator<void, Fin
   const slotBy = (tester: Tester) => (contender: Contender, entry: HostEntry) => {
     if (countWaiting(cluster, contender.request) === 0) return undefined;
     const { slot, isHeldBack } = tester(contender, entry);
-    if (isHeldBack) heldBack.add(contender);
-    return slot;
+    // A host gives one slot in a search, so borrowers may be left there for the next, which follows at once.
+    const isTooSoon = hasStoppedBorrowers && slot?.cost.rank && !slot.cost.rank.tier.borrowed;
+    if (isHeldBack || isTooSoon) heldBack.add(contender);
+    return isTooSoon ? undefined : slot;
   };
 
   const counts = yield* takeTurns<Contender, HostEntry, Slot>(order.untilGang(), {
@@ -84,6 +87,7 @@ export function* search(cluster: Cluster, order: TurnOrder): Generator<void, Fin
       const { config } = contender.request;
       order.promise(contender);
       slots.push(slot);
+      if (slot.cost.rank?.tier.borrowed) hasStoppedBorrowers = true;
       ensure(promised, config.job, () => new Presence()).add(slot.entry, 1);
       for (const { task } of slot.victims) budgets.spend(task);
     },

@@ -59,7 +59,7 @@ export interface SlotOptions {
 
 /** Whether preemption is on, and any task in the cluster is outranked by one of this configuration. */
 export function hasAnyVictim({ settings, ledger }: Cluster, config: Config): boolean {
-  return settings.preemptionEnabled && ledger.shares.hasVictimsFor(ledger.demandOf(config));
+  return settings.preemptionEnabled && ledger.shares.hasVictimsFor(ledger.nextDemandOf(config));
 }
 
 /** Equal for requests that have the same slots, so that one's failure answers for the others. */
@@ -71,7 +71,7 @@ export function shapeOf(cluster: Cluster, request: Request): string {
   const hasRivals = ledger.shares.rivalPriorities(demand).some((each) => each < demand.priority);
   return JSON.stringify([
     demand.checks.map(({ wants }) => wants),
-    demand.tier,
+    ledger.nextDemandOf(config).tier,
     gang && [gang, countWaiting(cluster, request)],
     hasRivals && [demand.role, demand.priority],
     isAlone && [config.key, sticky?.task],
@@ -89,6 +89,8 @@ export function slotOn(
   const { config, demand: ours, sticky } = request;
   const { moving } = options;
   if (entry.link !== 'up' || (sticky && sticky.host !== entry.host.name)) return undefined;
+  // Earlier slots may have taken the last of the quota, and borrowers take only idle room.
+  if (cluster.quotaUse.wouldBorrow(config)) return undefined;
   let siblings = options.siblings ?? ledger.siblingsOf(config.job);
   let own: readonly Task[] = [];
   if (!couldEverHold(entry, ours, siblings)) {
@@ -148,7 +150,7 @@ function sortTasks(
   for (const task of ledger.tasksOn(entry).reverse()) {
     if (own.includes(task)) continue;
     const { job, spec } = task.config;
-    const demand = ledger.demandOf(task.config);
+    const demand = ledger.demandOfPlaced(task);
     const outranked = !moving && mayPreempt(ours, demand);
     if (isStopping(task.status)) {
       if (!isStuck(cluster, task) && (outranked || !wantsItsRoomBack(cluster, entry, task)))
@@ -184,7 +186,7 @@ function victimOf(
   overBudget: boolean,
   { hasRoomElsewhere }: SlotOptions,
 ): Victim {
-  const demand = ledger.demandOf(task.config);
+  const demand = ledger.demandOfPlaced(task);
   if (!task.config.spec.gang)
     return { task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) };
   const size = indexes.entryOf(task.config).job?.instances ?? 1;
@@ -228,9 +230,9 @@ function takeHolds(
   return { owner, outranked };
 }
 
-/** Stopping an unreachable task frees nothing. */
+/** Stopping an unreachable task frees nothing, and nothing is gained by stopping one's like. */
 function canBeStopped(cluster: Cluster, task: Task, by: Config): boolean {
-  if (task.status === 'PARTITIONED') return false;
+  if (task.status === 'PARTITIONED' || task.config === by) return false;
   return task.config.job !== by.job || keepsItsRank(cluster, task);
 }
 

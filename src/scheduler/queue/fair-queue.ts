@@ -55,8 +55,9 @@ const byAge = (a: Queued, b: Queued): number => byPriority(a, b) || byOrder(a, b
 const bySize = (a: Queued, b: Queued): number =>
   byPriority(a, b) || a.size - b.size || byOrder(a, b);
 
-/** A sticky task can go on one host alone, so it goes before every tier. */
-const rankOf = ({ sticky, demand }: Request): number => tierRank(demand.tier) + (sticky ? 5 : 0);
+/** A sticky task can go on one host alone, so it goes before every tier, unless it borrows. */
+const rankOf = ({ sticky, demand }: Request): number =>
+  tierRank(demand.tier) + (sticky && !demand.tier.borrowed ? 5 : 0);
 
 const laneName = (request: Request): string => `${rankOf(request)} ${request.demand.role}`;
 

@@ -8,7 +8,15 @@ import type { HostEntry } from '../state/host-entry.ts';
 import { isEligible, type Ledger } from '../state/ledger.ts';
 import { FairQueue } from './fair-queue.ts';
 import { Heads } from './heads.ts';
-import { countWaiting, hostsToTry, newRequest, oldestKey, type Request } from './request.ts';
+import {
+  countWaiting,
+  followQuota,
+  hasWrongRank,
+  hostsToTry,
+  newRequest,
+  oldestKey,
+  type Request,
+} from './request.ts';
 
 /**
  * Every PENDING task is in one request, and every request is ready, blocked or impossible.
@@ -129,6 +137,18 @@ export class Queue {
     for (const request of this.#blocked) {
       if (mayFit(request)) this.#makeReady(request);
       else request.failedAt.fit = changes.version;
+    }
+  }
+
+  /** Moves the requests of these roles to where they belong, now that more or less quota is free. */
+  rerank(roles: ReadonlySet<string>): void {
+    const { ledger } = this.#state;
+    for (const request of this.#requests.values()) {
+      if (!roles.has(request.demand.role) || !hasWrongRank(ledger, request)) continue;
+      this.ready.delete(request);
+      this.#unblock(request);
+      followQuota(ledger, request);
+      if (!this.#impossible.has(request)) this.#makeReady(request);
     }
   }
 

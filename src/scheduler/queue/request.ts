@@ -11,7 +11,8 @@ export type Way = 'fit' | 'preempt' | 'hold' | 'replace';
 /** Tasks that wait for a host and are alike, so that they are matched against hosts once. */
 export interface Request {
   readonly config: Config;
-  readonly demand: Demand;
+  /** Of its next task. It must not change while it is in a `FairQueue`; see `followQuota`. */
+  demand: Demand;
   /**
    * If present, the request is this one task, for this one host. Otherwise it is all of the
    * configuration's PENDING tasks that are not bound to a host.
@@ -24,9 +25,11 @@ export interface Request {
   /** Since when it has waited with nothing placed. */
   sinceMs: number;
   /** Present if its tasks start together or not at all. */
-  readonly gang: GangSearch | undefined;
+  gang: GangSearch | undefined;
   /** The version of the ledger's changes at which each way was last found to be of no use. */
-  readonly failedAt: Partial<Record<Way, number>>;
+  failedAt: Partial<Record<Way, number>>;
+  /** What it found when it last had its other rank: within quota, or borrowing. */
+  atOtherRank?: Pick<Request, 'gang' | 'failedAt'>;
 }
 
 /** What a gang's last try found, so that the next need not count every host again. */
@@ -43,13 +46,34 @@ interface State {
   readonly ledger: Ledger;
 }
 
+const newGangSearch = ({ spec }: Config): GangSearch | undefined =>
+  spec.gang ? { partRoom: new Set(), lacks: 0 } : undefined;
+
 export function newRequest(ledger: Ledger, config: Config, task?: Task): Request {
   const host = task?.lineage.home;
   const sticky = task && host !== undefined ? { task: task.key, host } : undefined;
-  const gang = config.spec.gang ? { partRoom: new Set<HostEntry>(), lacks: 0 } : undefined;
-  const demand = ledger.demandOf(config);
+  const gang = newGangSearch(config);
+  const demand = ledger.nextDemandOf(config);
   const sinceMs = task?.event.atMs ?? ledger.clock.now();
   return { config, demand, sticky, gang, order: 0, placedAtMs: 0, sinceMs, failedAt: {} };
+}
+
+/** Its role's quota has come to cover its next task, or has ceased to. */
+export const hasWrongRank = (ledger: Ledger, { config, demand }: Request): boolean =>
+  ledger.nextDemandOf(config) !== demand;
+
+/**
+ * Gives a request that `hasWrongRank` its other one. Which hosts are of no use depends on rank, and
+ * is remembered for each: a full quota comes free for a moment whenever a task ends.
+ */
+export function followQuota(ledger: Ledger, request: Request): void {
+  const { config, gang, failedAt, atOtherRank } = request;
+  request.demand = ledger.nextDemandOf(config);
+  request.gang = atOtherRank?.gang ?? newGangSearch(config);
+  request.failedAt = atOtherRank?.failedAt ?? {};
+  request.atOtherRank = { gang, failedAt };
+  // Who may take the room that it holds has changed too.
+  for (const { host } of ledger.backfills.get(config) ?? []) ledger.reopen(host);
 }
 
 /**

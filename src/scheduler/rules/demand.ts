@@ -1,9 +1,10 @@
 import { Refusal } from '../../model/errors.ts';
 import type { Host } from '../../model/host.ts';
 import { portCountOf, type TaskSpec } from '../../model/job.ts';
+import { ensure } from '../../model/maps.ts';
 import { plus, type Resources } from '../../model/resources.ts';
 import { NO_ROOM, needOf, type Room } from '../../model/room.ts';
-import type { Rank, Tiers } from '../../model/tiers.ts';
+import { BORROWED, type Rank, type Tiers } from '../../model/tiers.ts';
 import { type HostView, NO_SIBLINGS } from './rule.ts';
 import { allVetoes, type Check, passes, RULES } from './rules.ts';
 
@@ -36,6 +37,12 @@ export const admits = ({ checks }: HostFilter, host: Host): boolean =>
 /** Whether a running task may stay on the host. Maintenance only keeps new tasks away. */
 export const mayStayOn = ({ filter }: Demand, host: Host): boolean =>
   allVetoes(filter.checks, bareView(host)).every(({ code }) => code === 'MAINTENANCE');
+
+const borrowedDemands = new WeakMap<Demand, Demand>();
+
+/** The same demand, beyond its role's quota. It is always the same object. */
+export const asBorrowed = (demand: Demand): Demand =>
+  ensure(borrowedDemands, demand, () => ({ ...demand, tier: BORROWED }));
 
 export function toDemand(spec: TaskSpec, tiers: Tiers, overhead: Resources): Demand {
   const tier = Object.hasOwn(tiers, spec.tier) ? tiers[spec.tier] : undefined;

@@ -2,8 +2,9 @@ import { isDedicated } from '../../model/constraints.ts';
 import { endOf, extentOf, type Job, wantedConfig } from '../../model/intent.ts';
 import { ensure } from '../../model/maps.ts';
 import { countOf, rangeHolding } from '../../model/ranges.ts';
+import { NO_RESOURCES, plus, type Resources } from '../../model/resources.ts';
 import { type Config, isLive } from '../../model/task.ts';
-import { isProduction } from '../../model/tiers.ts';
+import { isProduction, type Tiers } from '../../model/tiers.ts';
 import { batchSizesOf } from '../../model/update.ts';
 import { activeUpdateOf, hasLiveTasks, type Indexes, type JobEntry } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
@@ -18,7 +19,6 @@ import {
   quotaClass,
   type Size,
 } from './charge.ts';
-import type { Ledger } from './ledger.ts';
 
 /**
  * Reading a role's total recomputes its stale jobs without yielding, so beyond this many they are
@@ -32,29 +32,43 @@ interface Account {
   readonly jobs: Map<string, Charge>;
   /** Jobs whose charge must be worked out again before the total is read. */
   readonly stale: Set<string>;
+  /** The part of `total.prodShared` that is not for batch tasks, in all and by job. */
+  reserved: Resources;
+  readonly reservedBy: Map<string, Resources>;
+  /** The stale jobs that bear on it. Placement reads it, and must not recount a large batch job. */
+  readonly staleReserving: Set<string>;
 }
 
-const newAccount = (): Account => ({ total: NO_CHARGE, jobs: new Map(), stale: new Set() });
+const newAccount = (): Account => ({
+  total: NO_CHARGE,
+  jobs: new Map(),
+  stale: new Set(),
+  reserved: NO_RESOURCES,
+  reservedBy: new Map(),
+  staleReserving: new Set(),
+});
 
 /** What each role consumes: its active tasks, and those that its jobs have been promised. */
 export class Accounts {
   readonly #indexes: Indexes;
-  readonly #ledger: Ledger;
+  readonly #tiers: Tiers;
   readonly #roles = new Map<string, Account>();
   /** Roles with too many stale jobs. */
   readonly #behind = new Set<string>();
 
-  constructor(tables: Tables, indexes: Indexes, ledger: Ledger) {
+  constructor(tables: Tables, indexes: Indexes, tiers: Tiers) {
     this.#indexes = indexes;
-    this.#ledger = ledger;
+    this.#tiers = tiers;
     const touch = ({ job, spec }: Config): void => {
-      const { stale } = ensure(this.#roles, spec.role, newAccount);
+      const { stale, staleReserving } = ensure(this.#roles, spec.role, newAccount);
+      if (spec.kind !== 'batch') staleReserving.add(job);
       if (stale.add(job).size > MAX_STALE) this.#behind.add(spec.role);
     };
     // An undo marks the job stale again, so nothing read during a failed transaction is kept.
     tables.jobs.index((before, after) => {
       const { config } = (after ?? before)!;
       touch(config);
+      if (before && before.config !== config) touch(before.config);
       if (!after) this.#settle(config.spec.role, [config.job]);
     });
     tables.updates.index((before, after) => {
@@ -75,6 +89,20 @@ export class Accounts {
     return this.#roles.get(role)?.total ?? NO_CHARGE;
   }
 
+  /** The quota that the role's services, system jobs and cron jobs keep for themselves. */
+  reserved(role: string): Resources {
+    this.#settle(role, this.#roles.get(role)?.staleReserving ?? []);
+    return this.#roles.get(role)?.reserved ?? NO_RESOURCES;
+  }
+
+  /** What the batch tasks of the configuration's job ask of the quota. */
+  batchChargeOf({ job, spec }: Config): Resources {
+    const account = this.#roles.get(spec.role);
+    if (account?.stale.has(job)) this.#settle(spec.role, [job]);
+    const { prodShared } = account?.jobs.get(job) ?? NO_CHARGE;
+    return plus(prodShared, account?.reservedBy.get(job) ?? NO_RESOURCES, -1);
+  }
+
   readonly step: Activity = () => {
     const [role] = this.#behind;
     if (role === undefined) return NEVER;
@@ -88,7 +116,7 @@ export class Accounts {
   };
 
   sizeOf(config: Config): Size {
-    const { tier } = this.#ledger.demandOf(config);
+    const tier = this.#tiers[config.spec.tier]!;
     const dedicated = isDedicated(config.spec.constraints);
     return { class: quotaClass(isProduction(tier), dedicated), resources: config.spec.resources };
   }
@@ -100,25 +128,40 @@ export class Accounts {
       account.total = addCharges(account.total, account.jobs.get(name) ?? NO_CHARGE, -1);
       account.jobs.delete(name);
       account.stale.delete(name);
+      account.reserved = plus(account.reserved, account.reservedBy.get(name) ?? NO_RESOURCES, -1);
+      account.reservedBy.delete(name);
+      account.staleReserving.delete(name);
       const entry = this.#indexes.jobs.get(name);
       if (!entry?.job) continue;
-      const charge = this.#chargeOf(entry.job, entry);
+      const tasks = [...instancesOf(entry.job, entry), secondCopiesOf(entry)];
+      const charge = this.#chargeOf(entry.job, tasks);
       account.total = addCharges(account.total, charge);
       account.jobs.set(name, charge);
+      if (![...entry.configs].some(reserves)) continue;
+      // A job that changes its kind has tasks of both sorts for a while.
+      const reserving = tasks.map(({ count, configs }) => ({
+        count,
+        configs: configs.filter(reserves),
+      }));
+      const reserved = this.#chargeOf(entry.job, reserving).prodShared;
+      account.reserved = plus(account.reserved, reserved);
+      account.reservedBy.set(name, reserved);
     }
     if (account.jobs.size + account.stale.size === 0) this.#roles.delete(role);
   }
 
-  #chargeOf(job: Job, entry: JobEntry): Charge {
+  #chargeOf(job: Job, tasks: readonly Alike[]): Charge {
     const sized = ({ count, configs }: Alike): InstanceSizes => ({
       count,
       sizes: configs.filter((config) => config !== undefined).map((config) => this.sizeOf(config)),
     });
-    const charge = chargeOf([...instancesOf(job, entry), secondCopiesOf(entry)].map(sized));
+    const charge = chargeOf(tasks.map(sized));
     if (job.nextTickMs === undefined) return charge;
     return largerCharge(charge, chargeOf([sized({ count: job.instances, configs: [job.config] })]));
   }
 }
+
+const reserves = (config: Config | undefined): boolean => config?.spec.kind !== 'batch';
 
 /** Tasks that may each come to have any of these configurations. */
 interface Alike {

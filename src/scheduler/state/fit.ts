@@ -69,13 +69,13 @@ export function systemAheadOf(ledger: Ledger, entry: HostEntry, config: Config):
   const due = ledger.systemConfigs.length > 0 ? systemJobsDue(ledger, entry) : NOBODY;
   // If those that are due left room for each other, none could start until all could.
   if (due.length === 0 || due.some(({ job }) => job === config.job)) return NOBODY;
-  return due.filter((other) => !outranks(ledger.demandOf(config), ledger.demandOf(other)));
+  return due.filter((other) => !outranks(ledger.nextDemandOf(config), ledger.demandOf(other)));
 }
 
 /** Whether it may do so however long it runs. Only a higher tier may break a promise. */
 export function mayTakeHeldRoom(ledger: Ledger, config: Config, hold: BackfillHold): boolean {
   if (hold.config === config) return true;
-  const [ours, theirs] = [ledger.demandOf(config), ledger.demandOf(hold.config)];
+  const [ours, theirs] = [ledger.nextDemandOf(config), ledger.nextDemandOf(hold.config)];
   if (hold.byMs === undefined) return outranks(ours, theirs);
   return tierRank(ours.tier) > tierRank(theirs.tier);
 }

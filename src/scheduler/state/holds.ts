@@ -81,7 +81,7 @@ export class Holds {
     const { host, link, holds } = ledger.host(ended.host!)!;
     const { penaltyMs } = next.lineage;
     const update = this.#updateOf(next);
-    if (link !== 'up' || !takesNewTasks(host)) return;
+    if (link !== 'up' || !takesNewTasks(host) || ended.borrowed) return;
     if (penaltyMs > LONGEST_HELD_BACKOFF_MS && !(update && updateModeOf(update) === 'rolling'))
       return;
     if (holds.some((hold) => awaits(hold, ended) || isPromisedTo(hold, ended))) return;

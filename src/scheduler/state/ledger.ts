@@ -13,7 +13,7 @@ import { isOnHost } from '../../model/status.ts';
 import { type Config, NONE, type Task } from '../../model/task.ts';
 import type { Indexes } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
-import { admits, type Demand, toDemand } from '../rules/demand.ts';
+import { admits, asBorrowed, type Demand, toDemand } from '../rules/demand.ts';
 import { limitsOf } from '../rules/limits.ts';
 import { NO_SIBLINGS, type Siblings } from '../rules/rule.ts';
 import type { Settings } from '../settings.ts';
@@ -22,6 +22,7 @@ import { OfferColumns } from './columns.ts';
 import { Estimates } from './estimates.ts';
 import { type HostEntry, newHostEntry, type Occupant, type Stray } from './host-entry.ts';
 import { Presence } from './presence.ts';
+import type { QuotaUse } from './quota-use.ts';
 import { Shares } from './shares.ts';
 
 const MAX_CACHED_CONSTRAINT_SETS = 1024;
@@ -29,8 +30,8 @@ const MAX_CACHED_CONSTRAINT_SETS = 1024;
 const holdsRoom = (task: Task | undefined): task is Task =>
   task !== undefined && isOnHost(task.status);
 
-const isAmended = (before: Task, after: Task | undefined): boolean =>
-  after !== undefined && after.config !== before.config;
+const isAlike = (before: Task | undefined, after: Task | undefined): boolean =>
+  before?.config === after?.config && before?.borrowed === after?.borrowed;
 
 /** A system job with a limit, such as one for each rack, will not use room on every host. */
 function systemConfigOf(job: Job | undefined): Config | undefined {
@@ -70,6 +71,7 @@ export class Ledger {
 
   readonly #tables: Tables;
   readonly #indexes: Indexes;
+  readonly #quotaUse: QuotaUse;
   readonly #byName = new Map<string, HostEntry>();
   readonly #bySeat: (HostEntry | undefined)[] = [];
   readonly #freeSeats: number[] = [];
@@ -82,6 +84,7 @@ export class Ledger {
   constructor(
     tables: Tables,
     indexes: Indexes,
+    quotaUse: QuotaUse,
     settings: Settings,
     overhead: Resources,
     clock: Clock,
@@ -89,6 +92,7 @@ export class Ledger {
     const { tiers } = settings;
     this.#tables = tables;
     this.#indexes = indexes;
+    this.#quotaUse = quotaUse;
     this.clock = clock;
     this.shares = new Shares(indexes, clock);
     this.estimates = new Estimates(tables, indexes);
@@ -107,7 +111,7 @@ export class Ledger {
     });
     tables.hosts.index((before, after) => this.#applyHost(before, after, clock.now()));
     tables.tasks.index((before, after) => {
-      if (holdsRoom(before) === holdsRoom(after) && before?.config === after?.config) return;
+      if (holdsRoom(before) === holdsRoom(after) && isAlike(before, after)) return;
       if (holdsRoom(before)) this.#applyTask(before, -1);
       if (holdsRoom(after)) this.#applyTask(after, 1);
     });
@@ -128,8 +132,11 @@ export class Ledger {
     };
     tasks.watch('applied', (before, after) => {
       if (holdsRoom(before) && !holdsRoom(after)) left(before.host!, before.config);
-      // Reachable again, or with another tier or priority, the task may now be a possible victim.
-      else if (before?.host && (before.status === 'PARTITIONED' || isAmended(before, after)))
+      // Reachable again, or with another rank, the task may now be a possible victim.
+      else if (
+        before?.host &&
+        (before.status === 'PARTITIONED' || (after && !isAlike(before, after)))
+      )
         changes.hostChanged(this.host(before.host));
       // Its back-off is over, so it can use the room that was held for it.
       else if (before?.status === 'THROTTLED') this.reopen(holds.get(before.key)?.host ?? '');
@@ -186,6 +193,17 @@ export class Ledger {
 
   demandOf(config: Config): Demand {
     return this.#demands.get(config)!;
+  }
+
+  /** With the rank that the task has now, which is the lowest while it borrows. */
+  demandOfPlaced({ config, borrowed }: Task): Demand {
+    return borrowed ? asBorrowed(this.demandOf(config)) : this.demandOf(config);
+  }
+
+  /** With the rank that the configuration's next task would have. */
+  nextDemandOf(config: Config): Demand {
+    const demand = this.demandOf(config);
+    return this.#quotaUse.wouldBorrow(config) ? asBorrowed(demand) : demand;
   }
 
   /** Counts the job's tasks on hosts, and those with room held for them by a preemption. */
@@ -377,7 +395,7 @@ export class Ledger {
     else entry.tasks.delete(task.key);
     this.#occupy(entry, this.#occupant(task), times);
     this.#addPresence(task.config.job, entry, times);
-    this.shares.add(this.demandOf(task.config), task.config.spec.resources, times);
+    this.shares.add(this.demandOfPlaced(task), task.config.spec.resources, times);
     if (isLongRunning(task.config.spec)) return;
     const { need } = this.demandOf(task.config);
     // The end of a task that has part of a GPU may free all of it.

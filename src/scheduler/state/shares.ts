@@ -102,6 +102,7 @@ export class Shares {
 
   /** Whether any task on any host could be preempted for this one. */
   hasVictimsFor(rank: Rank): boolean {
+    if (rank.tier.borrowed) return false;
     if (!rank.tier.preemptible && this.#preemptibleTasks > 0) return true;
     return this.rivalPriorities(rank).some((priority) => priority < rank.priority);
   }

@@ -41,7 +41,7 @@ export interface TransitionDetails {
   readonly outcome?: Outcome;
   readonly eviction?: Eviction;
   /** With ASSIGNED. */
-  readonly placement?: Pick<Task, 'host' | 'ports' | 'gpus'>;
+  readonly placement?: Pick<Task, 'host' | 'ports' | 'gpus' | 'borrowed'>;
 }
 
 /**
@@ -76,6 +76,7 @@ export function createTask(
     dueAtMs: status === 'THROTTLED' ? atMs + lineage.penaltyMs : undefined,
     timesPartitioned: 0,
     outgoing: false,
+    borrowed: false,
     eviction: undefined,
     condition: undefined,
     outcome: undefined,
@@ -138,11 +139,16 @@ function changeAlone(
 
 /** Gives a live task a configuration that it can take as it is (jobs/amendments.ts). */
 export function amendTask(cluster: Cluster, old: Task, config: Config): void {
-  const { tables, holds } = cluster;
+  const { tables, holds, quotaUse } = cluster;
   const { status, instance, event } = old;
   const home = homeFor(cluster, config, instance);
   const lineage = home === old.lineage.home ? old.lineage : { ...old.lineage, home };
-  let task = { ...old, config, lineage };
+  // A task that comes under quota where it runs gets some only if some is free (borrowing.ts).
+  const borrowed =
+    old.host !== undefined &&
+    quotaUse.mayBorrow(config) &&
+    (old.borrowed || !quotaUse.mayBorrow(old.config));
+  let task = { ...old, config, lineage, borrowed };
   if (status === 'PARTITIONED')
     task = { ...task, dueAtMs: firstDeadline(cluster, task, status, event.atMs) };
   tables.tasks.put(task);
@@ -244,7 +250,7 @@ function record(
 ): Task {
   const atMs = cluster.clock.now();
   const previous = status === 'PARTITIONED' ? withoutLastPartition(task.event) : task.event;
-  const { host, ports, gpus } = details.placement ?? task;
+  const { host, ports, gpus, borrowed } = details.placement ?? task;
   // Every field is written out so that all tasks share one hidden class.
   const next: Task = {
     key: task.key,
@@ -260,6 +266,7 @@ function record(
     dueAtMs: firstDeadline(cluster, task, status, atMs),
     timesPartitioned: task.timesPartitioned + (status === 'PARTITIONED' ? 1 : 0),
     outgoing: task.outgoing,
+    borrowed,
     eviction: details.eviction ?? task.eviction,
     condition: details.condition,
     outcome: details.outcome,

@@ -90,7 +90,7 @@ export const ADMIN: Handlers<Exclude<MethodName<'AuroraAdmin'>, BackupMethod>> =
   async setQuota(context, { ownerRole, quota }) {
     const role = checkedPart(ownerRole, 'role');
     const gpu = context.cluster.indexes.quotas.get(role)?.limit?.gpu ?? 0;
-    await putQuota(context, role, quotaOf(given(quota, 'quota'), gpu));
+    await putQuota(context, role, quotaOf(given(quota, 'quota'), gpu), { noBorrowing: true });
   },
 
   async forceTaskState(context, { taskId, status }) {

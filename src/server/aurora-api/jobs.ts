@@ -92,7 +92,7 @@ async function schedule(
     invalid(`No cron template found for the given key: ${name}; schedule it instead.`);
   }
   await makeWayFor(context, spec);
-  await putJob(context, spec, {});
+  await putJob(context, spec, { noBorrowing: true });
   return { message };
 }
 

@@ -156,7 +156,7 @@ export const UPDATES: Handlers<Extract<MethodName, `${string}JobUpdate${string}`
     await makeWayFor(context, spec, only);
     const refusal = answerIfUpdating(context, name);
     if (refusal) return refusal;
-    const { update } = await putJob(context, spec, { only, asUpdate });
+    const { update } = await putJob(context, spec, { only, asUpdate, noBorrowing: true });
     if (update === undefined) return { message: 'Job is unchanged by proposed update.' };
     return { ...started(context, cluster.tables.updates.get(update)!), message };
   },

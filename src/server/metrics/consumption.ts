@@ -1,11 +1,17 @@
 /** What active tasks ask for, and the quotas: in all and by role. */
 import { isDedicated } from '../../model/constraints.ts';
 import { tally } from '../../model/maps.ts';
-import { NO_RESOURCES, plus, RESOURCE_NAMES, type Resources } from '../../model/resources.ts';
+import {
+  largerOfEach,
+  NO_RESOURCES,
+  plus,
+  RESOURCE_NAMES,
+  type Resources,
+} from '../../model/resources.ts';
 import { type Config, isLive } from '../../model/task.ts';
 import { isProduction } from '../../model/tiers.ts';
 import { MIB } from '../../model/units.ts';
-import type { ClusterView } from '../../scheduler/index.ts';
+import { type ClusterView, quotaStandingOf } from '../../scheduler/index.ts';
 import type { ReadOnlyTable, Row } from '../../store/table.ts';
 import { type Bound, Named } from './named.ts';
 import { STRIDE, type Work } from './slices.ts';
@@ -40,13 +46,29 @@ export function consumptionCounter(cluster: ClusterView, bound: Bound): () => Wo
   return function* count() {
     const all: Use = { dedicated: NO_RESOURCES, quota: NO_RESOURCES, free_pool: NO_RESOURCES };
     const roles = new Named<Use>(bound, () => ({}));
+    const metered = new Map<string, Resources>();
     // A role whose jobs are stopped reads zero, and goes with the last of them.
     yield* walk(tables.configs, (config) => {
       const kind = kindOf(config);
-      for (const use of [all, roles.at(config.spec.role)]) {
-        use[kind] = plus(use[kind] ?? NO_RESOURCES, config.spec.resources, active.get(config) ?? 0);
+      const { role, resources } = config.spec;
+      const count = active.get(config) ?? 0;
+      if (kind === 'quota')
+        metered.set(role, plus(metered.get(role) ?? NO_RESOURCES, resources, count));
+      for (const use of [all, roles.at(role)]) {
+        use[kind] = plus(use[kind] ?? NO_RESOURCES, resources, count);
       }
     });
+    // Batch work beyond its role's quota is in the free pool, whether it runs or waits.
+    for (const [role, asked] of metered) {
+      const excess = plus(asked, quotaStandingOf(cluster, role).used, -1);
+      const beyond = largerOfEach(excess, NO_RESOURCES);
+      if (beyond.cpu === 0) continue;
+      for (const use of [all, roles.at(role)]) {
+        use.quota = plus(use.quota ?? NO_RESOURCES, beyond, -1);
+        use.free_pool = plus(use.free_pool ?? NO_RESOURCES, beyond);
+      }
+      yield;
+    }
     let allocated = NO_RESOURCES;
     const quotas = new Named(bound, () => ({ limit: NO_RESOURCES }));
     yield* walk(tables.quotas, ({ role, limit }) => {

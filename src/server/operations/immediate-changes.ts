@@ -96,7 +96,7 @@ export function startJob(context: Context, spec: JobSpec): Promise<void> {
     const old = cluster.indexes.job(name);
     if (old) resetJob(cluster, old);
     const pinned = pin(spec);
-    applyJob(cluster, pinned.spec);
+    applyJob(cluster, pinned.spec, { noBorrowing: true });
     pinned.note();
   };
   return withPins(context, [spec], (pin) =>

@@ -17,6 +17,7 @@ import type {
 } from '../../protocol/rest.ts';
 import {
   applyJob,
+  borrowingOf,
   type ClusterView,
   deleteJob,
   explaining,
@@ -25,6 +26,7 @@ import {
   mistakesIn as mistakesOnCluster,
   type Applied as Outcome,
   planJobs,
+  type QuotaOptions,
   restartJob,
   revertJob,
   scaleJob,
@@ -48,7 +50,7 @@ import { outputFor, viewOfJob, viewOfQuota, viewOfTask } from './views.ts';
  * A write's preconditions and options. `expectedVersion` 0 means that the job must not exist. With
  * `expectedVersion` or `asUpdate`, it does not supersede an update that is under way.
  */
-export interface WriteOptions {
+export interface WriteOptions extends QuotaOptions {
   readonly expectedVersion?: number;
   readonly only?: Ranges;
   /** Asks for an update even if there is nothing to disrupt, and for its instance events to be kept. */
@@ -70,12 +72,15 @@ function viewOfApplied({ job, result, update, superseded }: Outcome): Applied {
 function withWarnings(cluster: ClusterView, applied: Applied): Applied {
   const job = cluster.indexes.job(applied.job);
   const never = job && whyNever(cluster, job.config);
-  return never
-    ? {
-        ...applied,
-        warnings: [...applied.warnings, `It can never fit on today's hosts: ${never}.`],
-      }
-    : applied;
+  const warnings = never ? [`It can never fit on today's hosts: ${never}.`] : [];
+  warnings.push(...borrowingWarnings(cluster, applied.job));
+  return { ...applied, warnings: [...applied.warnings, ...warnings] };
+}
+
+function borrowingWarnings(cluster: ClusterView, name: string): string[] {
+  const job = cluster.indexes.job(name);
+  const borrowing = job && borrowingOf(cluster, job);
+  return borrowing ? [borrowing.summary] : [];
 }
 
 const detailOfApplied = ({ result, version }: Applied): string => `${result}, version ${version}`;
@@ -119,11 +124,11 @@ export function checkJob(context: Context, spec: JobSpec): void {
 function applyAs(
   context: Context,
   spec: JobSpec,
-  { only, asUpdate, expectedVersion }: WriteOptions,
+  { only, asUpdate, expectedVersion, noBorrowing }: WriteOptions,
 ): Outcome {
   const paced = asUpdate !== undefined;
   const exclusive = paced || expectedVersion !== undefined;
-  const applied = applyJob(context.cluster, spec, { only, paced, exclusive });
+  const applied = applyJob(context.cluster, spec, { only, paced, exclusive, noBorrowing });
   if (!applied.update || applied.result === 'unchanged') return applied;
   const notes = asUpdate && { only, metadata: asUpdate.metadata, instanceEvents: [] };
   return {
@@ -224,18 +229,22 @@ export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges)
     checkAll(context, specs);
     checkBatchSize(cluster, specs, only);
     const roles = [...new Set(specs.map((spec) => spec.role))];
-    const quotas = (): Plan['quotas'] => roles.map((role) => viewOfQuota(cluster, role));
+    const readApplied = () => ({
+      quotas: roles.map((role) => viewOfQuota(cluster, role)),
+      borrowing: specs.map((spec) => borrowingWarnings(cluster, jobKeyOf(spec))),
+    });
     const pinned = specs.map(pin);
     const { jobs, applied } = planJobs(
       cluster,
       pinned.map(({ spec }) => spec),
-      quotas,
+      readApplied,
       only,
     );
-    for (const [i, { warnings }] of pinned.entries()) {
+    for (const [i, pin] of pinned.entries()) {
+      const warnings = [...pin.warnings, ...applied.borrowing[i]!];
       if (warnings.length > 0) jobs[i]!.warnings = warnings;
     }
-    return { jobs, quotas: applied };
+    return { jobs, quotas: applied.quotas };
   };
   return withPins(context, specs, (pin) => read(cluster, () => planWith(pin)));
 }
@@ -308,11 +317,12 @@ export function why({ cluster, caller }: Context, name: string): Promise<Why> {
         host: task.host!,
         unmet: unmetRules(cluster, task),
       }));
+    const borrowing = borrowingOf(cluster, job);
     const steps = explaining(cluster, job);
     const pace = pacer(cluster.clock, WHY_SLICE_MS);
     let step = steps.next();
     for (; !step.done; step = steps.next()) await pace();
-    const found = step.value;
+    const found = { ...step.value, ...(borrowing && { borrowing }) };
     for (const wait of found.groups.flatMap((group) => group.waitingOn)) {
       wait.stderr &&= outputFor(caller, name, wait.stderr);
     }

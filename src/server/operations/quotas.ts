@@ -2,7 +2,7 @@
 import { mapPaced } from '../../model/pacer.ts';
 import { NO_RESOURCES, type Resources } from '../../model/resources.ts';
 import type { QuotaPage, QuotaView } from '../../protocol/rest.ts';
-import { setQuota, setWeight } from '../../scheduler/index.ts';
+import { type QuotaOptions, setQuota, setWeight } from '../../scheduler/index.ts';
 import { type Context, read, write } from './context.ts';
 import type { PageRequest } from './paging.ts';
 import { viewOfAmounts, viewOfQuota } from './views.ts';
@@ -35,6 +35,7 @@ export function putQuota(
   context: Context,
   role: string,
   { weight, ...amounts }: Partial<Resources> & { readonly weight?: number },
+  options?: QuotaOptions,
 ): Promise<QuotaView> {
   const { cluster } = context;
   const keepsLimit = weight !== undefined && Object.keys(amounts).length === 0;
@@ -43,7 +44,7 @@ export function putQuota(
     .map((amount) => amount.join(' '))
     .join(', ');
   return write(context, { action: 'quota.set', target: role, detail }, () => {
-    if (limit) setQuota(cluster, role, limit);
+    if (limit) setQuota(cluster, role, limit, options);
     if (weight !== undefined) setWeight(cluster, role, weight);
     return viewOfQuota(cluster, role);
   });

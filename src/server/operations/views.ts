@@ -10,10 +10,12 @@ import { waitText } from '../../model/words.ts';
 import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../../protocol/rest.ts';
 import {
   type ClusterView,
+  countBorrowed,
   type HostEntry,
   limitOf,
   misplacedTasks,
   pendingReasonOf,
+  quotaStandingOf,
   statusOf,
   unmeteredOf,
   unmetRules,
@@ -55,6 +57,7 @@ export function viewOfTask({ cluster, caller }: Context, task: Task): TaskView {
     failures: lineage.failures,
     ancestor: lineage.ancestor,
     outgoing: task.outgoing || undefined,
+    borrowed: task.borrowed || undefined,
     ready: task.condition?.ready,
     note: task.condition?.message,
     ...task.outcome,
@@ -83,7 +86,11 @@ export function plainMessage(
 export function viewOfJob(cluster: ClusterView, job: Job): JobStatus {
   const misplaced = rangesOf(misplacedTasks(cluster, job).map(({ instance }) => instance));
   const status = statusOf(job, cluster.indexes.entryOf(job.config));
-  return { ...status, misplaced: formatRanges(misplaced) || undefined };
+  return {
+    ...status,
+    misplaced: formatRanges(misplaced) || undefined,
+    borrowed: countBorrowed(cluster, job) || undefined,
+  };
 }
 
 export function viewOfHost({ host, link, offer, usage, tasks }: HostEntry): HostView {
@@ -110,10 +117,13 @@ export function viewOfHost({ host, link, offer, usage, tasks }: HostEntry): Host
 export function viewOfQuota(cluster: ClusterView, role: string): QuotaView {
   const limit = limitOf(cluster, role);
   const consumption = cluster.accounts.consumption(role);
+  const { used, beyond, borrowed } = quotaStandingOf(cluster, role);
   return {
     role,
     limit: limit ? viewOfAmounts(limit) : null,
-    used: viewOfAmounts(consumption.prodShared),
+    used: viewOfAmounts(used),
+    beyond: viewOfAmounts(beyond),
+    borrowed: viewOfAmounts(borrowed),
     unmetered: viewOfAmounts(unmeteredOf(consumption)),
     weight: cluster.indexes.quotas.get(role)?.weight ?? 1,
   };

@@ -4,18 +4,20 @@ import { Refusal } from '../../model/errors.ts';
 import { withinOf } from '../../model/gang.ts';
 import { jobKeyOf, partsOf, type TaskSpec } from '../../model/job.ts';
 import { ensure, tally } from '../../model/maps.ts';
-import { RESOURCE_NAMES } from '../../model/resources.ts';
+import { plus } from '../../model/resources.ts';
 import { likelyMeant } from '../../model/schema.ts';
 import type { Config } from '../../model/task.ts';
 import type { Fit, Question } from '../../protocol/simulation.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { NOT_CONNECTED } from '../../scheduler/explain/funnel.ts';
+import { quotaStandingOf } from '../../scheduler/explain/borrowing.ts';
 import { limitOf } from '../../scheduler/jobs/quota.ts';
 import { place } from '../../scheduler/planning/fit.ts';
 import { newRequest } from '../../scheduler/queue/request.ts';
 import { reasonOf } from '../../scheduler/rules/rules.ts';
 import { vetoesOn, viewNow } from '../../scheduler/state/fit.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
+import { timesWithin } from '../../scheduler/state/quota-use.ts';
 import { createTask } from '../../scheduler/tasks/lifecycle.ts';
 import { viewOfAmounts } from '../operations/views.ts';
 import { checkJobs } from './changes.ts';
@@ -143,9 +145,9 @@ function allowedByQuota(cluster: Cluster, config: Config): number | undefined {
   const { role, resources } = config.spec;
   const limit = limitOf(cluster, role);
   if (!limit || cluster.accounts.sizeOf(config).class !== 'prodShared') return undefined;
-  const used = cluster.accounts.consumption(role).prodShared;
-  const each = RESOURCE_NAMES.filter((name) => resources[name] > 0).map((name) =>
-    Math.floor((limit[name] - used[name]) / resources[name]),
-  );
-  return Math.max(0, Math.min(...each));
+  // A service may take quota from batch tasks. A batch task gets only what none of them has.
+  const used = cluster.quotaUse.mayBorrow(config)
+    ? quotaStandingOf(cluster, role).used
+    : cluster.accounts.reserved(role);
+  return timesWithin(plus(limit, used, -1), resources);
 }

@@ -13,7 +13,8 @@ import { PAGE_SIZE, Pager, Table } from '../parts/table.tsx';
 import { Grants } from './grants.tsx';
 import { JobList } from './jobs.tsx';
 
-const WHAT_COUNTS = 'Quota limits production tasks on shared hosts. All others are outside it.';
+const WHAT_COUNTS =
+  'Quota limits production tasks on shared hosts. Batch tasks beyond it borrow idle room.';
 
 function Use({ of: { used, limit }, resource }: { of: QuotaView; resource: Resource }): ReactNode {
   const part = quantitiesOf(used)[resource];
@@ -25,7 +26,7 @@ function Use({ of: { used, limit }, resource }: { of: QuotaView; resource: Resou
   );
 }
 
-function Outside({ amounts }: { amounts: Amounts }): ReactNode {
+function Brief({ amounts }: { amounts: Amounts }): ReactNode {
   const { cpu, ram, gpu } = quantitiesOf(amounts);
   if (cpu === 0) return <span className="faint">none</span>;
   return `${amount('cpu', cpu)} CPU · ${amount('ram', ram)}${gpu > 0 ? ` · ${gpu} GPU` : ''}`;
@@ -60,9 +61,14 @@ export function RolesPage(): ReactNode {
                         as: resource === 'cpu' ? 'gauge' : 'gauge minor',
                       },
                   ),
+                  quotas.some(({ beyond }) => beyond.cpu > 0) && {
+                    head: 'Borrowed',
+                    cell: ({ borrowed }) => <Brief amounts={borrowed} />,
+                    as: 'minor',
+                  },
                   {
                     head: 'Outside quota',
-                    cell: ({ unmetered }) => <Outside amounts={unmetered} />,
+                    cell: ({ unmetered }) => <Brief amounts={unmetered} />,
                     as: 'minor',
                   },
                   { head: 'Weight', cell: ({ weight }) => weight, as: 'minor' },
@@ -95,6 +101,13 @@ export function RolePage(): ReactNode {
                 <div key={resource} className="stack tight">
                   <h3>{RESOURCE_LABELS[resource]}</h3>
                   <Use of={quota} resource={resource} />
+                  {quantitiesOf(quota.beyond)[resource] > 0 && (
+                    <small>
+                      {amount(resource, quantitiesOf(quota.beyond)[resource])} beyond quota, of
+                      which {amount(resource, quantitiesOf(quota.borrowed)[resource])} is borrowed
+                      now
+                    </small>
+                  )}
                   <small>
                     {amount(resource, quantitiesOf(quota.unmetered)[resource])} outside quota
                   </small>

@@ -10,8 +10,14 @@ export const changedAt = (task: TaskView): string => task.events.at(-1)!.time;
 export function remarkOn(task: TaskView): string | undefined {
   if (task.unmet) return `Its host no longer suits it: ${task.unmet.join('; ')}`;
   const unready = task.ready === false ? 'Not ready' : undefined;
+  const borrows = task.borrowed && task.status === 'RUNNING';
+  const borrowed = borrows ? 'On borrowed room, so it is preempted first' : undefined;
   return (
-    task.pendingReason?.replaceAll(',', ', ') ?? task.note ?? unready ?? task.events.at(-1)!.message
+    task.pendingReason?.replaceAll(',', ', ') ??
+    task.note ??
+    unready ??
+    borrowed ??
+    task.events.at(-1)!.message
   );
 }
 

@@ -25,6 +25,7 @@ const PUBLIC = words(`
 const NESTED = words(`
   task tasks instances outgoing replacedBy preemptedBy events update steps failures versions
   groups waitingOn lastRun runs cells standing sla placements preempts moves misplaced gang queue
+  borrowing
 `);
 
 /** Sentences, of which Boreal's own words pass. */

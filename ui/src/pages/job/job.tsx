@@ -12,6 +12,7 @@ import { Until } from '../../parts/time.tsx';
 import { nameOfUpdate, Progress, UpdateActions } from '../../parts/updates.tsx';
 import { Steps, useUpdate } from '../update.tsx';
 import { UpdateList } from '../updates.tsx';
+import { Borrowing } from './borrowing.tsx';
 import { JobActions } from './actions.tsx';
 import { Configuration } from './configuration.tsx';
 import { Instances } from './instances.tsx';
@@ -118,6 +119,9 @@ export function JobPage(): ReactNode {
                   <p className="faint">{counted(status.gang.failures, 'failed attempt')}</p>
                 </div>
               </Card>
+            )}
+            {status.kind === 'batch' && (status.borrowed || counts.pending > 0) && (
+              <Borrowing job={job} />
             )}
             {status.misplaced && <Misplaced job={job} />}
             {status.state === 'updating' && update && <ActiveUpdate id={update.id} />}
