@@ -20,6 +20,7 @@ import { unconverged } from '../../src/scheduler/jobs/convergence.ts';
 import { MAX_FALSE_STARTS } from '../../src/scheduler/tasks/false-starts.ts';
 import { TABLE_NAMES } from '../../src/store/database.ts';
 import type { Simulation } from './cluster.ts';
+import { watchDisplacement } from './displacement.ts';
 import { Referee } from './disruption.ts';
 import { checkGangs, checkPeers, watchAttempts } from './gangs.ts';
 import type { Command } from './host.ts';
@@ -76,6 +77,7 @@ export function watchSafety(simulation: Simulation): () => void {
       watched = state;
       referee.watch(blame);
       watchHolds(state, blame);
+      watchDisplacement(state, blame);
       watchAttempts(state, blame);
       rollbacks.watch(state, blame);
       watchProgress(state, blame);
