@@ -83,6 +83,7 @@ export type PayloadInput = z.input<typeof payload>;
 /** Go writes null for an empty list. A reviver would take ten times as long as the parsing. */
 function dropNulls(value: unknown): void {
   if (typeof value !== 'object' || value === null) return;
+  if (Array.isArray(value)) return value.forEach(dropNulls);
   for (const [key, member] of Object.entries(value)) {
     if (member === null) Reflect.deleteProperty(value, key);
     else dropNulls(member);

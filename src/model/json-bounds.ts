@@ -16,7 +16,7 @@ export const TOO_DEEP = `it nests more than ${MAX_DEPTH} deep`;
 export const TOO_MANY_VALUES = `it holds more than ${MAX_VALUES} values`;
 const TOO_MANY_KEYS = `its objects have more than ${MAX_LAYOUTS} different keys`;
 
-const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COLON] =
+export const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COLON] =
   Array.from('"\\,[]{}:', (character) => character.charCodeAt(0));
 
 /** A node in the trie of all key sequences seen so far. */

@@ -187,10 +187,11 @@ function write(out: Output, type: Type, value: unknown): void {
 
 export const BINARY: Protocol = {
   contentType: 'application/vnd.apache.thrift.binary',
-  read(bytes, typeOfBody) {
+  *read(bytes, typeOfBody) {
     const reader = new Reader(bytes);
     if (reader.u16() !== VERSION) malformed("it is not in Thrift's strict binary protocol");
     const [kind, name, seqid] = [reader.u16(), reader.string(), reader.i32()];
+    yield;
     const body = reader.struct(typeOfBody(name), 'the message');
     if (reader.left > 0) malformed('there are bytes after its end');
     return { name, kind, seqid, body };

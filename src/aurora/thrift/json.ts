@@ -117,8 +117,8 @@ function write(out: Output, type: Type, value: unknown): void {
 
 export const THRIFT_JSON: Protocol = {
   contentType: 'application/vnd.apache.thrift.json',
-  read(bytes, typeOfBody) {
-    const json = parseJson(bytes);
+  *read(bytes, typeOfBody) {
+    const json = yield* parseJson(bytes);
     const [version, name, kind, seqid, body] = Array.isArray(json) ? (json as unknown[]) : [];
     if (version !== VERSION || typeof name !== 'string' || !isI32(kind) || !isI32(seqid)) {
       return malformed("it is not in Thrift's JSON protocol; /apibeta takes plain JSON");

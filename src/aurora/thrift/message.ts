@@ -7,6 +7,7 @@ import {
   TOO_MANY_VALUES,
   whyTooComplex,
 } from '../../model/json-bounds.ts';
+import { parseInPieces } from '../../model/json-pieces.ts';
 import type { Output } from './output.ts';
 import { type EnumType, type Struct, type StructType, structOf } from './types.ts';
 
@@ -21,10 +22,13 @@ export interface Message {
   readonly body: Struct;
 }
 
+/** It yields between its passes over a message, where the reader may let others have a turn. */
+export type Reading<T> = Generator<void, T, void>;
+
 export interface Protocol {
   readonly contentType: string;
   /** Throws a Refusal for anything but one whole message. */
-  read(bytes: Buffer, typeOfBody: (name: string) => StructType): Message;
+  read(bytes: Buffer, typeOfBody: (name: string) => StructType): Reading<Message>;
   write(out: Output, message: Message, type: StructType): void;
 }
 
@@ -73,15 +77,19 @@ export function decodeText(bytes: Uint8Array): string {
 const UTF8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
 /** Parses, once a pass over the bytes has shown the result to be within the bounds. */
-export function parseJson(bytes: Buffer): unknown {
+export function* parseJson(bytes: Buffer): Reading<unknown> {
   const text = decodeText(bytes);
   const excess = whyTooComplex(text);
   if (excess) malformed(excess);
+  yield;
+  let json: unknown;
   try {
-    return JSON.parse(text);
+    json = yield* parseInPieces(text);
   } catch {
-    return malformed('it is not JSON, or is cut short');
+    malformed('it is not JSON, or is cut short');
   }
+  yield;
+  return json;
 }
 
 export const isObject = (value: unknown): value is Struct =>

@@ -7,6 +7,7 @@ import {
   isObject,
   malformed,
   parseJson,
+  type Reading,
   wrongType,
 } from './message.ts';
 import { made, type Output } from './output.ts';
@@ -14,8 +15,8 @@ import type { Struct, StructType, Type } from './types.ts';
 
 const MAX_QUOTED = 64;
 
-export function readPlain(bytes: Buffer, type: StructType): Struct {
-  return bytes.length === 0 ? {} : readStruct(type, parseJson(bytes), 'the body');
+export function* readPlain(bytes: Buffer, type: StructType): Reading<Struct> {
+  return bytes.length === 0 ? {} : readStruct(type, yield* parseJson(bytes), 'the body');
 }
 
 function readStruct(type: StructType, json: unknown, name: string): Struct {

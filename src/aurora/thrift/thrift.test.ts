@@ -16,6 +16,12 @@ const PROTOCOLS = { binary: BINARY, json: THRIFT_JSON };
 const argsOf = (name) => METHODS.get(name)?.args ?? structOf({});
 const seeded = (numRuns) => ({ seed: 9, numRuns });
 
+function whole(reading) {
+  let step = reading.next();
+  while (!step.done) step = reading.next();
+  return step.value;
+}
+
 function encode(protocol, message, type) {
   const out = new Output();
   protocol.write(out, message, type);
@@ -46,7 +52,12 @@ test('every recorded request decodes to its recorded call', () => {
   expect(RECORDED_REQUESTS).toHaveLength(177);
   for (const { protocol, body, call } of RECORDED_REQUESTS) {
     const { name, seqid, args } = call;
-    expect(PROTOCOLS[protocol].read(body, argsOf)).toEqual({ name, kind: CALL, seqid, body: args });
+    expect(whole(PROTOCOLS[protocol].read(body, argsOf))).toEqual({
+      name,
+      kind: CALL,
+      seqid,
+      body: args,
+    });
   }
 });
 
@@ -76,7 +87,7 @@ describe.each(Object.entries(PROTOCOLS))('%s', (name, protocol) => {
     for (const type of BODIES) {
       const roundTrip = (body, seqid) => {
         const message = { name: 'm', kind: CALL, seqid, body };
-        expect(protocol.read(encode(protocol, message, type), () => type)).toEqual(message);
+        expect(whole(protocol.read(encode(protocol, message, type), () => type))).toEqual(message);
       };
       const runs = seeded(type === REPLY_BODY ? 300 : 15);
       fc.assert(fc.property(valuesOf(type), fc.integer(), roundTrip), runs);
@@ -93,13 +104,13 @@ describe.each(Object.entries(PROTOCOLS))('%s', (name, protocol) => {
     );
     const chunks = [...out.chunks()];
     expect(chunks.length).toBeGreaterThan(12);
-    expect(protocol.read(Buffer.concat(chunks), argsOf).body).toEqual(body);
+    expect(whole(protocol.read(Buffer.concat(chunks), argsOf)).body).toEqual(body);
   });
 
   test('a request that is cut short anywhere is refused', () => {
     const { body } = recorded.find(({ call }) => call.name === 'startJobUpdate');
     for (let length = 0; length < body.length; length++) {
-      expect(() => protocol.read(body.subarray(0, length), argsOf)).toThrow(Refusal);
+      expect(() => whole(protocol.read(body.subarray(0, length), argsOf))).toThrow(Refusal);
     }
   });
 
@@ -111,7 +122,7 @@ describe.each(Object.entries(PROTOCOLS))('%s', (name, protocol) => {
       const bytes = Buffer.from(body);
       for (const [at, value] of changes) bytes[at % bytes.length] = value;
       try {
-        const message = protocol.read(bytes, argsOf);
+        const message = whole(protocol.read(bytes, argsOf));
         encode(protocol, message, argsOf(message.name));
         outcomes.add('read');
       } catch (error) {
@@ -124,12 +135,25 @@ describe.each(Object.entries(PROTOCOLS))('%s', (name, protocol) => {
   });
 });
 
+test('JSON is parsed, and then checked against its type, in steps of their own', () => {
+  const stepsTaken = (text) => {
+    const reading = readPlain(Buffer.from(text), REPLY_BODY);
+    let steps = 0;
+    expect(() => {
+      do steps++;
+      while (!reading.next().done);
+    }).toThrow(Refusal);
+    return steps;
+  };
+  expect(['['.repeat(100), '{', '{"unknown":1}'].map(stepsTaken)).toEqual([1, 2, 3]);
+});
+
 test('plain JSON is read as it was written', () => {
   const finite = fc.double({ noNaN: true, noDefaultInfinity: true }).map((n) => n + 0);
   const roundTrip = (body) => {
     const out = new Output();
     writePlain(out, body);
-    expect(readPlain(out.toBuffer(), REPLY_BODY)).toEqual(body);
+    expect(whole(readPlain(out.toBuffer(), REPLY_BODY))).toEqual(body);
   };
   fc.assert(fc.property(valuesOf(REPLY_BODY, finite), roundTrip), seeded(200));
 });
@@ -150,12 +174,12 @@ test.each([
   ['text that is not UTF-8', '0b0006 00000001 ff 00', /not UTF-8/],
   ['a second message', '00 00', /bytes after its end/],
 ])('binary: %s is refused', (_, hex, message) => {
-  expect(() => BINARY.read(killTasks(hex), argsOf)).toThrow(message);
+  expect(() => whole(BINARY.read(killTasks(hex), argsOf))).toThrow(message);
 });
 
 test('binary: fields of a later Aurora are passed over', () => {
   const unknown = '0d0063 0b0c 00000001 00000001 61 060001 0007 00';
-  expect(BINARY.read(killTasks(`${unknown} 0b0006 00000001 78 00`), argsOf).body).toEqual({
+  expect(whole(BINARY.read(killTasks(`${unknown} 0b0006 00000001 78 00`), argsOf)).body).toEqual({
     message: 'x',
   });
 });
@@ -167,5 +191,5 @@ test.each([
   ['half an instance', '{"5":{"set":["i32",1,0.5]}}', /instances has the wrong type/],
 ])('json: %s is refused', (_, body, message) => {
   const bytes = Buffer.from(`[1,"killTasks",1,1,${body}]`);
-  expect(() => THRIFT_JSON.read(bytes, argsOf)).toThrow(message);
+  expect(() => whole(THRIFT_JSON.read(bytes, argsOf))).toThrow(message);
 });

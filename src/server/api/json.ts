@@ -1,9 +1,11 @@
 /** JSON in and out, in pieces that hold nobody else up. */
 import { Readable } from 'node:stream';
+import type { FastifyRequest } from 'fastify';
 import type { z } from 'zod';
 import type { Clock } from '../../model/clock.ts';
 import { Refusal, refusalOfMistakes } from '../../model/errors.ts';
 import { whyTooComplex } from '../../model/json-bounds.ts';
+import { parseInPieces } from '../../model/json-pieces.ts';
 import { pause } from '../../model/pacer.ts';
 import { check } from '../../model/schema.ts';
 import type { App } from './route.ts';
@@ -63,16 +65,34 @@ export function writeJson(clock: Clock, answer: unknown): string | Readable {
 
 export function useJson(app: App, clock: Clock): void {
   app.removeContentTypeParser('text/plain');
-  const parse = app.getDefaultJsonParser('error', 'ignore');
+  const parser = app.getDefaultJsonParser('error', 'ignore');
+  /** Fastify's parser, which refuses `__proto__`, calls back at once. */
+  function parse(request: FastifyRequest, json: string): unknown {
+    let [error, value]: [Error | null, unknown] = [null, undefined];
+    void parser(request, json, (...outcome) => ([error, value] = outcome));
+    if (error) throw error;
+    return value;
+  }
   const options = { parseAs: 'string' } as const;
   app.addContentTypeParser<string>('application/json', options, (request, body, done) => {
     request.bodyText = body;
     // Many clients name the content type on every request, also on those that have no body.
     if (body === '') return done(null, undefined);
+    const steps = parseInPieces(body, (piece) => parse(request, piece));
+    function parseMore(): void {
+      let step: IteratorResult<void, unknown>;
+      try {
+        step = steps.next();
+      } catch (error) {
+        return done(error as Error);
+      }
+      if (step.done) done(null, step.value);
+      else request.inTurn(parseMore);
+    }
     request.inTurn(() => {
       const excess = whyTooComplex(body);
       if (excess) done(new Refusal('too-large', `The request is too large: ${excess}; send less.`));
-      else request.inTurn(() => void parse(request, body, done));
+      else request.inTurn(parseMore);
     });
   });
   app.setValidatorCompiler<z.ZodType>(({ schema }) => (data) => {

@@ -2,9 +2,9 @@
 
 import { slaFromAurora } from '../../aurora/policies.ts';
 import type { MethodName, Wire } from '../../aurora/thrift/types.ts';
-import { DAY, SECOND } from '../../model/clock.ts';
+import { type Clock, DAY, SECOND } from '../../model/clock.ts';
 import { refusalOfMistakes } from '../../model/errors.ts';
-import { pause } from '../../model/pacer.ts';
+import { mapPaced, pause } from '../../model/pacer.ts';
 import { policyFields, type Sla } from '../../model/policy.ts';
 import { rangesOf } from '../../model/ranges.ts';
 import { type Resources, WHOLE_GPU } from '../../model/resources.ts';
@@ -20,7 +20,8 @@ import type { BackupMethod } from './backups.ts';
 import { type Answer, checkedPart, failure, given, type Handlers, invalid } from './call.ts';
 import { findTasks } from './task-query.ts';
 
-const HOSTS_AT_ONCE = 50;
+/** Hosts are changed for this long, and then share a commit. */
+const BATCH_MS = 15;
 /** A longer timeout is taken to mean "never". */
 const MAX_TIMEOUT_MS = 3650 * DAY;
 
@@ -60,6 +61,23 @@ function slaOf(policy: Wire<'SlaPolicy'> = {}): Sla | undefined {
   return data;
 }
 
+async function changeEach(
+  clock: Clock,
+  hosts: Iterable<string>,
+  change: (host: string) => Promise<unknown>,
+): Promise<void> {
+  const batch: Promise<unknown>[] = [];
+  let endsAt = clock.elapsed() + BATCH_MS;
+  for (const host of hosts) {
+    batch.push(change(host));
+    if (clock.elapsed() < endsAt) continue;
+    await Promise.all(batch.splice(0));
+    await pause(clock);
+    endsAt = clock.elapsed() + BATCH_MS;
+  }
+  await Promise.all(batch);
+}
+
 /** Hosts that Boreal does not know are left out of the result, and named in the message. */
 async function onHosts(
   { cluster: { ledger, clock } }: Context,
@@ -71,18 +89,16 @@ async function onHosts(
     | 'endMaintenanceResult',
   change?: (host: string) => Promise<unknown>,
 ): Promise<Answer> {
-  const names = [...new Set(given(hosts, 'hosts').hostNames)];
-  const known = names.filter((name) => ledger.host(name));
-  const unknown = names.filter((name) => !ledger.host(name));
-  for (let i = 0; change && i < known.length; i += HOSTS_AT_ONCE) {
-    if (i > 0) await pause(clock);
-    await Promise.all(known.slice(i, i + HOSTS_AT_ONCE).map(change));
-  }
-  const statuses = known.flatMap((host) => {
+  const [known, unknown] = [new Set<string>(), new Set<string>()];
+  await mapPaced(clock, given(hosts, 'hosts').hostNames ?? [], (name) => {
+    (ledger.host(name) ? known : unknown).add(name);
+  });
+  if (change) await changeEach(clock, known, change);
+  const statuses = [...known].flatMap((host) => {
     const mode = ledger.host(host)?.host.mode;
     return mode ? [{ host, mode }] : [];
   });
-  const message = unknown.length > 0 ? `Unknown hosts: ${unknown.join(', ')}` : undefined;
+  const message = unknown.size > 0 ? `Unknown hosts: ${[...unknown].join(', ')}` : undefined;
   return { result: { [result]: { statuses } }, message };
 }
 

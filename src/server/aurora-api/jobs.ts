@@ -22,7 +22,6 @@ import {
   invalid,
   ownJob,
 } from './call.ts';
-import { among } from './task-query.ts';
 
 const MAX_MESSAGE_LENGTH = 1024;
 
@@ -146,10 +145,11 @@ export const JOBS: Handlers<Exclude<MethodName<'AuroraSchedulerManager'>, `${str
     const name = ownJob(context, job);
     const note = checkMessage(message);
     refuseIfUpdating(context, name);
-    const isChosen = among(instances);
     const current = context.cluster.indexes.jobs.get(name)?.current ?? [];
+    const hasTask =
+      instances.length > 0 ? instances.some((n) => current[n]) : current.some(Boolean);
     // gorealis takes any message to mean that nothing was killed.
-    if (!current.some((task) => task && isChosen(task.instance))) {
+    if (!hasTask) {
       return { message: 'No tasks to kill.' };
     }
     const why = `Killed by ${context.caller.name}${note ? `.\n${note}` : ''}`;

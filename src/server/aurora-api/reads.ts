@@ -10,17 +10,16 @@ import { ensure } from '../../model/maps.ts';
 import { pause } from '../../model/pacer.ts';
 import { union } from '../../model/ranges.ts';
 import { isEnded, STATUSES, type Status } from '../../model/status.ts';
-import type { Task } from '../../model/task.ts';
 import { DEFAULT_TIER } from '../../model/tiers.ts';
 import { type ClusterView, limitOf, pendingReasonOf } from '../../scheduler/index.ts';
 import type { JobEntry } from '../../store/indexes.ts';
-import { currentTasks } from '../operations/immediate-changes.ts';
+import { activeIntent } from '../operations/immediate-changes.ts';
 import type { Context } from '../operations/context.ts';
 import { pageOf } from '../operations/paging.ts';
 import { checkedPart, given, type Handlers, invalid, jobNameOf } from './call.ts';
 import { isTemplate, translate } from './jobs.ts';
 import { findTasks } from './task-query.ts';
-import { groupsOf, intentOf, taskViewer, type Viewed, viewedBy, viewOfResources } from './views.ts';
+import { groupsOf, taskViewer, type Viewed, viewedBy, viewOfResources } from './views.ts';
 
 /** Aurora cannot express an unlimited quota, and its clients do sums with the amounts. */
 const UNLIMITED = { cpu: 1e12, ram: 2 ** 40, disk: 2 ** 40, gpu: 0 };
@@ -74,10 +73,10 @@ function summaryOf(
     failedTaskCount: 0,
     pendingTaskCount: 0,
   };
-  const tally = ({ status }: Task): void => void stats[statOf(status)]++;
   for (const status of STATUSES) stats[statOf(status)] += currentCounts[status];
-  outgoing?.forEach(tally);
-  for (const task of ended) tally(task);
+  for (const others of [outgoing?.values() ?? [], ended]) {
+    for (const { status } of others) stats[statOf(status)]++;
+  }
   const viewed = viewedBy(context);
   return lazily(() => ({
     job: viewOfJob(viewed, job, count),
@@ -142,7 +141,7 @@ export const READS: Handlers<Exclude<MethodName<'ReadOnlyScheduler'>, `getJobUpd
   },
 
   getConfigSummary(context, { job }) {
-    const active = intentOf(currentTasks(context.cluster, jobNameOf(job)));
+    const active = activeIntent(context.cluster, jobNameOf(job));
     const summary = { key: job, groups: groupsOf(viewedBy(context), active, union(active)) };
     return { result: { configSummaryResult: { summary } } };
   },

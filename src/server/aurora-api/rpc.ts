@@ -10,6 +10,7 @@ import {
   EXCEPTION_BODY,
   malformed,
   type Protocol,
+  type Reading,
   REPLY,
   REPLY_BODY,
   UNKNOWN_METHOD,
@@ -18,10 +19,10 @@ import { Output } from '../../aurora/thrift/output.ts';
 import { readPlain, writePlain } from '../../aurora/thrift/plain.ts';
 import { METHODS, structOf } from '../../aurora/thrift/types.ts';
 import { Refusal } from '../../model/errors.ts';
+import { pacer, pause } from '../../model/pacer.ts';
 import { suggest } from '../../model/schema.ts';
 import { takesGzip } from '../../protocol/http.ts';
 import { type Dispatch, respond } from './dispatch.ts';
-import { pause } from '../../model/pacer.ts';
 
 /** To Aurora, application/x-thrift is JSON. */
 const PROTOCOLS: ReadonlyMap<string, Protocol> = new Map([
@@ -38,11 +39,14 @@ const bodyOf = ({ body }: FastifyRequest): Buffer =>
   (body as Buffer | undefined) ?? Buffer.alloc(0);
 
 /** Reading a call may take a while, and so may what it asks for, so each has a turn of its own. */
-async function inOwnTurn<T>({ context }: Dispatch, readCall: () => T): Promise<T> {
-  await pause(context.cluster.clock);
-  const call = readCall();
-  await pause(context.cluster.clock);
-  return call;
+async function inOwnTurn<T>({ context }: Dispatch, reading: Reading<T>): Promise<T> {
+  const { clock } = context.cluster;
+  await pause(clock);
+  const pace = pacer(clock);
+  let step = reading.next();
+  for (; !step.done; step = reading.next()) await pace();
+  await pause(clock);
+  return step.value;
 }
 
 export async function serveThrift(
@@ -57,7 +61,8 @@ export async function serveThrift(
       .code(415)
       .send(`Send Content-Type: ${BINARY.contentType} or ${THRIFT_JSON.contentType}.\n`);
   }
-  const { name, kind, seqid, body } = await inOwnTurn(dispatch, () =>
+  const { name, kind, seqid, body } = await inOwnTurn(
+    dispatch,
     protocol.read(bodyOf(request), (called) => METHODS.get(called)?.args ?? NO_ARGUMENTS),
   );
   if (kind !== CALL) malformed('it is not a call');
@@ -86,7 +91,7 @@ export async function servePlain(
       'not-found',
       `There is no such method; ${suggest(name, [...METHODS.keys()])}`,
     );
-  const args = await inOwnTurn(dispatch, () => readPlain(bodyOf(request), method.args));
+  const args = await inOwnTurn(dispatch, readPlain(bodyOf(request), method.args));
   return sendJson(reply, await respond(dispatch, method, args));
 }
 

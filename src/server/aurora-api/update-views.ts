@@ -10,10 +10,10 @@ import { intersect, type Ranges, subtract, union } from '../../model/ranges.ts';
 import type { Update } from '../../model/update.ts';
 import { intentAfter, keepingDigest } from '../../scheduler/index.ts';
 import { authorizeComparison } from '../operations/access/grants.ts';
-import { currentTasks } from '../operations/immediate-changes.ts';
+import { activeIntent } from '../operations/immediate-changes.ts';
 import type { Context } from '../operations/context.ts';
 import { keyOfJob } from './call.ts';
-import { groupsOf, intentOf, type Viewed, viewedBy, viewOfMessage } from './views.ts';
+import { groupsOf, type Viewed, viewedBy, viewOfMessage } from './views.ts';
 
 const ACTIONS = {
   forward: {
@@ -97,7 +97,7 @@ export function diffOf(
   const name = jobKeyOf(spec);
   authorizeComparison(context, name);
   const [{ cluster }, viewed] = [context, viewedBy(context)];
-  const active = union(intentOf(currentTasks(cluster, name)));
+  const active = union(activeIntent(cluster, name));
   const from = overlay([], cluster.indexes.job(name)?.intent ?? [], active);
   const to = cluster.store.rehearse(() => intentAfter(cluster, keepingDigest(cluster, spec), only));
   const [had, has, changed] = [union(from), union(to), difference(from, to)];

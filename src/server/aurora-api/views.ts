@@ -95,16 +95,6 @@ export function taskViewer(
   };
 }
 
-export function intentOf(tasks: readonly Task[]): Intent {
-  const spans: { first: number; last: number; config: Config }[] = [];
-  let span: (typeof spans)[number] | undefined;
-  for (const { instance, config } of tasks) {
-    if (span?.last === instance - 1 && span.config === config) span.last = instance;
-    else spans.push((span = { first: instance, last: instance, config }));
-  }
-  return spans;
-}
-
 /** These instances of an intent, grouped by configuration. */
 export function groupsOf(
   viewed: Viewed,

@@ -3,16 +3,10 @@
  * task shows them.
  */
 import { Refusal } from '../../model/errors.ts';
+import type { Intent } from '../../model/intent.ts';
 import { type JobSpec, jobKeyOf } from '../../model/job.ts';
-import {
-  formatRanges,
-  intersect,
-  type Ranges,
-  rangesOf,
-  subtract,
-  union,
-} from '../../model/ranges.ts';
-import type { Task } from '../../model/task.ts';
+import { formatRanges, intersect, type Ranges, subtract, union } from '../../model/ranges.ts';
+import type { Config } from '../../model/task.ts';
 import {
   addInstances,
   advance,
@@ -58,9 +52,16 @@ async function carryOut(
   while (hasMore) hasMore = await read(cluster, step);
 }
 
-/** By instance number, and without the outgoing ones. */
-export function currentTasks({ indexes }: ClusterView, name: string): Task[] {
-  return indexes.jobs.get(name)?.current.filter((task) => task !== undefined) ?? [];
+/** What the job's current tasks run. The outgoing ones are left out. */
+export function activeIntent({ indexes }: ClusterView, name: string): Intent {
+  const spans: { first: number; last: number; config: Config }[] = [];
+  let span: (typeof spans)[number] | undefined;
+  indexes.jobs.get(name)?.current.forEach((task, instance) => {
+    if (!task) return;
+    if (span?.last === instance - 1 && span.config === task.config) span.last = instance;
+    else spans.push((span = { first: instance, last: instance, config: task.config }));
+  });
+  return spans;
 }
 
 /**
@@ -137,7 +138,7 @@ export function restartNow(
   const restart = (): void => {
     const job = findJob(cluster, name);
     refuseWhileUpdating(cluster, job);
-    const active = rangesOf(currentTasks(cluster, name).map((task) => task.instance));
+    const active = union(activeIntent(cluster, name));
     const idle = subtract(instances, active);
     if (idle.length > 0) {
       throw new Refusal(
@@ -162,12 +163,12 @@ export function copyInstance(
 ): Promise<void> {
   const { cluster } = context;
   return carryOut(context, actionOnJob('job.scale', name, `by ${count}, like ${like}`), () => {
-    const tasks = currentTasks(cluster, name);
-    const model = tasks.find((task) => task.instance === like);
+    const current = cluster.indexes.jobs.get(name)?.current ?? [];
+    const model = current[like];
     if (!model) {
       throw new Refusal('invalid', `Instance ${like} of ${name} is not active; name one that is.`);
     }
-    const first = tasks.at(-1)!.instance + 1;
+    const first = current.findLastIndex(Boolean) + 1;
     addInstances(cluster, findJob(cluster, name), model.config, {
       first,
       last: first + count - 1,

@@ -1,6 +1,7 @@
 /** Gives each simulation a process of its own, which knows no database, token or address. */
 import { type ChildProcess, fork } from 'node:child_process';
 import { setPriority } from 'node:os';
+import { setImmediate as nextRound } from 'node:timers/promises';
 import { MINUTE } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
 import { formatDuration, formatSize } from '../../model/units.ts';
@@ -53,7 +54,10 @@ export class SimulatorProcesses implements Simulator {
     const onWait = (): void => onProgress?.({ stage: 'waiting for its turn', done: 0, total: 0 });
     const release = await this.#turns.take(tenant, signal, onWait);
     try {
-      return await this.#runOne(await subject(), asked, { signal, onProgress });
+      const snapshot = await subject();
+      // On a large server the snapshot, the fork and sending the question each fill a round.
+      await nextRound();
+      return await this.#runOne(snapshot, asked, { signal, onProgress });
     } finally {
       release();
     }
@@ -96,6 +100,7 @@ export class SimulatorProcesses implements Simulator {
     signal.addEventListener('abort', () => calls.fail(calledOff()));
     const timer = setTimeout(() => calls.fail(overLimit('time', this.#limits)), timeLimitMs);
     try {
+      await nextRound();
       const predicted = calls.call('predict', subject.setup, asked);
       return (await Promise.all([predicted, feed(calls, subject)]))[0];
     } finally {
