@@ -10,6 +10,7 @@ import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { aheadOf } from '../../src/scheduler/state/fit.ts';
 import type { Simulation } from './cluster.ts';
 import type { Command } from './host.ts';
+import { wouldBorrow } from './quota.ts';
 import { footprintOf, leftOn } from './recount.ts';
 
 const membersOf = ({ name }: Job, tasks: readonly Task[]): Task[] =>
@@ -50,7 +51,7 @@ export function checkGangDoesNotFit(
   const { config } = task;
   const { constraints, tier, ports } = config.spec;
   const { resources, revocable } = footprintOf(state, task);
-  const mayPreempt = settings.preemptionEnabled && tier === 'preferred';
+  const mayPreempt = settings.preemptionEnabled && tier === 'preferred' && !wouldBorrow(state, task);
   const byRack = new Map<string, number>();
   for (const entry of state.ledger.hosts()) {
     const { host } = entry;
@@ -59,7 +60,7 @@ export function checkGangDoesNotFit(
     if (aheadOf(state.ledger, entry, config).length > 0) continue;
     const staying = active
       .filter((other) => other.host === host.name)
-      .filter((other) => !mayPreempt || other.config.spec.tier === 'preferred');
+      .filter((other) => !mayPreempt || (other.config.spec.tier === 'preferred' && !other.borrowed));
     const left = leftOn(
       host,
       staying.map((other) => footprintOf(state, other)),

@@ -47,7 +47,7 @@ export interface SlotOptions {
   /** The keys of the only tasks that may be stopped. */
   readonly only?: ReadonlySet<number>;
   readonly hasRoomElsewhere?: (task: Task) => boolean;
-  /** Told when an SLA kept a task from being a victim. Time alone can change that. */
+  /** Told when an SLA or quota spared a task. That can end with no change to the host. */
   readonly onProtected?: () => void;
   /** For a gap. Nobody is preempted: the victims are tasks that would move to other hosts. */
   readonly moving?: {
@@ -90,7 +90,10 @@ export function slotOn(
   const { moving } = options;
   if (entry.link !== 'up' || (sticky && sticky.host !== entry.host.name)) return undefined;
   // Earlier slots may have taken the last of the quota, and borrowers take only idle room.
-  if (cluster.quotaUse.wouldBorrow(config)) return undefined;
+  if (cluster.quotaUse.wouldBorrow(config)) {
+    options.onProtected?.();
+    return undefined;
+  }
   let siblings = options.siblings ?? ledger.siblingsOf(config.job);
   let own: readonly Task[] = [];
   if (!couldEverHold(entry, ours, siblings)) {
