@@ -66,6 +66,8 @@ export type Observation =
       readonly type: 'preemption-claim';
       readonly config: Config;
       readonly victims?: readonly Config[];
+      /** How many of them were on borrowed room. */
+      readonly borrowers?: number;
     }
   | { readonly type: 'reservation-expired' }
   /** An error that the scheduler recovered from. */

@@ -51,7 +51,8 @@ export function checkGangDoesNotFit(
   const { config } = task;
   const { constraints, tier, ports } = config.spec;
   const { resources, revocable } = footprintOf(state, task);
-  const mayPreempt = settings.preemptionEnabled && tier === 'preferred' && !wouldBorrow(state, task);
+  const mayPreempt =
+    settings.preemptionEnabled && tier === 'preferred' && !wouldBorrow(state, task);
   const byRack = new Map<string, number>();
   for (const entry of state.ledger.hosts()) {
     const { host } = entry;
@@ -60,7 +61,9 @@ export function checkGangDoesNotFit(
     if (aheadOf(state.ledger, entry, config).length > 0) continue;
     const staying = active
       .filter((other) => other.host === host.name)
-      .filter((other) => !mayPreempt || (other.config.spec.tier === 'preferred' && !other.borrowed));
+      .filter(
+        (other) => !mayPreempt || (other.config.spec.tier === 'preferred' && !other.borrowed),
+      );
     const left = leftOn(
       host,
       staying.map((other) => footprintOf(state, other)),

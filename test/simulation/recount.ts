@@ -332,7 +332,8 @@ export function firstCopiesOf(
   let charge = NO_RESOURCES;
   for (let i = Math.max(...last, ...current.map((task) => task.instance)); i >= 0; i--) {
     const now = current.find((task) => task.instance === i)?.config;
-    const mayRestart = job.gang && activeOf(job, tasks).length > 0;
+    const mayRestart =
+      job.gang && job.config.spec.kind === 'cron' && activeOf(job, tasks).length > 0;
     const owed =
       now || mayRestart || rangeHolding(job.unapplied, i) ? wantedConfig(job, i) : undefined;
     const ends = [from, to].map((intent) => rangeHolding(intent, i)?.config);

@@ -26,6 +26,7 @@ import {
 } from '../queue/request.ts';
 import { systemJobsDue } from '../state/fit.ts';
 import { liveTasksOf } from '../tasks/gang.ts';
+import { divideQuota } from '../tasks/borrowing.ts';
 import { changeStatus } from '../tasks/lifecycle.ts';
 
 /**
@@ -68,6 +69,7 @@ export function playOut(
   for (const { job, instances } of trials) {
     if (job.gang && instances.length === 0) continue;
     converge(cluster, job, intersect(instances, unconverged(job)));
+    divideQuota(cluster, job.config.spec.role);
     const tasks = (): Task[] => currentTasksOf(indexes.entryOf(job.config), instances);
     endIfStopping(cluster, tasks());
     if (job.gang) restartGang(cluster, indexes.entryOf(job.config));

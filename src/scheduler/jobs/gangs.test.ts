@@ -261,12 +261,13 @@ test('a drain waits until the whole gang has somewhere to go', async () => {
   expect(hostsOf(cluster, 'train')).toEqual(['host-3', 'host-4', 'host-5']);
 });
 
-test('a member that has finished keeps its quota while its gang may start again', async () => {
+test('a member that has finished gives its quota back', async () => {
   const cluster = await running({ tier: 'preferred' });
-  const whole = cluster.state.accounts.consumption('www');
+  const used = () => cluster.state.accounts.consumption('www').prodShared.cpu;
+  const whole = used();
   cluster.crashInstance('train', 0, 0);
   cluster.settle();
-  expect(cluster.state.accounts.consumption('www')).toEqual(whole);
+  expect(used()).toBe((whole * 2) / 3);
 });
 
 test('a plan to add a member says that all start again, and where', async () => {

@@ -102,8 +102,9 @@ export class Claims {
   #report({ config }: Request, stopped: readonly Task[] | undefined): void {
     const { store, observe } = this.#cluster;
     const victims = stopped?.map((task) => task.config);
+    const borrowers = stopped?.filter((task) => task.borrowed).length;
     store.transact(() =>
-      store.afterCommit(() => observe({ type: 'preemption-claim', config, victims })),
+      store.afterCommit(() => observe({ type: 'preemption-claim', config, victims, borrowers })),
     );
   }
 

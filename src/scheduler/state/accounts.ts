@@ -177,7 +177,8 @@ function instancesOf(job: Job, entry: JobEntry): Alike[] {
     [job.intent, job.unapplied, from, to].flat().flatMap(({ first, last }) => [first, last + 1]),
   ).sort();
   const { current } = entry;
-  const mayRestart = job.gang !== undefined && hasLiveTasks(entry);
+  // A batch gang that starts again takes the quota that is free then, or borrows.
+  const mayRestart = job.gang !== undefined && reserves(job.config) && hasLiveTasks(entry);
   for (let i = 0, edge = 0, count = 0; i < extent; i += count) {
     const now = current[i]?.config;
     // Instances are alike until a range begins or ends, or a task has another configuration.

@@ -158,6 +158,35 @@ test('a gang is protected whole or borrows whole', async () => {
   expect(cluster.launchCount('train')).toBe(4);
 });
 
+test('a gang preempts only once its quota covers every member', async () => {
+  const cluster = await withQuota(3);
+  run(cluster, service('spare', cores(1, { role: 'ci', instances: 8 })));
+  run(cluster, work('train', 4, { gang: true }));
+  cluster.advance(10 * MINUTE);
+  expect(victimsIn(cluster)).toEqual([]);
+  limit(cluster, 4);
+  cluster.advance(MINUTE);
+  expect([picture(cluster, 'train'), victimsIn(cluster).length]).toEqual(['PPPP', 4]);
+});
+
+test('a gang that preempts takes the room of borrowers first', async () => {
+  const cluster = await withQuota(0);
+  run(cluster, service('spare', cores(1, { role: 'ci', instances: 4 })), work('sweep', 4));
+  run(cluster, work('train', 4, { role: 'db', gang: true }));
+  cluster.advance(MINUTE);
+  expect(victimNames(cluster)).toEqual(Array(4).fill('sweep'));
+});
+
+test('room that is held for a borrower is open to work of any tier', async () => {
+  const cluster = await withQuota(0, 1);
+  run(cluster, work('first', 2, { role: 'db', command: 'sleep 3600' }));
+  run(cluster, work('large', 1, { resources: { cpu: 4 } }));
+  cluster.advance(2 * MINUTE);
+  expect(cluster.state.tables.holds.all()).toMatchObject([{ kind: 'backfill' }]);
+  run(cluster, service('web', cores(1, { role: 'ci' })));
+  expect(cluster.task('web').status).toBe('RUNNING');
+});
+
 test('a change of quota reaches more tasks than one step may change', async () => {
   const cluster = await withQuota(0, 0);
   cluster.addHost({ resources: { cpu: 3e6, ram: 1e6, disk: 1e7 } });

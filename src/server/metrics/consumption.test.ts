@@ -61,3 +61,16 @@ test('of two roles that differ in case the first keeps the flat name, and labels
     'boreal_role_quota_ram_bytes{role="web"}': 2 * 2 ** 20,
   });
 });
+
+test('batch tasks beyond their quota are in the free pool, running or waiting', async () => {
+  const cluster = await metered();
+  cluster.write((state) => setQuota(state, 'www', { cpu: 2000, ram: 9999, disk: 9999, gpu: 0 }));
+  const sweep = { kind: 'batch', tier: 'preferred', instances: 50, resources: { cpu: 1 } } as const;
+  cluster.deploy(service('sweep', sweep));
+  cluster.advance(MINUTE);
+
+  expect(await cluster.vars(/^resources_(quota|free_pool)_consumed_cpu/)).toEqual({
+    resources_quota_consumed_cpu_cores: 2,
+    resources_free_pool_consumed_cpu_cores: 48,
+  });
+});

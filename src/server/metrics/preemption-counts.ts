@@ -75,6 +75,8 @@ export function preemptionCounts(scheduler: Scheduler, bound: Bound): Meter {
         jobs.at(victim.job).preempted++;
         job.preemptor++;
       }
+      victims.prod -= seen.borrowers ?? 0;
+      victims.non_prod += seen.borrowers ?? 0;
     } else reservations.observe?.(seen);
   };
 
