@@ -25,7 +25,9 @@ function checkKeepsRoom({ tables, indexes, ledger }: Cluster, task: Task): void 
   if (task.config.spec.gang && !isRecent) return;
   const { link, host, holds } = ledger.host(ended.host!)!;
   const isOpen = link === 'up' && !host.mode.startsWith('DRAIN') && host.fault === undefined;
-  const isPromised = holds.some(({ kind }) => kind === 'preemption');
+  const isPromised = holds.some(
+    (hold) => hold.kind === 'preemption' || (hold.kind === 'backfill' && hold.byMs !== undefined),
+  );
   if (!isOpen || isPromised || ended.borrowed || task.lineage.penaltyMs > 30 * SECOND) return;
   assert.equal(tables.holds.get(task.key)?.host, host.name, `${task.id} has lost its room`);
 }

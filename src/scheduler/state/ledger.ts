@@ -6,6 +6,7 @@ import type { HeldTask, Host, Withheld } from '../../model/host.ts';
 import type { Job } from '../../model/intent.ts';
 import { isLongRunning, isPerHost } from '../../model/job.ts';
 import { ensure, tally } from '../../model/maps.ts';
+import { countOf } from '../../model/ranges.ts';
 import { NO_RESOURCES, plus, type Resources, WHOLE_GPU } from '../../model/resources.ts';
 import { combine, covers, NO_ROOM, needOf, type Room, sizeOf, Usage } from '../../model/room.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
@@ -211,8 +212,10 @@ export class Ledger {
     return this.#presence.get(job);
   }
 
-  instancesOf({ job }: Config): number {
-    return this.#indexes.job(job)?.instances ?? 0;
+  instancesOf(config: Config): number {
+    const job = this.#indexes.job(config.job);
+    // A cron run keeps the size that it started with.
+    return job?.gang ? countOf(job.intent) : (job?.instances ?? 0);
   }
 
   siblingsOf(job: string): Siblings {
