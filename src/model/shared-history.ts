@@ -44,19 +44,20 @@ export function trimFairly<T>(
   keep: number,
   tenantOf: (item: T) => string,
 ): { kept: T[]; dropped: T[] } {
-  const tenants = items.map(tenantOf);
   const [held, surplus] = [new Shares(keep), new Shares(Infinity)];
-  for (const tenant of tenants) held.add(tenant);
+  for (const item of items) held.add(tenantOf(item));
   while (held.total > keep) {
     const tenant = held.largest()!;
     held.add(tenant, -1);
     surplus.add(tenant);
   }
   const [kept, dropped]: [T[], T[]] = [[], []];
-  for (const [i, tenant] of tenants.entries()) {
+  for (const item of items) {
+    if (surplus.total === 0) break;
+    const tenant = tenantOf(item);
     const goes = surplus.heldBy(tenant) > 0;
     if (goes) surplus.add(tenant, -1);
-    (goes ? dropped : kept).push(items[i]!);
+    (goes ? dropped : kept).push(item);
   }
-  return { kept, dropped };
+  return { kept: kept.concat(items.slice(kept.length + dropped.length)), dropped };
 }
