@@ -41,9 +41,15 @@ export function place(
   const { unserved, preempting } = waitingTasks(cluster, request, limit);
   // A task that is preempting goes last, but may still take room that is free now.
   const plan = planFit(cluster, [...unserved, ...preempting].slice(0, limit), seats);
-  const placed = new Set(plan.assignments.map(({ task }) => task.key));
-  // Held room goes to the task that it was held for, so that the others' holds stay where they are.
-  const assignments = plan.assignments.map(({ task, entry }) => {
+  const hasHolds = cluster.ledger.backfills.has(request.config);
+  apply(cluster, hasHolds ? { assignments: toHolders(cluster, plan.assignments) } : plan);
+  return plan.assignments.length;
+}
+
+/** Held room goes to the task that it was held for, so that the others' holds stay where they are. */
+function toHolders(cluster: Cluster, assignments: readonly Assignment[]): Assignment[] {
+  const placed = new Set(assignments.map(({ task }) => task.key));
+  return assignments.map(({ task, entry }) => {
     const isOurs = ({ kind, config }: Hold): boolean =>
       kind === 'backfill' && config === task.config;
     const key = entry.holds.find(isOurs)?.key ?? task.key;
@@ -52,8 +58,6 @@ export function place(
     placed.add(key);
     return { task: holder, entry };
   });
-  apply(cluster, { assignments });
-  return assignments.length;
 }
 
 /**

@@ -10,7 +10,7 @@ import { admits, type HostFilter } from '../rules/demand.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
 import { type MixSummary, Mix } from './mix.ts';
-import { extentOf, type Gap, gapAfter, worthOf } from './worth.ts';
+import { extentOf, type Gap, gapAfter, hashOf, isSameGap, worthOf } from './worth.ts';
 
 /**
  * The cost of a task on the host in this seat: at least 0, and meaningless if the task does not
@@ -68,7 +68,8 @@ export class Scorer {
   readonly mix = new Mix();
   readonly #policy: PlacementPolicy;
   readonly #ledger: Ledger;
-  readonly #gaps = new Map<string, SharedGap>();
+  /** By hash. */
+  readonly #gaps = new Map<number, SharedGap[]>();
   readonly #losses = new Map<string, Losses>();
   #gapAtSeat: (SharedGap | undefined)[] = [];
   #filterMasks = new WeakMap<Host, number>();
@@ -133,9 +134,10 @@ export class Scorer {
     const { filters } = this.#summary;
     const filterMask = ensure(this.#filterMasks, entry.host, (host) => filterMaskOf(host, filters));
     const gap = gapOn(entry, filterMask);
-    const { cpu, ram, idleGpu, gpuParts, hasGpus, isEmpty } = gap;
-    const name = `${cpu} ${ram} ${idleGpu} ${hasGpus} ${isEmpty} ${filterMask} ${gpuParts.join()}`;
-    return ensure(this.#gaps, name, () => ({ gap, loss: Number.NaN, losses: undefined }));
+    const alike = ensure(this.#gaps, hashOf(gap), (): SharedGap[] => []);
+    let shared = alike.find((other) => isSameGap(other.gap, gap));
+    if (!shared) alike.push((shared = { gap, loss: Number.NaN, losses: undefined }));
+    return shared;
   }
 
   #forgetStale(): void {

@@ -109,17 +109,17 @@ function makeHeap({ hosts }: Rack): void {
 
 function bestRack(racks: readonly Rack[]): Rack | undefined {
   let best: Rack | undefined;
+  let least = FULL;
   for (const rack of racks) {
-    if (ranks[rack.hosts[0]!] !== FULL && (!best || isBetter(rack, best))) best = rack;
+    const seat = rack.hosts[0]!;
+    // The siblings on the host count first, and those in the rack break a tie.
+    const crowding = siblingsAt(seat) * PER_SIBLING + rack.siblings;
+    if (crowding < least || (best && crowding === least && isAhead(seat, best.hosts[0]!))) {
+      best = rack;
+      least = crowding;
+    }
   }
   return best;
-}
-
-function isBetter(a: Rack, b: Rack): boolean {
-  const ours = a.hosts[0]!;
-  const theirs = b.hosts[0]!;
-  const crowding = siblingsAt(ours) - siblingsAt(theirs) || a.siblings - b.siblings;
-  return crowding === 0 ? isAhead(ours, theirs) : crowding < 0;
 }
 
 /** Puts `seat` into the heap at `at`, and lets it sink to its place. */

@@ -20,6 +20,22 @@ export interface Gap {
   readonly filterMask: number;
 }
 
+export const isSameGap = (a: Gap, b: Gap): boolean =>
+  a.cpu === b.cpu &&
+  a.ram === b.ram &&
+  a.idleGpu === b.idleGpu &&
+  a.hasGpus === b.hasGpus &&
+  a.isEmpty === b.isEmpty &&
+  a.filterMask === b.filterMask &&
+  a.gpuParts.length === b.gpuParts.length &&
+  a.gpuParts.every((part, i) => part === b.gpuParts[i]);
+
+const mix = (hash: number, value: number): number => (Math.imul(hash, 1_000_003) + value) | 0;
+
+export function hashOf({ cpu, ram, idleGpu, filterMask, gpuParts }: Gap): number {
+  return gpuParts.reduce(mix, mix(mix(mix(cpu, ram), idleGpu), filterMask));
+}
+
 /** A large host has about 16 cores and 64 GiB to a GPU. */
 const CPU_PER_GPU = 16;
 const RAM_PER_GPU = 65.536;
