@@ -28,11 +28,6 @@ test('plan, run, status, why and quota say what a batch job borrows, until quota
     { used: { cpu: 0.5 }, beyond: { cpu: 2 }, borrowed: { cpu: 1.5 } },
   ]);
   expect(await says('quota', 'list')).toMatch(/BORROWED NOW\nwww +0\.5 of 0\.5 .* 1\.5 cpu/);
-    plan,
-    await says('status', 'sweep'),
-    await says('why', 'sweep'),
-    await says('quota', 'list'),
-  );
 
   await boreal('quota', 'set', 'www', '--cpu', '4');
   expect(await tasks({ status: ['RUNNING'] })).toEqual(
