@@ -2,7 +2,7 @@ import { text } from 'node:stream/consumers';
 import Fastify from 'fastify';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock } from '../system-clock.ts';
-import { writeJson } from './json.ts';
+import { useJson, writeJson } from './json.ts';
 import { addPacing } from './pacing.ts';
 
 /** Its one read ends only when told to. */
@@ -74,4 +74,19 @@ test('a long answer is made in pieces, and is the same JSON', async () => {
   expect(writeJson(systemClock, { ...answer, tasks: [1], nested: undefined })).toBe(
     '{"none":[],"tasks":[1],"next":null}',
   );
+});
+
+test('a long body is read in pieces, and refused for what a short one would be', async () => {
+  const app = Fastify();
+  onTestFinished(() => app.close());
+  useJson(app, systemClock);
+  addPacing(app, systemClock);
+  app.post('/', ({ body }) => JSON.stringify(body));
+  const headers = { 'content-type': 'application/json' };
+  const post = (payload: string) => app.inject({ method: 'POST', url: '/', headers, payload });
+  const list = JSON.stringify(Array.from({ length: 30_000 }, (_, i) => `n${i}`));
+
+  expect((await post(`\uFEFF{"a":${list}}`)).body).toBe(`{"a":${list}}`);
+  for (const wrong of [`{"a":${list}`, `{"a":${list},}`, `{"__proto__":${list}}`])
+    expect((await post(wrong)).json()).toMatchObject({ code: 'FST_ERR_CTP_INVALID_JSON_BODY' });
 });
