@@ -325,6 +325,41 @@ describe('X11: an SLA', () => {
   });
 });
 
+describe('room that is promised to a request of its tier', () => {
+  /** `first` is promised the two cores of `timed`, in an hour. `low` has the other two. */
+  async function promised() {
+    const cluster = await simulate();
+    const timed = batch('timed', cores(2, { command: 'sleep 3500', timeLimit: '1h' }));
+    run(cluster, timed, service('low', cores(2)), batch('first', cores(2, { role: 'ads' })));
+    expect(held(cluster)).toMatchObject([{ kind: 'backfill', byMs: expect.any(Number) }]);
+    return cluster;
+  }
+
+  test('is left alone, and so is the task that has it now', async () => {
+    const cluster = await promised();
+    run(cluster, service('urgent', cores(2, { priority: 1 })));
+    cluster.advance(MINUTE);
+    expect([victimNames(cluster), cluster.launchCount('urgent')]).toEqual([['low'], 1]);
+  });
+
+  test.for([
+    ['a service', service('urgent', cores(4, { priority: 1 }))],
+    ['a short task', batch('urgent', cores(4, { priority: 1, timeLimit: '1m' }))],
+  ])('is not taken by %s of a higher priority', async ([, job]) => {
+    const cluster = await promised();
+    run(cluster, job);
+    cluster.advance(30 * MINUTE);
+    expect([victimNames(cluster), cluster.launchCount('urgent')]).toEqual([[], 0]);
+  });
+
+  test('is taken by a higher tier', async () => {
+    const cluster = await promised();
+    run(cluster, preferred('urgent', 4));
+    cluster.until(() => cluster.launchCount('urgent') === 1, MINUTE);
+    expect(victimNames(cluster)).toEqual(['low', 'timed']);
+  });
+});
+
 describe('held room', () => {
   async function claimed() {
     const cluster = await simulate();

@@ -1,9 +1,15 @@
-import { awaits, type Hold, type InstanceHold, isGap } from '../../model/hold.ts';
+import {
+  awaits,
+  type BackfillHold,
+  type Hold,
+  type InstanceHold,
+  isGap,
+} from '../../model/hold.ts';
 import { wantedConfig } from '../../model/intent.ts';
 import { stopBudgetMs } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
-import { combine, type Room, type Usage } from '../../model/room.ts';
+import { combine, NO_ROOM, type Room, type Usage } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { mayPreempt } from '../../model/tiers.ts';
@@ -11,7 +17,7 @@ import type { Cluster } from '../cluster.ts';
 import { countWaiting, type Request } from '../queue/request.ts';
 import type { Siblings } from '../rules/rule.ts';
 import { passes } from '../rules/rules.ts';
-import { aheadOf, couldEverHold } from '../state/fit.ts';
+import { couldEverHold, holdsAheadOf, mayTakeHeldRoom, systemAheadOf } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Budgets } from './budgets.ts';
 import { keepsItsRank, placeUnderLimits } from './own-job.ts';
@@ -85,6 +91,37 @@ export function slotOn(
   entry: HostEntry,
   options: SlotOptions,
 ): Slot | undefined {
+  const held = backfillsAhead(cluster, entry, request.config);
+  // The tasks that a backfill hold awaits are best left to end by themselves.
+  const slot = slotBeside(cluster, request, entry, options, { held, spared: held[0] });
+  if (slot || !held[0]?.awaited.length) return slot;
+  return slotBeside(cluster, request, entry, options, { held, spared: undefined });
+}
+
+/** Another request's room on the host. The tasks that `spared` awaits will free theirs for that one. */
+interface Backfills {
+  readonly held: readonly BackfillHold[];
+  readonly spared: BackfillHold | undefined;
+}
+
+/** A task cannot tell when its slot will be ready, so it leaves room for a promise however short it is. */
+function backfillsAhead(
+  { ledger }: Cluster,
+  entry: HostEntry,
+  config: Config,
+): readonly BackfillHold[] {
+  const held = entry.holds.filter((hold) => hold.kind === 'backfill');
+  if (held[0]?.byMs === undefined) return holdsAheadOf(ledger, entry, config);
+  return mayTakeHeldRoom(ledger, config, held[0]) ? [] : held;
+}
+
+function slotBeside(
+  cluster: Cluster,
+  request: Request,
+  entry: HostEntry,
+  options: SlotOptions,
+  backfills: Backfills,
+): Slot | undefined {
   const { ledger } = cluster;
   const { config, demand: ours, sticky } = request;
   const { moving } = options;
@@ -102,12 +139,16 @@ export function slotOn(
     ({ siblings, tasks: own } = place);
   }
   const gaps = moving ? [] : entry.holds.filter((hold) => isOutrankedGap(cluster, request, hold));
-  const need = withPromises(cluster, entry, config, gaps);
+  const need = withPromises(cluster, entry, config, gaps, backfills);
   if (!need) return undefined;
 
   const usage = entry.usage.copy();
   const { owner, outranked: holds } = takeHolds(cluster, request, entry, usage, !moving);
-  const { leaving, candidates } = sortTasks(cluster, request, entry, own, options);
+  const spared = backfills.spared?.awaited;
+  const tasks = ledger
+    .tasksOn(entry)
+    .filter((task) => !own.includes(task) && !spared?.includes(task.key));
+  const { leaving, candidates } = sortTasks(cluster, request, entry, tasks, own, options);
   const forLimits = own
     .filter(({ status }) => !isStopping(status))
     .map((task) => victimOf(cluster, task, false, options));
@@ -135,11 +176,12 @@ export function slotOn(
   return { request, entry, victims, leaving, releases, owner, cost: costOf(victims) };
 }
 
-/** The host's tasks that will go anyway, and those that may be made to. `own` are neither. */
+/** Those of these tasks that will go anyway, and those that may be made to, as well as `own`. */
 function sortTasks(
   cluster: Cluster,
   { config, demand: ours }: Request,
   entry: HostEntry,
+  tasks: Task[],
   own: readonly Task[],
   options: SlotOptions,
 ): { leaving: Task[]; candidates: Victim[] } {
@@ -150,8 +192,7 @@ function sortTasks(
   const takenOfJob = new Map<string, number>();
   for (const task of own) if (!isStopping(task.status)) tally(takenOfJob, config.job);
   // Youngest first: those are the ones on which a job's budget is best spent.
-  for (const task of ledger.tasksOn(entry).reverse()) {
-    if (own.includes(task)) continue;
+  for (const task of tasks.reverse()) {
     const { job, spec } = task.config;
     const demand = ledger.demandOfPlaced(task);
     const outranked = !moving && mayPreempt(ours, demand);
@@ -259,14 +300,21 @@ function withPromises(
   entry: HostEntry,
   config: Config,
   ignored: readonly Hold[],
+  { held, spared }: Backfills,
 ): Room | undefined {
   const ours = ledger.demandOf(config).need;
-  const ahead = aheadOf(ledger, entry, config);
+  const ahead = systemAheadOf(ledger, entry, config);
   if (entry.holds.length + ahead.length === 0) return ours;
   const preempting = entry.holds.flatMap((hold) =>
     hold.kind === 'preemption' && !ignored.includes(hold) ? hold.config : [],
   );
-  let need = ours;
+  const all = held.reduce(
+    (sum, hold) => combine(sum, ledger.demandOf(hold.config).need, 1),
+    NO_ROOM,
+  );
+  const lacking = spared ? combine(all, ledger.awaitedBy(spared), -1) : all;
+  if (lacking.gpu > 0 && ours.gpu > 0) return undefined;
+  let need = combine(ours, lacking, 1);
   let members = 1;
   for (const other of [...preempting, ...ahead]) {
     const promised = ledger.demandOf(other).need;
