@@ -16,6 +16,7 @@ import { CLAIMS_PER_STEP, Round } from './round.ts';
  * long for each test, which keeps the cost to a few per cent of a core.
  */
 const REST_MS_PER_TEST = 0.2;
+const MAX_RESTS = 300;
 
 /** Decides when to search, and for whom, and then claims what the search found. */
 export class Preemptor {
@@ -125,19 +126,26 @@ export class Preemptor {
     }
 
     yield* round.run(contenders.filter(({ candidates }) => candidates > 0));
-    const { matched, heldBack, hasClaimed, isAllUsed, wastedTests } = round;
+    const { matched, heldBack, hasClaimed, isAllUsed, wastedTests, putOff } = round;
 
     // A search finds one slot on each host at most, so a successful one is followed by another at
     // once.
     const againAtMs = hasClaimed ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
-    const gangsAtMs = Math.max(againAtMs, clock.now() + Math.floor(wastedTests * REST_MS_PER_TEST));
+    const restMs = Math.floor(wastedTests * REST_MS_PER_TEST);
+    const afterRests = (count: number): number => Math.max(againAtMs, clock.now() + count * restMs);
     for (const contender of contenders) {
       const { request } = contender;
+      if (putOff.has(contender)) {
+        this.#notBeforeMs.set(request, afterRests(1));
+        continue;
+      }
       const foundNone = contender.candidates > 0 && !matched.has(contender);
       // A host whose slot went unused was not offered to the other requests, and no change will
       // wake them for it.
       if (foundNone && isAllUsed && !heldBack.has(contender)) request.failedAt.preempt = version;
-      this.#notBeforeMs.set(request, foundNone && request.config.spec.gang ? gangsAtMs : againAtMs);
+      // A gang that has failed must not come round again before those that were put off.
+      const rests = foundNone && request.gang ? 1 + Math.min(putOff.size, MAX_RESTS) : 0;
+      this.#notBeforeMs.set(request, afterRests(rests));
     }
   }
 }

@@ -10,6 +10,9 @@ import type { TurnCounts } from './turns.ts';
 
 export const CLAIMS_PER_STEP = 50;
 
+/** Once it has tested this many hosts for gangs in vain, a round leaves further gangs to the next. */
+const MAX_WASTED_TESTS = 30_000;
+
 export class Round {
   /** The contenders for which room was found. */
   readonly matched = new Set<Contender>();
@@ -22,6 +25,7 @@ export class Round {
   isAllUsed = true;
   /** The hosts that were tested for gangs in vain. */
   wastedTests = 0;
+  readonly putOff = new Set<Contender>();
   readonly #cluster: Cluster;
   readonly #claims: Claims;
   /** For each shape of gang that has failed, whether an SLA had a part in that. */
@@ -67,6 +71,7 @@ export class Round {
     const shape = shapeOf(cluster, request);
     if (this.#hopeless.get(shape)) onProtected();
     if (this.#hopeless.has(shape)) return;
+    if (this.wastedTests >= MAX_WASTED_TESTS) return void this.putOff.add(contender);
 
     const startedAt = cluster.clock.elapsed();
     const { slots, tests, isComplete } = yield* searchForGang(cluster, contender, onProtected);

@@ -9,7 +9,7 @@ import { wantedConfig } from '../../model/intent.ts';
 import { stopBudgetMs } from '../../model/job.ts';
 import { tally } from '../../model/maps.ts';
 import { WHOLE_GPU } from '../../model/resources.ts';
-import { combine, NO_ROOM, type Room, type Usage } from '../../model/room.ts';
+import { combine, NO_ROOM, type Room, tasksIn, type Usage } from '../../model/room.ts';
 import { isStopping } from '../../model/status.ts';
 import type { Config, Task } from '../../model/task.ts';
 import { mayPreempt } from '../../model/tiers.ts';
@@ -44,6 +44,8 @@ export interface Slot {
   /** The task that must get the slot, because room that it holds is part of it. */
   readonly owner: Task | undefined;
   readonly cost: Cost;
+  /** For a gang: the host cannot take more members than this, whoever is displaced. */
+  readonly mostMembers: number;
 }
 
 export interface SlotOptions {
@@ -163,6 +165,7 @@ function slotBeside(
   const goal = moving ? FEWEST : LEAST_COST;
   const forRoom = chooseVictims(entry.host, usage, need, candidates, isAllowed, goal);
   if (!forRoom) return undefined;
+  const mostMembers = request.gang ? mostOn(entry, usage, candidates, ours.need) : 1;
   for (const victim of forRoom) addUsage(usage, victim, -1);
   const taken = holds.filter((hold) => {
     usage.add(hold.need, hold.gpus, 1);
@@ -173,7 +176,15 @@ function slotBeside(
   leaving.push(...own.filter(({ status }) => isStopping(status)));
   const victims = own.length > 0 ? [...forLimits, ...forRoom] : forRoom;
   const releases = gaps.length > 0 ? [...gaps, ...taken] : taken;
-  return { request, entry, victims, leaving, releases, owner, cost: costOf(victims) };
+  return { request, entry, victims, leaving, releases, owner, cost: costOf(victims), mostMembers };
+}
+
+/** It leaves GPUs out, whose parts may be on several devices, and takes all held room for free. */
+function mostOn(entry: HostEntry, usage: Usage, candidates: readonly Victim[], need: Room): number {
+  const left = usage.copy();
+  for (const victim of candidates) addUsage(left, victim, -1);
+  const room = entry.holds.length > 0 ? entry.capacity : left.roomOn(entry.host);
+  return tasksIn(room, { ...need, gpu: 0 });
 }
 
 /** Those of these tasks that will go anyway, and those that may be made to, as well as `own`. */

@@ -149,7 +149,9 @@ function rankedGroups(
   members: number,
   goal: Goal,
 ): (readonly Slot[])[] {
-  const groups = groupsOf(config, slots);
+  const groups = groupsOf(config, slots).filter(
+    (group) => group.reduce((sum, slot) => sum + slot.mostMembers, 0) >= members,
+  );
   if (groups.length === 1) return groups;
   const estimate = (group: readonly Slot[]): Victim[] => {
     const cheapest = group.toSorted((a, b) => goal.compare(a.cost, b.cost)).slice(0, members);
