@@ -74,11 +74,15 @@ export class Referee {
     const { nowMs, approvedAtMs } = this.#simulation;
     const { id, status, event, config } = killed;
     const { sla } = job.policy;
+    // A cron job may be given an SLA while its last run, a gang, goes on.
+    if (config.spec.gang) return;
     if (!sla || (status !== 'PREEMPTING' && status !== 'DRAINING' && this.#givenUp.has(id))) return;
     if (status === 'DRAINING' && (drain?.deadlineMs ?? Infinity) <= nowMs) return;
     if (status === 'PREEMPTING' && event.message!.includes("below the job's SLA")) {
       const by = before.find((task) => event.message!.includes(task.id))!;
-      const isOutranked = by.config.spec.tier === 'preferred' && config.spec.tier !== 'preferred';
+      const isOutranked =
+        by.config.spec.tier === 'preferred' &&
+        (config.spec.tier !== 'preferred' || killed.borrowed);
       return assert(isOutranked, `${id} is preempted beyond its budget by its own tier`);
     }
 

@@ -73,10 +73,10 @@ export function convergeGang(cluster: Cluster, entry: JobEntry, why: (task: Task
     cluster.tables.jobs.put({ ...(wanted ? job : converged(job)), gang });
     if (!wanted) takeHolds(cluster, entry);
     for (const task of live) {
-      const runsAgain = task.config === wanted && task.instance < endOf(job.intent);
+      const runsAgain = task.instance < endOf(job.intent);
       if (runsAgain && isStopping(task.status)) continue;
-      const to = runsAgain && isOnHost(task.status) ? 'RESTARTING' : 'KILLING';
-      changeStatus(cluster, task, to, { message: why(task) });
+      const restarts = runsAgain && task.config === wanted && isOnHost(task.status);
+      changeStatus(cluster, task, restarts ? 'RESTARTING' : 'KILLING', { message: why(task) });
     }
   }
 }
