@@ -1,5 +1,7 @@
 /** What many bodies of the REST API are made of. */
 import { z } from 'zod';
+import type { Resources } from '../model/resources.ts';
+import { formatSize } from '../model/units.ts';
 
 export const count = z.int();
 export const time = z.iso.datetime();
@@ -10,3 +12,7 @@ export const amounts = z.object({
   disk: z.string(),
   gpu: z.number(),
 });
+
+export function viewOfAmounts({ cpu, ram, disk, gpu }: Resources): z.infer<typeof amounts> {
+  return { cpu: cpu / 1000, ram: formatSize(ram), disk: formatSize(disk), gpu: gpu / 1000 };
+}

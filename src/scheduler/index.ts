@@ -6,6 +6,7 @@ import * as updateControl from './controllers/update-control.ts';
 import * as borrowing from './explain/borrowing.ts';
 import * as obstacles from './explain/obstacles.ts';
 import * as plan from './explain/plan.ts';
+import * as queue from './explain/queue.ts';
 import * as waits from './explain/waits.ts';
 import * as why from './explain/why.ts';
 import * as membership from './hosts/membership.ts';
@@ -75,6 +76,7 @@ export const whyNever = onView(({ ledger }, config: Config) => obstacles.whyNeve
 export const borrowingOf = onView(borrowing.borrowingOf);
 export const countBorrowed = onView(borrowing.countBorrowed);
 export const quotaStandingOf = onView(borrowing.quotaStandingOf);
+export const forecast = onView(queue.forecast);
 export const planJobs = onView(plan.planJobs);
 export const drainOf = onView(waits.drainOf);
 export const waitInDrain = onView(waits.waitInDrain);

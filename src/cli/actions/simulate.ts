@@ -8,7 +8,7 @@ import { duration } from '../../model/units.ts';
 import { simulatedHostsSchema } from '../../protocol/host-file.ts';
 import { quotaRequest } from '../../protocol/rest.ts';
 import type { Prediction, QuestionInput } from '../../protocol/simulation.ts';
-import { viewOfAmounts } from '../../server/operations/views.ts';
+import { viewOfAmounts } from '../../protocol/values.ts';
 import { UsageError } from '../failure.ts';
 import { progressOn } from '../follow/progress.ts';
 import { type Output, show } from '../output.ts';

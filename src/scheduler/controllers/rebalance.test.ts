@@ -126,7 +126,7 @@ test('room is free again once a smaller system job has taken the share', async (
 
 test('it has a call on only a quarter of the ports', async () => {
   const cluster = await simulate({ hosts: [{ ports: { first: 20_000, last: 20_003 } }] });
-  run(cluster, batch('old', cores(1, { command: 'serve', ports: ['a'] })));
+  run(cluster, service('old', cores(1, { ports: ['a'] })));
   run(cluster, { ...agent(), ports: ['a', 'b', 'c', 'd'] }, service('small', { ports: ['a'] }));
 
   expect(cluster.task('small').status).toBe('RUNNING');

@@ -13,6 +13,7 @@ import { allVetoes, passes, reasonOf, ruleOf, scoreOf, type Veto } from '../rule
 import { aheadOf, couldEverHold, viewNow } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
+import { whyGangNever } from './gang.ts';
 
 export interface Assessment {
   readonly entry: HostEntry;
@@ -141,9 +142,9 @@ export const ifWell = (entry: HostEntry): HostEntry =>
 /** Why no known host could hold such a task even if it were empty. Undefined if one could. */
 export function whyNever(ledger: Ledger, config: Config): string | undefined {
   const demand = ledger.demandOf(config);
-  if (ledger.hostCount === 0 || ledger.someHost((entry) => couldEverHold(ifWell(entry), demand))) {
-    return undefined;
-  }
+  if (ledger.hostCount === 0) return undefined;
+  if (ledger.someHost((entry) => couldEverHold(ifWell(entry), demand)))
+    return config.spec.gang ? whyGangNever(ledger, config, ledger.hosts().map(ifWell)) : undefined;
   const hosts = ledger.hosts().map(ifWell);
   const { checks } = demand.filter;
   const allowed = hosts.filter(({ host }) => passes(checks, bareView(host)));

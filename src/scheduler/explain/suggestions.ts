@@ -1,13 +1,18 @@
 /** The smallest changes to a job that would get it placed. Each is rehearsed before it is offered. */
+import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
 import { Refusal } from '../../model/errors.ts';
+import { withinOf } from '../../model/gang.ts';
+import { PROMISE_MARGIN_MS } from '../../model/hold.ts';
 import { type Job, specOf } from '../../model/intent.ts';
-import { type JobSpec, jobKeyOf } from '../../model/job.ts';
+import { isLongRunning, type JobSpec, jobKeyOf, stopBudgetMs } from '../../model/job.ts';
 import { jobSchema } from '../../model/job-schema.ts';
 import { type Ranges, rangesOf } from '../../model/ranges.ts';
 import { formatAmount, RESOURCE_NAMES, type ResourceName } from '../../model/resources.ts';
+import { covers } from '../../model/room.ts';
 import { isOnHost } from '../../model/status.ts';
 import type { Task } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
+import { formatDuration } from '../../model/units.ts';
 import { counted } from '../../model/words.ts';
 import type { WhyGroup } from '../../protocol/rest.ts';
 import { activeUpdateOf, currentTasksOf } from '../../store/indexes.ts';
@@ -17,14 +22,23 @@ import { abortUpdate, skipToEnd } from '../controllers/update-control.ts';
 import { missOf, nearestMiss } from '../queue/nearest-fit.ts';
 import { constraintText } from '../rules/constraints.ts';
 import type { Veto } from '../rules/rules.ts';
+import { USUAL_PART_OF_LIMIT } from '../state/estimates.ts';
+import { holdsAheadOf } from '../state/fit.ts';
 import type { Assessment } from './obstacles.ts';
 import { playOut } from './rehearsal.ts';
 
 /** A larger job is rehearsed with only this many of its waiting instances. */
 const MAX_INSTANCES_TRIED = 200;
+const ROUND_LIMITS = [
+  ...[5, 10, 20, 30].map((n) => n * SECOND),
+  ...[1, 2, 3, 5, 10, 15, 20, 30, 45].map((n) => n * MINUTE),
+  ...[1, 2, 3, 4, 6, 8, 12, 18, 24, 48].map((n) => n * HOUR),
+];
 const MAX_PRIORITY = 2 ** 31 - 1;
 
-type Change = Partial<Pick<JobSpec, 'resources' | 'constraints' | 'tier' | 'priority'>>;
+type Change = Partial<
+  Pick<JobSpec, 'resources' | 'constraints' | 'tier' | 'priority' | 'timeLimit' | 'gang'>
+>;
 
 interface Idea {
   readonly change: Change;
@@ -32,6 +46,8 @@ interface Idea {
   readonly text: string;
   /** Hosts that it is known to fit on. */
   readonly hosts?: number;
+  /** What it gains, where that is more than that it fits. */
+  readonly gain?: string;
 }
 
 interface Gain {
@@ -47,10 +63,15 @@ export function* suggestionsFor(
   hosts: readonly Assessment[],
 ): Generator<void, WhyGroup['suggestions']> {
   const spec = specOf(job);
-  // A change may replace the running instances too, so a small job is tried whole.
-  const whole = job.instances <= MAX_INSTANCES_TRIED;
-  const tried = waiting.slice(0, MAX_INSTANCES_TRIED);
-  const instances = whole ? job.intent : rangesOf(tried);
+  const tried = waiting.slice(0, job.gang ? Infinity : MAX_INSTANCES_TRIED);
+  // A change may replace the running instances too, and so free room, or run failed ones again.
+  const placed = cluster.indexes
+    .entryOf(job.config)
+    .current.flatMap((task) => (task?.host === undefined ? [] : task.instance));
+  const instances =
+    job.instances <= MAX_INSTANCES_TRIED
+      ? job.intent
+      : rangesOf([...tried, ...placed.slice(0, MAX_INSTANCES_TRIED)].sort((a, b) => a - b));
 
   const isCurrent = (): boolean => cluster.tables.jobs.get(job.key)?.version === job.version;
 
@@ -73,7 +94,12 @@ export function* suggestionsFor(
   }
 
   const promoting = promotions(cluster, job);
-  const single = yield* verified([...shrinkings(spec, hosts), ...loosenings(spec, hosts)]);
+  const single = yield* verified([
+    ...shortenings(cluster, job, hosts),
+    ...shrinkings(spec, hosts),
+    ...loosenings(spec, hosts),
+    ...spreadings(spec),
+  ]);
   const fitting = single.length > 0 ? single : yield* verified(allAtOnce(spec, hosts));
   const promoted = yield* verified(promoting);
   return isCurrent() ? [...fitting, ...promoted] : [];
@@ -123,6 +149,7 @@ function sentence(idea: Idea, { fits, victims }: Gain, tried: number, more: bool
     const where = hosts.size === 1 ? victims[0]?.host : counted(hosts.size, 'host');
     return `${idea.text} it would preempt ${counted(victims.length, 'task')} on ${where}${note}`;
   }
+  if (idea.gain) return `${idea.text} ${idea.gain}${note}`;
   if (idea.hosts) return `${idea.text} fits on ${counted(idea.hosts, 'host')}${note}`;
   return `${idea.text} ${tried === 1 ? 'it' : howMany} ${fits === 1 ? 'fits' : 'fit'}`;
 }
@@ -153,6 +180,45 @@ function shrinkings(spec: JobSpec, hosts: readonly Assessment[]): Idea[] {
       hosts: amounts.filter((amount) => amount === most).length,
     };
   });
+}
+
+/** The longest round time limit with which it may use room that is held for others. */
+function shortenings(
+  { ledger, clock }: Cluster,
+  { config }: Job,
+  hosts: readonly Assessment[],
+): Idea[] {
+  const { spec } = config;
+  if (isLongRunning(spec)) return [];
+  let mostMs = 0;
+  for (const { entry } of hosts) {
+    const [hold] = holdsAheadOf(ledger, entry, config);
+    if (!hold || !covers(entry.offer, ledger.demandOf(config).need)) continue;
+    const windowMs = hold.fromMs - clock.now();
+    // Where a promise bounds the harm, a limit may be as generous as people's usually are.
+    const limitMs =
+      hold.byMs === undefined
+        ? windowMs
+        : Math.min(
+            windowMs / USUAL_PART_OF_LIMIT,
+            hold.byMs - PROMISE_MARGIN_MS - stopBudgetMs(spec) - clock.now(),
+          );
+    mostMs = Math.max(mostMs, limitMs);
+  }
+  // It must still be true by the time that someone has acted on it.
+  const timeLimit = ROUND_LIMITS.findLast(
+    (ms) => ms <= 0.9 * mostMs && ms < (spec.timeLimit ?? Infinity),
+  );
+  if (timeLimit === undefined) return [];
+  const text = `with a time limit of ${formatDuration(timeLimit)}`;
+  return [{ change: { timeLimit }, text, gain: 'it would start now' }];
+}
+
+function spreadings(spec: JobSpec): Idea[] {
+  const within = withinOf(spec);
+  return within === undefined
+    ? []
+    : [{ change: { gang: true }, text: `without gang.within ${within}` }];
 }
 
 function without(spec: JobSpec, attributes: readonly string[]): Idea {

@@ -213,7 +213,7 @@ describe('waits', () => {
       {
         kind: 'gathering',
         host: 'host-0',
-        detail: 'room on host-0 is held for instance 0, and grows as batch tasks there end',
+        detail: 'room on host-0 is held for instance 0, and comes free as batch tasks there end',
       },
     ]);
     expect(why(cluster, 'small').vetoes[0].detail).toBe(

@@ -15,13 +15,14 @@ import { isHeld } from '../hosts/restored.ts';
 import { whyHeldBack } from '../jobs/convergence.ts';
 import { Budgets } from '../planning/budgets.ts';
 import { hasAnyVictim, slotOn } from '../planning/slot.ts';
-import { missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
+import { GANG_REASON, missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
 import { newRequest } from '../queue/request.ts';
 import { constraintText } from '../rules/constraints.ts';
 import { reasonOf } from '../rules/rules.ts';
 import { couldEverHold, systemJobsDue } from '../state/fit.ts';
 import type { Ledger } from '../state/ledger.ts';
 import { funnelOf, NOT_CONNECTED } from './funnel.ts';
+import { whyGangWaits } from './gang.ts';
 import {
   type Assessment,
   assess,
@@ -31,6 +32,7 @@ import {
   viewsOn,
   whyNever,
 } from './obstacles.ts';
+import { forecast } from './queue.ts';
 import { makeGaps, runToEnd, wouldPreempt } from './rehearsal.ts';
 import { suggestionsFor } from './suggestions.ts';
 import { stepsOf } from './waits.ts';
@@ -45,7 +47,7 @@ type Draft = WhyGroup & { readonly suggesting?: ReturnType<typeof suggestionsFor
 
 export const explainJob = (cluster: Cluster, job: Job): Why => runToEnd(explaining(cluster, job));
 
-/** Everything but the suggestions is read at one moment. It yields between suggestions. */
+/** Everything but the forecast and the suggestions is read at one moment. It yields in those. */
 export function* explaining(cluster: Cluster, job: Job): Generator<void, Why> {
   const pending = new Map<Config, Task[]>();
   const throttled: Task[] = [];
@@ -61,11 +63,13 @@ export function* explaining(cluster: Cluster, job: Job): Generator<void, Why> {
   drafts.push(...explainHeldBack(cluster, job));
   const update = explainUpdate(cluster, job);
 
+  const [queue] =
+    pending.size + homing.length > 0 ? (yield* forecast(cluster, job.name)).queue : [];
   const groups: WhyGroup[] = [];
   for (const { suggesting, ...group } of drafts) {
     groups.push(suggesting ? { ...group, suggestions: yield* suggesting } : group);
   }
-  return { job: job.name, groups, update };
+  return { job: job.name, groups, update, queue };
 }
 
 function explainUpdate(cluster: Cluster, job: Job): Why['update'] {
@@ -137,13 +141,17 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
     return { ...group, verdict: 'not-now', summary, reasons: [NO_HOST_REASON] };
   }
 
-  const nearest = nearestMiss(missesOf(ledger, config));
+  const gangWaits = config.spec.gang ? whyGangWaits(ledger, config) : undefined;
+  const misses = [...missesOf(ledger, config)];
+  // A gang waits for the hosts that cannot take a member, even while others can.
+  const refusing = gangWaits ? misses.filter(({ vetoes }) => vetoes.length > 0) : [];
+  const nearest = nearestMiss(refusing) ?? nearestMiss(misses);
   const onNearest = hosts.find(({ entry }) => entry.host.name === nearest?.host);
   if (!nearest || !onNearest) {
     const summary = `${NO_HOST_REASON}; see "boreal host list".`;
     return { ...group, verdict: 'not-now', summary, reasons: [NO_HOST_REASON] };
   }
-  if (nearest.vetoes.length === 0) {
+  if (nearest.vetoes.length === 0 && !gangWaits) {
     const summary = 'There is room; it is waiting for its turn.';
     return { ...group, verdict: 'fits', summary, nearestHost: nearest.host };
   }
@@ -168,8 +176,8 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
     verdict: never ? 'never' : 'not-now',
     summary: never
       ? [`Waiting will not help: ${never}.`, cluster.driver.blindSpot].join(' ').trim()
-      : (roomIsComing ?? obstacle(ledger, config, hosts)),
-    reasons: nearest.vetoes.map(reasonOf),
+      : (roomIsComing ?? gangWaits ?? obstacle(ledger, config, hosts)),
+    reasons: [...(gangWaits ? [GANG_REASON] : []), ...nearest.vetoes.map(reasonOf)],
     nearestHost: nearest.host,
     vetoes: viewsOn(ledger, config, onNearest),
     waitingOn,
@@ -255,7 +263,7 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
       waits.push({
         kind: 'gathering',
         host,
-        detail: `${held}, and grows as batch tasks there end`,
+        detail: `${held}, and comes free as batch tasks there end`,
       });
     } else {
       const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to stop`;

@@ -25,7 +25,12 @@ export function placeGang(cluster: Cluster, request: Request, seats: ArrayLike<n
   const holds = members.flatMap(({ key }) => tables.holds.get(key) ?? []);
 
   const assignments = store.rehearse(() => {
-    for (const { kind, key } of holds) if (kind !== 'backfill') cluster.holds.release(key);
+    for (const { key, host } of holds.filter(({ kind }) => kind !== 'backfill')) {
+      cluster.holds.release(key);
+      // Work that waits on that host has no call on this room.
+      for (const other of ledger.host(host)!.holds)
+        if (other.kind === 'backfill') cluster.holds.release(other.key);
+    }
     const hosts = new Set([...gang!.partRoom, ...holds.map(({ host }) => ledger.host(host)!)]);
     for (let i = 0; i < seats.length; i++) {
       if (ledger.columns.covers(seats[i]!, demand.need)) hosts.add(ledger.atSeat(seats[i]!));

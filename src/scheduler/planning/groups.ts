@@ -41,3 +41,28 @@ export function firstAllowed<T extends OnHost>(
   }
   return taken;
 }
+
+/**
+ * Places for all the members in the group that has them soonest. `places` are in order of `timeOf`.
+ * Of those that come in time it takes the latest, so that room which is free now stays in use.
+ */
+export function soonestGroup<T extends OnHost>(
+  config: Config,
+  demand: Demand,
+  places: readonly T[],
+  count: number,
+  timeOf: (place: T) => number,
+): T[] | undefined {
+  const [best] = groupsOf(config, places)
+    .map((group) => ({ group, first: firstAllowed(demand, group, count) }))
+    .filter(({ first }) => first.length === count)
+    .sort((a, b) => timeOf(a.first.at(-1)!) - timeOf(b.first.at(-1)!));
+  if (!best) return undefined;
+  const atMs = timeOf(best.first.at(-1)!);
+  const latest = firstAllowed(
+    demand,
+    best.group.filter((each) => timeOf(each) <= atMs).reverse(),
+    count,
+  );
+  return latest.length === count ? latest : best.first;
+}

@@ -1,5 +1,5 @@
 /** The one order in which requests are placed, preempt and hold room. docs/scheduling.md explains it. */
-import { DAY, MINUTE } from '../../model/clock.ts';
+import { HOUR, MINUTE } from '../../model/clock.ts';
 import { ensure } from '../../model/maps.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 import type { Config } from '../../model/task.ts';
@@ -10,17 +10,20 @@ import type { Request } from './request.ts';
 /** A turn may put a role this far ahead of the next, so that equals do not swap after every task. */
 const USE_PER_TURN = 0.0005;
 /** A job that has yet to start counts as this much use for each doubling of its work. */
-const USE_PER_DOUBLING = 0.1;
+const USE_PER_DOUBLING = 0.15;
 /** Work is time on the whole cluster. The doublings count from here. */
 const LITTLE_WORK_MS = MINUTE;
 /** For comparing a role's own jobs, where nothing is known of one. */
 const USUAL_RUN_MS = 10 * MINUTE;
 /** A request that has had nothing placed for this long goes first. */
-export const OVERDUE_MS = DAY;
+export const OVERDUE_MS = 36 * HOUR;
 /** A role with more requests than this waits behind its own work, so their age earns it nothing. */
 const DEEP_QUEUE = 10;
 
-type State = Pick<Ledger, 'shares' | 'estimates' | 'presenceOf' | 'clock' | 'instancesOf'>;
+export type State = Pick<Ledger, 'estimates' | 'clock' | 'instancesOf'> & {
+  readonly shares: Pick<Ledger['shares'], 'useOf' | 'weightOf' | 'partOf'>;
+  isUnderWay(job: string): boolean;
+};
 
 /** A request with its place in the order. */
 export interface Turn {
@@ -155,7 +158,7 @@ export class FairQueue {
   #handicapOf(config: Config): number {
     const { shares, estimates } = this.#state;
     const runMs = estimates.runMs(config) ?? 0;
-    if (runMs === Infinity || this.#state.presenceOf(config.job)) return 0;
+    if (runMs === Infinity || this.#state.isUnderWay(config.job)) return 0;
     return USE_PER_DOUBLING * Math.log2(1 + (runMs * shares.partOf(config)) / LITTLE_WORK_MS);
   }
 

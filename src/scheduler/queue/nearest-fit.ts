@@ -51,6 +51,7 @@ export function* missesOf(ledger: Ledger, config: Config, hosts = ledger.hosts()
   for (const entry of hosts) if (entry.link === 'up') yield missOn(ledger, entry, config);
 }
 
+export const GANG_REASON = 'No room for the whole gang';
 export const NO_HOST_REASON = 'No host is connected';
 
 interface Memory {
@@ -112,7 +113,10 @@ export class NearestFit {
     if (!this.#refresh(ledger, config)) this.survey(ledger, config);
     const miss = this.remembered(config);
     if (!miss) return NO_HOST_REASON;
-    return miss.vetoes.map(reasonOf).join(',') || 'Waiting for its turn';
+    return (
+      miss.vetoes.map(reasonOf).join(',') ||
+      (config.spec.gang ? GANG_REASON : 'Waiting for its turn')
+    );
   }
 
   /**

@@ -76,6 +76,16 @@ export class Queue {
     return this.#blocked.size;
   }
 
+  /** That of the configuration's tasks that are bound to no host. */
+  requestOf(config: Config): Request | undefined {
+    return this.#requests.get(config);
+  }
+
+  /** It may be a copy. */
+  isImpossible({ config, sticky }: Request): boolean {
+    return this.#impossible.has(this.#requests.get(sticky?.task ?? config)!);
+  }
+
   isBlocked(request: Request): boolean {
     return this.#blocked.has(request);
   }

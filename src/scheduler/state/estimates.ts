@@ -11,6 +11,8 @@ import type { Tables } from '../../store/tables.ts';
 const KINDS_PER_ROLE = 300;
 /** Shorter runs count as this long. A task of which nothing is known is first guessed to be. */
 const SHORTEST_MS = SECOND;
+/** People ask for about three times what their tasks take. */
+export const USUAL_PART_OF_LIMIT = 1 / 3;
 /** Each time that a task outlasts its estimate, the estimate grows this many times. */
 const GROWTH = 4;
 
@@ -68,7 +70,7 @@ export class Estimates {
       if (runs)
         return Math.min(Math.round(Math.sqrt(runs[0] * runs[1])), spec.timeLimit ?? Infinity);
     }
-    return spec.timeLimit;
+    return spec.timeLimit && Math.round(spec.timeLimit * USUAL_PART_OF_LIMIT);
   }
 
   /** For a task on a host. */

@@ -212,6 +212,10 @@ export class Ledger {
     return this.#presence.get(job);
   }
 
+  isUnderWay(job: string): boolean {
+    return this.#presence.has(job);
+  }
+
   instancesOf(config: Config): number {
     const job = this.#indexes.job(config.job);
     // A cron run keeps the size that it started with.

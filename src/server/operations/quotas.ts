@@ -2,10 +2,11 @@
 import { mapPaced } from '../../model/pacer.ts';
 import { NO_RESOURCES, type Resources } from '../../model/resources.ts';
 import type { QuotaPage, QuotaView } from '../../protocol/rest.ts';
+import { viewOfAmounts } from '../../protocol/values.ts';
 import { type QuotaOptions, setQuota, setWeight } from '../../scheduler/index.ts';
 import { type Context, read, write } from './context.ts';
 import type { PageRequest } from './paging.ts';
-import { viewOfAmounts, viewOfQuota } from './views.ts';
+import { viewOfQuota } from './views.ts';
 
 /** Every role that has a quota or a job, by name. The cursor is a position in that list. */
 export function listQuotas(

@@ -3,11 +3,10 @@ import { timeOf } from '../../model/clock.ts';
 import type { Job } from '../../model/intent.ts';
 import { roleOf } from '../../model/job.ts';
 import { formatRanges, rangesOf } from '../../model/ranges.ts';
-import type { Resources } from '../../model/resources.ts';
 import { eventsOf, type Task, type TaskEvent } from '../../model/task.ts';
-import { formatSize } from '../../model/units.ts';
 import { waitText } from '../../model/words.ts';
-import type { Amounts, HostView, JobStatus, QuotaView, TaskView } from '../../protocol/rest.ts';
+import type { HostView, JobStatus, QuotaView, TaskView } from '../../protocol/rest.ts';
+import { viewOfAmounts } from '../../protocol/values.ts';
 import {
   type ClusterView,
   countBorrowed,
@@ -22,10 +21,6 @@ import {
 } from '../../scheduler/index.ts';
 import { type Caller, may } from './access/caller.ts';
 import type { Context } from './context.ts';
-
-export function viewOfAmounts({ cpu, ram, disk, gpu }: Resources): Amounts {
-  return { cpu: cpu / 1000, ram: formatSize(ram), disk: formatSize(disk), gpu: gpu / 1000 };
-}
 
 export function viewOfPorts({ ports, config }: Task): Record<string, number> {
   const names = config.spec.ports;

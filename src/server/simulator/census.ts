@@ -1,8 +1,8 @@
 import { NO_RESOURCES, plus, type ResourceName } from '../../model/resources.ts';
 import type { Census } from '../../protocol/simulation.ts';
+import { viewOfAmounts } from '../../protocol/values.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
-import { viewOfAmounts } from '../operations/views.ts';
 import { waitingTasksOf } from './recorder.ts';
 
 /** It may be given tasks. */

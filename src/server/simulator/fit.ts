@@ -8,6 +8,7 @@ import { plus } from '../../model/resources.ts';
 import { likelyMeant } from '../../model/schema.ts';
 import type { Config } from '../../model/task.ts';
 import type { Fit, Question } from '../../protocol/simulation.ts';
+import { viewOfAmounts } from '../../protocol/values.ts';
 import type { Cluster } from '../../scheduler/cluster.ts';
 import { NOT_CONNECTED } from '../../scheduler/explain/funnel.ts';
 import { quotaStandingOf } from '../../scheduler/explain/borrowing.ts';
@@ -19,7 +20,6 @@ import { vetoesOn, viewNow } from '../../scheduler/state/fit.ts';
 import type { HostEntry } from '../../scheduler/state/host-entry.ts';
 import { timesWithin } from '../../scheduler/state/quota-use.ts';
 import { createTask } from '../../scheduler/tasks/lifecycle.ts';
-import { viewOfAmounts } from '../operations/views.ts';
 import { checkJobs } from './changes.ts';
 import type { World } from './world.ts';
 

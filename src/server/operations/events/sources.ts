@@ -7,10 +7,11 @@ import { isEnded, type Status } from '../../../model/status.ts';
 import { isHealthy, type Task } from '../../../model/task.ts';
 import type { Update } from '../../../model/update.ts';
 import { type EventOf, TASK_STATES, typeFor } from '../../../protocol/events.ts';
+import { viewOfAmounts } from '../../../protocol/values.ts';
 import type { Quota } from '../../../store/tables.ts';
 import { viewOfRun } from '../cron.ts';
 import { summaryOfUpdate } from '../updates.ts';
-import { plainMessage, viewOfAmounts, viewOfPorts } from '../views.ts';
+import { plainMessage, viewOfPorts } from '../views.ts';
 import type { Source } from './event.ts';
 
 const TYPE_OF_STATUS = new Map<Status, EventOf<'task'>['type']>(

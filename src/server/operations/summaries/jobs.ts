@@ -16,11 +16,11 @@ import {
   type SlaStatus,
   type TaskDetails,
 } from '../../../protocol/summaries.ts';
+import { viewOfAmounts } from '../../../protocol/values.ts';
 import { type ClusterView, pendingReasonOf, visitInstances } from '../../../scheduler/index.ts';
 import { historyOf } from '../../../store/indexes.ts';
 import { type Context, findJob, read } from '../context.ts';
 import { findTask } from '../tasks.ts';
-import { viewOfAmounts } from '../views.ts';
 import { naturalOrder, Shortlist, walk } from './walk.ts';
 
 const isWaiting = (task: Task | undefined): task is Task =>
