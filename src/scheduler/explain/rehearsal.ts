@@ -10,10 +10,13 @@ import { startMoves } from '../controllers/rebalance.ts';
 import { Gaps } from '../evictions/gaps.ts';
 import { evict } from '../evictions/moves.ts';
 import { converge, unconverged } from '../jobs/convergence.ts';
+import { apply } from '../planning/apply.ts';
 import { Claims } from '../planning/claim.ts';
 import { useHolds } from '../planning/held-room.ts';
 import { contenderFor } from '../planning/order.ts';
 import { takeTurn } from '../planning/placer.ts';
+import { Prospects } from '../planning/prospects.ts';
+import { planHolds } from '../planning/reserve.ts';
 import { Round } from '../planning/round.ts';
 import { hasAnyVictim } from '../planning/slot.ts';
 import { FairQueue } from '../queue/fair-queue.ts';
@@ -23,6 +26,7 @@ import {
   newRequest,
   oldestKey,
   type Request,
+  waitingTasks,
 } from '../queue/request.ts';
 import { systemJobsDue } from '../state/fit.ts';
 import { liveTasksOf } from '../tasks/gang.ts';
@@ -169,7 +173,21 @@ function placeAll(cluster: Cluster, requests: readonly Request[]): void {
     const order = oldestKey(cluster, request);
     if (order !== undefined) ready.add({ ...request, order, failedAt: {} });
   }
-  for (let next = ready.next(); next; next = ready.next()) takeTurn(cluster, ready, next, Infinity);
+  for (let next = ready.next(); next; next = ready.next()) {
+    const { request, tried, placed } = takeTurn(cluster, ready, next, Infinity);
+    if (placed < tried) holdIfHead(cluster, request);
+  }
+}
+
+/** The first that is blocked keeps those behind it out of the room that it is waiting for. */
+function holdIfHead(cluster: Cluster, request: Request): void {
+  const { ledger, tables, queue, clock } = cluster;
+  if (ledger.endingTasks === 0 || ledger.backfills.size > 0) return;
+  if (queue.heads.holdsFromMs(request) > clock.now()) return;
+  const count = request.gang ? countWaiting(cluster, request) : 1;
+  const { unserved } = waitingTasks(cluster, request, count);
+  const tasks = unserved.filter(({ key }) => !tables.holds.get(key)).slice(0, count);
+  apply(cluster, planHolds(cluster, new Prospects(cluster, request.config, clock.now()), tasks));
 }
 
 /** A gang gets its new tasks only once all its old ones have ended. */

@@ -125,7 +125,9 @@ export class Prospects {
       certainMs = Math.max(certainMs, ending.certainMs);
     }
     if (atMs > nowMs) this.dueAtMs = Math.min(this.dueAtMs, atMs);
-    const byMs = promisedMs ?? (certainMs < Infinity ? certainMs + PROMISE_MARGIN_MS : undefined);
+    // Room that is free already goes to whoever may take it first, and is not promised.
+    const isCertain = needed.size > 0 && certainMs < Infinity;
+    const byMs = promisedMs ?? (isCertain ? certainMs + PROMISE_MARGIN_MS : undefined);
     const fromMs = byMs === undefined ? windowMs : atMs;
     return chosen.map(({ entry }) => {
       // Other tasks that will be gone in time count too, so that no more room stands idle than must.

@@ -2,6 +2,7 @@
 import { sameJson } from '../../model/equal.ts';
 import type { BackfillHold, Hold } from '../../model/hold.ts';
 import { ensure } from '../../model/maps.ts';
+import { covers } from '../../model/room.ts';
 import type { Task } from '../../model/task.ts';
 import type { Cluster } from '../cluster.ts';
 import { couldEverHold } from '../state/fit.ts';
@@ -82,6 +83,9 @@ function forTasks(
     const keeping = old?.byMs === undefined ? undefined : best(old.byMs);
     const chosen = keeping ?? best();
     if (!chosen) return [];
+    // Where the end of one task is enough, the order sees to it. Only a first hold is kept for its promise.
+    const isNeedless = chosen.awaited.length === 1 && covers(chosen.awaited[0]!.need, demand.need);
+    if (isNeedless && !old && taken.size > 0) return [];
     taken.add(chosen.entry);
     const [place] = prospects.placesAt([chosen], old?.sinceMs ?? nowMs, keeping && old?.byMs);
     return { key, ...place! };

@@ -4,6 +4,7 @@ import { ensure } from '../../model/maps.ts';
 import { SortedSet } from '../../model/sorted-set.ts';
 import type { Config } from '../../model/task.ts';
 import { tierRank } from '../../model/tiers.ts';
+import { USUAL_RUN_MS } from '../state/estimates.ts';
 import type { Ledger } from '../state/ledger.ts';
 import type { Request } from './request.ts';
 
@@ -13,8 +14,6 @@ const USE_PER_TURN = 0.0005;
 const USE_PER_DOUBLING = 0.15;
 /** Work is time on the whole cluster. The doublings count from here. */
 const LITTLE_WORK_MS = MINUTE;
-/** For comparing a role's own jobs, where nothing is known of one. */
-const USUAL_RUN_MS = 10 * MINUTE;
 /** A request that has had nothing placed for this long goes first. */
 export const OVERDUE_MS = 36 * HOUR;
 /** A role with more requests than this waits behind its own work, so their age earns it nothing. */

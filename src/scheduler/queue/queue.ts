@@ -54,6 +54,15 @@ export class Queue {
       if (before?.status === 'PENDING') this.#dropIfServed(before);
       if (after?.status === 'PENDING') this.#add(after);
     });
+    // A gang may have another size now, or have been blocked only because its job was changing.
+    tables.jobs.watch('applied', (_, after) => {
+      const request = after?.gang && after.intent[0] && this.#requests.get(after.intent[0].config);
+      if (!request || !this.#blocked.has(request) || countWaiting(this.#state, request) === 0)
+        return;
+      request.failedAt = {};
+      request.atOtherRank = undefined;
+      this.#makeReady(request);
+    });
     tables.hosts.watch('applied', (_, after) => {
       const entry = after && ledger.host(after.name);
       for (const request of this.#impossible) {
@@ -178,11 +187,7 @@ export class Queue {
 
   #add(task: Task): void {
     const known = this.#requests.get(nameOf(task));
-    if (known?.gang && this.#blocked.has(known)) {
-      // It has other members now, and perhaps fewer.
-      known.failedAt.fit = known.failedAt.hold = undefined;
-      this.#makeReady(known);
-    } else if (known && this.#blocked.has(known)) this.blockages++;
+    if (known && this.#blocked.has(known)) this.blockages++;
     if (known) return;
     const request = newRequest(this.#state.ledger, task.config, task);
     // Watchers hear of a transaction's changes after all of them, so the task may have moved on.

@@ -1,5 +1,5 @@
 /** How long batch tasks will run, judged by their time limits and by what like tasks took. */
-import { SECOND } from '../../model/clock.ts';
+import { MINUTE, SECOND } from '../../model/clock.ts';
 import { isLongRunning, stopBudgetMs } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { isStopping } from '../../model/status.ts';
@@ -9,12 +9,17 @@ import type { Tables } from '../../store/tables.ts';
 
 /** A role forgets the kinds of task that ended longest ago. */
 const KINDS_PER_ROLE = 300;
-/** Shorter runs count as this long. A task of which nothing is known is first guessed to be. */
+/** Shorter runs count as this long. */
 const SHORTEST_MS = SECOND;
+/** The guess for a task of which nothing is known. */
+export const USUAL_RUN_MS = 10 * MINUTE;
 /** People ask for about three times what their tasks take. */
 export const USUAL_PART_OF_LIMIT = 1 / 3;
-/** Each time that a task outlasts its estimate, the estimate grows this many times. */
-const GROWTH = 4;
+/** A task that outlasts its estimate is given this part of it more, and then four times as much each time. */
+const FIRST_EXTENSION = 1 / 8;
+/** The tasks of one job are alike enough to average many. Of a role's, only the latest two say much. */
+const RUNS_OF_JOB = 16;
+const RUNS_OF_ROLE = 2;
 
 export interface End {
   readonly startMs: number;
@@ -27,8 +32,11 @@ export interface End {
   readonly isGuess: boolean;
 }
 
-/** The run times of the last two like tasks. */
-type Runs = readonly [latestMs: number, earlierMs: number];
+/** The latest run times of like tasks, and their mean. Times spread over orders of magnitude, so it is geometric. */
+interface Runs {
+  readonly timesMs: readonly number[];
+  readonly meanMs: number;
+}
 
 /** By role, and then by kind of task. */
 export type Learnt = ReadonlyMap<string, ReadonlyMap<string, Runs>>;
@@ -66,9 +74,7 @@ export class Estimates {
     const known = this.#roles.get(spec.role);
     for (const name of known ? this.#kindsOf(config) : []) {
       const runs = known!.get(name);
-      // Run times spread over orders of magnitude, so the mean is geometric.
-      if (runs)
-        return Math.min(Math.round(Math.sqrt(runs[0] * runs[1])), spec.timeLimit ?? Infinity);
+      if (runs) return Math.min(runs.meanMs, spec.timeLimit ?? Infinity);
     }
     return spec.timeLimit && Math.round(spec.timeLimit * USUAL_PART_OF_LIMIT);
   }
@@ -86,8 +92,10 @@ export class Estimates {
 
     const estimateMs = this.runMs(config);
     const isOverdue = estimateMs === undefined || startMs + estimateMs <= nowMs;
-    let runMs = Math.max(estimateMs ?? 0, SHORTEST_MS);
-    while (startMs + runMs <= nowMs) runMs *= GROWTH;
+    const firstMs = estimateMs ?? USUAL_RUN_MS;
+    let runMs = firstMs;
+    for (let more = FIRST_EXTENSION; startMs + runMs <= nowMs; more *= 4)
+      runMs = firstMs + Math.ceil(more * Math.max(firstMs, SHORTEST_MS));
     // One that is past its limit is being stopped.
     const latestMs = limitAtMs > nowMs ? limitAtMs : certainMs > nowMs ? certainMs : Infinity;
     const expectedMs = Math.min(startMs + runMs, latestMs);
@@ -100,7 +108,7 @@ export class Estimates {
     };
   }
 
-  /** From the most alike to the least. Tasks with another time limit are never alike. */
+  /** From the most alike, the job's own, to the least. Tasks with another time limit are never alike. */
   #kindsOf(config: Config): readonly string[] {
     const together = startedTogether(this.#indexes, config);
     const known = this.#kinds.get(config);
@@ -121,10 +129,14 @@ export class Estimates {
     if (spec.gang && instance > 0 && status !== 'FAILED') return;
     const runMs = Math.max(SHORTEST_MS, event.atMs - (enteredAtMs(task, 'ASSIGNED') ?? event.atMs));
     const known = ensure(this.#roles, spec.role, () => new Map<string, Runs>());
-    for (const name of this.#kindsOf(config)) {
-      const runs: Runs = [runMs, known.get(name)?.[0] ?? runMs];
+    for (const [i, name] of this.#kindsOf(config).entries()) {
+      const timesMs = [runMs, ...(known.get(name)?.timesMs ?? [])].slice(
+        0,
+        i === 0 ? RUNS_OF_JOB : RUNS_OF_ROLE,
+      );
+      const meanLog = timesMs.reduce((sum, ms) => sum + Math.log(ms), 0) / timesMs.length;
       known.delete(name);
-      known.set(name, runs);
+      known.set(name, { timesMs, meanMs: Math.round(Math.exp(meanLog)) });
       if (known.size > KINDS_PER_ROLE) known.delete(known.keys().next().value!);
     }
     this.version++;
