@@ -87,10 +87,11 @@ function racksWithRoom(
     const number = byRack ? columns.rack(seat) : 0;
     const hosts = byNumber[number]?.hosts;
     ranks[seat] = costAt(seat);
-    // Siblings only raise a host's rank, so they need not be counted for one that is already
-    // behind.
-    if (hosts && keep === 'best' && !isAhead(seat, hosts[0]!)) continue;
-    if (onHost) ranks[seat]! += (onHost.get(ledger.atSeat(seat)) ?? 0) * PER_SIBLING;
+    if (keep === 'best') {
+      // Siblings only raise a host's rank, so they need not be counted for one that is behind.
+      if (hosts && !isAhead(seat, hosts[0]!)) continue;
+      ranks[seat]! += (onHost?.get(ledger.atSeat(seat)) ?? 0) * PER_SIBLING;
+    }
     if (!hosts) racks.push((byNumber[number] = { hosts: [seat], siblings: 0 }));
     else if (keep === 'all') hosts.push(seat);
     else if (isAhead(seat, hosts[0]!)) hosts[0] = seat;
@@ -98,6 +99,7 @@ function racksWithRoom(
   for (const [{ seat }, tasks] of onHost ?? []) {
     const rack = byNumber[columns.rack(seat)];
     if (rack) rack.siblings += tasks;
+    if (keep === 'all') ranks[seat]! += tasks * PER_SIBLING;
   }
   racks.forEach(makeHeap);
   return racks;
