@@ -21,3 +21,12 @@ export class Dice {
     return choices[this.between(0, choices.length - 1)]!;
   }
 }
+
+/** BOREAL_SEEDS=17 replays one run, and BOREAL_SEEDS=1-500 makes more of them. */
+export function seedsToRun(usual: number): number[] {
+  const given = process.env.BOREAL_SEEDS || `1-${usual}`;
+  const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(given) ?? [];
+  const length = Number(last) - Number(first) + 1;
+  if (!(length > 0)) throw new Error('BOREAL_SEEDS is a seed (17) or a range of them (1-500)');
+  return Array.from({ length }, (_, i) => Number(first) + i);
+}
