@@ -99,8 +99,9 @@ test('on a quiet cluster a plan changes nothing, and new jobs then land and pree
       // A plan does not foresee that the victims' replacements may go on to preempt in turn.
       const claims = cluster.observed('preemption-claim').slice(earlier);
       fc.pre(claims.every(({ config }) => config.spec.name.startsWith('new')));
-      // Nor that spare room may be promised to the less important of two new jobs.
-      fc.pre(jobs.length === 1 || !isPromised);
+      // Nor the backfill holds by which one new job may keep another off a host.
+      const victims = planned.flatMap(({ placements }) => placements.flatMap((p) => p.preempts));
+      fc.pre(victims.every(({ job }) => job.includes('old')) && (jobs.length === 1 || !isPromised));
       // Gaps are put off for an hour here.
       fc.pre(planned.every(({ placements }) => placements.every(({ moves }) => !moves)));
       for (const { job, placements } of planned) {
