@@ -3,7 +3,14 @@ export { BorealClient } from './client/client.ts';
 export type { ClientOptions } from './client/endpoint.ts';
 export type { ExecOptions, ExecOutput } from './client/exec.ts';
 export type { EventFilter, StreamOptions } from './client/following.ts';
-export type { Canary, Expectation, LogOptions, Paging, TaskFilter } from './client/options.ts';
+export type {
+  Canary,
+  Expectation,
+  LogOptions,
+  Paging,
+  QueueFilter,
+  TaskFilter,
+} from './client/options.ts';
 export type { SimulateOptions } from './client/simulate.ts';
 export { defineJob } from './client/jobfile/define-job.ts';
 export type { Refusal, RefusalCode } from './model/errors.ts';
@@ -32,6 +39,7 @@ export type {
 } from './protocol/changes.ts';
 export type { GrantKey, GrantView } from './protocol/grants.ts';
 export type { FileEntry, TaskUsage } from './protocol/inspection.ts';
+export type { QueueEntry, QueueView } from './protocol/queue.ts';
 export type {
   Applied,
   ClusterView,

@@ -77,6 +77,7 @@ const READS: Cases = {
   ]),
   ...each('/v1/search/jobs /v1/search/hosts /v1/search/updates', (url) => reading(url + WORDS)),
   'GET /v1/search/jobs': () => reading(`/v1/search/jobs${WORDS}`, '/v1/search/jobs?state=failed'),
+  'GET /v1/queue': () => reading(`/v1/queue${ALL}`, '/v1/queue?role=none'),
   'GET /vars.json': () => reading('/vars.json?pretty=true'),
   'GET /v1/metrics/samples': async ({ cluster }) => {
     const { names } = await cluster.api.get<{ names: string[] }>('/v1/metrics/tracked');

@@ -1,5 +1,5 @@
 /** The real scheduler, with its default settings, on virtual time and the jobs of a log. */
-import { DAY } from '../../src/model/clock.ts';
+import { DAY, SECOND } from '../../src/model/clock.ts';
 import { GANGS } from '../../src/model/gang.ts';
 import { jobKeyOf } from '../../src/model/job.ts';
 import { NO_RESOURCES } from '../../src/model/resources.ts';
@@ -55,11 +55,11 @@ function gangOf({ line, user, processors, limitMs }: LoggedJob, cores: number) {
   });
 }
 
-/** `submitted` is called after each submission. */
+/** `submitted` is called once the scheduler has had a moment for each submission. */
 export async function replay(
   jobs: readonly LoggedJob[],
   { hosts, cores }: Machine,
-  submitted: (cluster: ClusterView) => void = () => {},
+  submitted: (cluster: ClusterView) => void,
 ): Promise<Run[]> {
   const time = new VirtualTime();
   const unfinished = new Map<string, Run & { running: number }>();
@@ -165,7 +165,7 @@ export async function replay(
     unfinished.set(job, run);
     busyAtMs = time.nowMs;
     store.transact(() => withinBounds(cluster, job, () => applyJob(cluster, spec)));
-    submitted(cluster);
+    time.timer(SECOND, () => submitted(cluster));
     return run;
   });
   while (unfinished.size > 0) {

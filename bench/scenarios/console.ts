@@ -55,6 +55,7 @@ async function populate(cluster: BenchCluster): Promise<Pages> {
     'pending job': ['/jobs/bench/devel/stuck', '.funnel'],
     instance: [`${job}/99999`, '.timeline'],
     task: [`/tasks/${task!.id}?tab=history`, 'tbody tr'],
+    queue: ['/queue', 'tbody tr'],
     updates: ['/updates', 'tbody tr'],
     update: ['/updates/1', 'tbody tr'],
     hosts: ['/hosts', 'tbody tr'],

@@ -1,6 +1,8 @@
 /** How long the jobs of a real machine's log would wait here. docs/performance.md has the method. */
 import { SECOND } from '../../src/model/clock.ts';
 import { MAX_GANG_SIZE } from '../../src/model/gang.ts';
+import { check } from '../measure.ts';
+import { type ForecastFigures, Forecasts } from '../queue/forecasts.ts';
 import { type Machine, type Run, replay } from '../queue/replay.ts';
 import { type LoggedJob, readLog } from '../queue/swf.ts';
 
@@ -28,10 +30,12 @@ function utilisationOf(runs: readonly Run[], hosts: number): number {
 }
 
 export async function measureQueue(jobs: readonly LoggedJob[], machine: Machine) {
-  const runs = await replay(jobs, machine);
+  const forecasts = new Forecasts();
+  const runs = await replay(jobs, machine, forecasts.read);
   const waits = runs.map((run) => waitMsOf(run) / SECOND);
   return {
     utilisation: utilisationOf(runs, machine.hosts),
+    forecasts: forecasts.figures(runs),
     result: {
       jobs: runs.length,
       boundedSlowdown: +(sum(runs.map(slowdownOf)) / runs.length).toFixed(2),
@@ -40,6 +44,16 @@ export async function measureQueue(jobs: readonly LoggedJob[], machine: Machine)
       stopped: runs.filter(({ wasStopped }) => wasStopped).length,
     },
   };
+}
+
+function expectedStartsLine(figures: ForecastFigures): string {
+  const { seen, unknown, medianError, p90Error, medianWait } = figures;
+  const share = seen > 0 ? `, ${((100 * unknown) / seen).toFixed(1)}% unknown` : '';
+  const error =
+    seen > unknown
+      ? `; error: median ${medianError.toFixed(0)} s, p90 ${p90Error.toFixed(0)} s; their median wait ${medianWait.toFixed(0)} s`
+      : '';
+  return `expected starts: ${seen} jobs seen waiting${share}${error}`;
 }
 
 function wholeNumber(flag: string, text: string | undefined, highest: number): number {
@@ -63,8 +77,12 @@ export async function queue(files: readonly string[], options: QueueOptions): Pr
   console.log(`jobs ${jobs.length}, with a time limit ${limited}, users ${users}`);
 
   const startedAt = performance.now();
-  const { utilisation, result } = await measureQueue(jobs, { hosts, cores });
+  const { utilisation, forecasts, result } = await measureQueue(jobs, { hosts, cores });
   console.log(`replayed in ${((performance.now() - startedAt) / SECOND).toFixed(0)} s`);
   console.log(`utilisation ${(100 * utilisation).toFixed(1)}%`);
+  const { promised, broken } = forecasts;
+  console.log(expectedStartsLine(forecasts));
+  console.log(`starts by: given to ${promised} jobs, broken for ${broken.length}`);
   console.log(JSON.stringify(result));
+  check(broken.length === 0, `${broken[0]} started later than its "starts by"`);
 }

@@ -24,6 +24,7 @@ import type { ClusterEvent, EventPage, Gap } from '../protocol/events.ts';
 import type { GrantKey, GrantView } from '../protocol/grants.ts';
 import { type FileEntry, jsonLines, logLine, type TaskUsage } from '../protocol/inspection.ts';
 import type { ServerStatus } from '../protocol/leadership.ts';
+import type { QueueView } from '../protocol/queue.ts';
 import type {
   Applied,
   ClusterView,
@@ -44,7 +45,14 @@ import { type ClientOptions, type Endpoint, endpointOf } from './endpoint.ts';
 import { type ExecOptions, type ExecOutput, runCommand } from './exec.ts';
 import { type EventFilter, listsFrom, queryOf, type StreamOptions } from './following.ts';
 import { type Call, surveyServers } from './http.ts';
-import type { Canary, Expectation, LogOptions, Paging, TaskFilter } from './options.ts';
+import type {
+  Canary,
+  Expectation,
+  LogOptions,
+  Paging,
+  QueueFilter,
+  TaskFilter,
+} from './options.ts';
 import { subscribe } from './server-sent.ts';
 import { askWhatIf, type SimulateOptions } from './simulate.ts';
 
@@ -120,6 +128,10 @@ export class BorealClient {
 
   async why(job: string): Promise<Why> {
     return this.#calls.json('GET /v1/jobs/:job/why', { params: { job } });
+  }
+
+  async queue(filter: QueueFilter = {}): Promise<QueueView> {
+    return this.#calls.json('GET /v1/queue', { query: filter });
   }
 
   async stop(job: string, instances?: string): Promise<JobStatus> {

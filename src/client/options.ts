@@ -13,6 +13,13 @@ export interface TaskFilter extends Paging {
   readonly status?: readonly Status[];
 }
 
+export interface QueueFilter {
+  readonly role?: string;
+  readonly job?: string;
+  /** Default: 1,000. */
+  readonly limit?: number;
+}
+
 export interface Canary {
   /** Change only these instances. The others keep what they have. */
   readonly only?: string;

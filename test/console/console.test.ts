@@ -392,7 +392,7 @@ test('axe finds no serious violation on any page, and none is too wide for a pho
   ]);
   const [victim] = await collect(client.tasks({ job: 'www/devel/low' }));
   const paths = [
-    ...'/ /jobs /updates /updates/1 /hosts /hosts/local /roles /roles/www'.split(' '),
+    ...'/ /jobs /queue /updates /updates/1 /hosts /hosts/local /roles /roles/www'.split(' '),
     ...['low', 'nightly', 'bad/0', 'web', 'web?tab=versions', 'web?tab=configuration', 'web/1'].map(
       (rest) => `/jobs/www/devel/${rest}`,
     ),

@@ -72,8 +72,9 @@ test('a job waits for the one that has every host, which runs to its limit', asy
     { submit: 20, given: 1, run: 20, user: 2 },
     { submit: 150, run: 0, user: -1 },
   ]);
-  const { result, utilisation } = await measureQueue(jobs, { hosts: 2, cores: 2 });
+  const { result, utilisation, forecasts } = await measureQueue(jobs, { hosts: 2, cores: 2 });
   expect(result).toMatchObject({ jobs: 3, meanWait: 27, longestWait: 80, stopped: 0 });
   expect(result.boundedSlowdown).toBeCloseTo((1 + 5 + 1) / 3, 1);
   expect(utilisation).toBeCloseTo(220 / 300, 2);
+  expect(forecasts).toMatchObject({ seen: 1, unknown: 0, promised: 1, broken: [] });
 });

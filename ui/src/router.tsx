@@ -1,4 +1,4 @@
-/** The server answers the same sections with this page: see src/server/api/console-routes.ts. */
+/** The server answers the same sections with this page: see src/server/api/console-files.ts. */
 import {
   createRootRoute,
   createRoute,
@@ -13,6 +13,7 @@ import { JobPage } from './pages/job/job.tsx';
 import { JobsPage } from './pages/jobs.tsx';
 import { BrokenPage, MissingPage } from './pages/missing.tsx';
 import { OverviewPage } from './pages/overview/overview.tsx';
+import { QueuePage } from './pages/queue/queue.tsx';
 import { RolePage, RolesPage } from './pages/roles.tsx';
 import { Shell } from './pages/shell.tsx';
 import { InstancePage, TaskPage } from './pages/task/task.tsx';
@@ -33,6 +34,7 @@ const routeTree = root.addChildren([
   page('/jobs/$role/$environment/$name', JobPage),
   page('/jobs/$role/$environment/$name/$instance', InstancePage),
   page('/tasks/$id', TaskPage),
+  page('/queue', QueuePage),
   page('/hosts', HostsPage),
   page('/hosts/$name', HostPage),
   page('/roles', RolesPage),

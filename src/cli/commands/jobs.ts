@@ -65,6 +65,14 @@ function addInspectCommands(program: Command): void {
     .option('--json', AS_JSON)
     .action(async (job, options) => (await actions()).why(job, options));
   program
+    .command('queue')
+    .description('list the waiting jobs in order, with when each is expected to start')
+    .argument('[job]', `only this one: ${JOB}`)
+    .option('--role <role>', "only this role's jobs")
+    .option('--limit <n>', 'at most this many (default: 50, or 1000 as JSON)', wholeNumber)
+    .option('--json', AS_JSON)
+    .action(async (job, options) => (await import('../actions/queue.ts')).showQueue(job, options));
+  program
     .command('logs')
     .description("print the output of a job's instances")
     .argument('<job>', TASK)

@@ -24,11 +24,13 @@ export async function watchOfLastChange(client: BorealClient, job: string): Prom
     // A run that waits counts only if the one before it is being stopped for it.
     const passedOver = status.counts.stopping > 0 ? /skipped|missed/ : /skipped|missed|waiting/;
     const run = (await client.runs(job)).runs.find(({ state }) => !passedOver.test(state));
-    return run ? cronRunWatch(client, run.id, watchUntilDone(job)) : scheduleWatch(client, job);
+    return run
+      ? cronRunWatch(client, run.id, watchUntilDone(client, job))
+      : scheduleWatch(client, job);
   }
   const seen = status.update && (await client.update(status.update.id));
   const wentWrong = seen?.status !== 'ROLLED_FORWARD';
   return seen && (seen.active || (wentWrong && seen.latest))
     ? updateWatch(client, job, seen.id, { untilDone: true, seen })
-    : watchUntilDone(job);
+    : watchUntilDone(client, job);
 }

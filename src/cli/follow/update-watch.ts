@@ -40,7 +40,9 @@ export function updateWatch(
       if (untilDone && update.supersededBy) {
         const latest = (await client.status(job)).update!.id;
         successor =
-          latest === id ? watchUntilDone(job) : updateWatch(client, job, latest, { untilDone });
+          latest === id
+            ? watchUntilDone(client, job)
+            : updateWatch(client, job, latest, { untilDone });
         const news = [eventLine(printableData(update), printableData(update.events.at(-1)!))];
         return { news, row: updateProgress(update) };
       }

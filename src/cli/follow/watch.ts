@@ -7,6 +7,7 @@ import { endingOf } from '../views/instances.ts';
 import { jobProgress } from '../views/progress-rows.ts';
 import type { Ending } from './outcome.ts';
 import type { ProgressRow } from './progress.ts';
+import { queueNews } from './queue-news.ts';
 
 /** A service must stay up this long to be called running. */
 const STEADY_MS = 1500;
@@ -14,6 +15,9 @@ const STEADY_MS = 1500;
  * The time between two calls of `why`, which is costly. A job counts as stuck only if both say so.
  */
 const WHY_GAP_MS = 400;
+/** A job that gets its hosts within this time is not said to be in the queue. */
+const SHORT_WAIT_MS = 1000;
+const QUEUE_GAP_MS = 5000;
 
 /**
  * How a job ended, or else how far it has got. `news` are lines to print whatever the progress
@@ -32,9 +36,30 @@ export interface Watch {
 const observedOf = (status: JobStatus, ending: Ending | undefined, remark?: string): Observed =>
   ending ? { ending } : { row: jobProgress(status, remark) };
 
+/** Lines on the job's place in the queue, while it waits and none of it has a host. */
+function placeInQueue(client: BorealClient, job: string): (status: JobStatus) => Promise<string[]> {
+  const newsOf = queueNews();
+  let dueAt = Infinity;
+  return async ({ counts: { pending, starting, running } }) => {
+    const now = performance.now();
+    if (pending === 0 || starting + running > 0) dueAt = Infinity;
+    else if (dueAt === Infinity) dueAt = now + SHORT_WAIT_MS;
+    if (now < dueAt) return [];
+    dueAt = now + QUEUE_GAP_MS;
+    return newsOf((await client.queue({ job })).queue[0]);
+  };
+}
+
 /** Ends only when the job has settled, whatever it goes through on the way. */
-export function watchUntilDone(job: string): Watch {
-  return { job, look: async (status) => observedOf(status, settled(status)) };
+export function watchUntilDone(client: BorealClient, job: string): Watch {
+  const newsAt = placeInQueue(client, job);
+  return {
+    job,
+    look: async (status) => ({
+      ...observedOf(status, settled(status)),
+      news: await newsAt(status),
+    }),
+  };
 }
 
 const UNSETTLED = ['updating', 'crashing', 'waiting', 'changing'] as const;
@@ -74,6 +99,7 @@ function isStuck({ groups }: Why, roomIsComing: boolean): boolean {
 export class RolloutWatch implements Watch {
   readonly job: string;
   private readonly client: BorealClient;
+  private readonly newsAt: ReturnType<typeof placeInQueue>;
   private remark?: string;
   private holdUp?: string;
   private earlierCrashes: ReadonlySet<string> = new Set();
@@ -85,6 +111,7 @@ export class RolloutWatch implements Watch {
   constructor(client: BorealClient, job: string) {
     this.client = client;
     this.job = job;
+    this.newsAt = placeInQueue(client, job);
   }
 
   /** Call before changing a service. Ids tell old crashes from new without trusting a clock. */
@@ -93,7 +120,10 @@ export class RolloutWatch implements Watch {
   }
 
   async look(status: JobStatus, roomIsComing: boolean): Promise<Observed> {
-    return observedOf(status, await this.judge(status, roomIsComing), this.remark ?? this.holdUp);
+    const ending = await this.judge(status, roomIsComing);
+    // A job that is stuck ends with the whole of `why`.
+    const news = ending || this.stuckWith ? [] : await this.newsAt(status);
+    return { ...observedOf(status, ending, this.remark ?? this.holdUp), news };
   }
 
   private async judge(status: JobStatus, roomIsComing: boolean): Promise<Ending | undefined> {

@@ -57,7 +57,8 @@ export function queueView({ queue, total }: QueueView, nowMs = Date.now()): stri
     entry.expectedStart ? within(entry.expectedStart, nowMs) : dim('unknown'),
     entry.startsBy ? minuteOf(entry.startsBy, nowMs) : '',
     entry.holdCount > 0 ? plural(entry.holdCount, 'host') : '',
-    waitsFor(entry) || dim(entry.reason),
+    // The first clause keeps the table narrow.
+    waitsFor(entry) || dim(entry.reason.split(/[:,]/, 1)[0]!),
   ]);
   const heads = '#,JOB,TIER,TASKS,EACH,WAITED,EXPECTED,STARTS BY,HOLDS,WAITS FOR'.split(',');
   const rest = total - queue.length;

@@ -1,4 +1,5 @@
 /** Summaries and searches. However large the cluster, their answers are small. */
+import { queueQuery, queueView } from '../queue.ts';
 import * as summaries from '../summaries.ts';
 import type { RouteTable } from './route.ts';
 
@@ -19,6 +20,12 @@ export const summaryRoutes = {
     summary: 'List the jobs that have waited longest, with a reason',
     query: summaries.pendingQuery,
     reply: summaries.pendingWork,
+  },
+  'GET /v1/queue': {
+    access: 'read',
+    summary: 'List the waiting jobs in order, with when each is expected to start',
+    query: queueQuery,
+    reply: queueView,
   },
   'GET /v1/jobs/:job/outline': {
     access: 'read',

@@ -16,6 +16,7 @@ import { SignInPage } from './sign-in.tsx';
 const SECTIONS = [
   ['/', 'Overview'],
   ['/jobs', 'Jobs'],
+  ['/queue', 'Queue'],
   ['/updates', 'Updates'],
   ['/hosts', 'Hosts'],
   ['/roles', 'Roles'],

@@ -8,6 +8,8 @@ export const PAGE_SIZE = 50;
 
 export interface Column<R> {
   readonly head: string;
+  /** Shown in place of `head`, which then only names the column. */
+  readonly heading?: ReactNode;
   readonly cell: (row: R) => ReactNode;
   /** `minor` is left out of a narrow window; `prose` may wrap; `number` is set to the right. */
   readonly as?: string;
@@ -37,9 +39,9 @@ export function Table<R>({ label, rows, keyOf, columns, empty }: TableProps<R>):
       <table>
         <thead>
           <tr>
-            {shown.map(({ head, as }) => (
-              <th key={head} className={as} scope="col">
-                {head}
+            {shown.map(({ head, heading, as }) => (
+              <th key={head} className={as} scope="col" aria-label={heading ? head : undefined}>
+                {heading ?? head}
               </th>
             ))}
           </tr>

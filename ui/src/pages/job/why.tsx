@@ -6,6 +6,7 @@ import { useApi } from '../../api/cache.ts';
 import { capitalized, counted, figure } from '../../lib/format.ts';
 import { HostLink, TaskLink } from '../../parts/links.tsx';
 import { Card, Verbatim } from '../../parts/page.tsx';
+import { PlaceInQueue } from '../../parts/queue.tsx';
 import { Hidden, Loaded } from '../../parts/states.tsx';
 import { Waiting } from '../../parts/tasks.tsx';
 
@@ -147,9 +148,16 @@ export function Explanations({ job, instance }: { job: string; instance?: number
     (count > instances.length && instance > instances.at(-1)!);
   return (
     <Loaded query={useApi('GET /v1/jobs/:job/why', { params: { job } })}>
-      {({ groups }) =>
-        groups.filter(mayHold).map((group) => <Explanation key={group.instances[0]} of={group} />)
-      }
+      {({ groups, queue }) => (
+        <>
+          {groups.filter(mayHold).map((group) => (
+            <Explanation key={group.instances[0]} of={group} />
+          ))}
+          {queue && groups.some(({ verdict }) => verdict === 'not-now') && (
+            <PlaceInQueue of={queue} />
+          )}
+        </>
+      )}
     </Loaded>
   );
 }

@@ -21,7 +21,7 @@ export function WaitingWork(): ReactNode {
   const work = useApi('GET /v1/pending', { query: { limit: SHOWN } });
   const total = work.data?.total ?? 0;
   const all = total > SHOWN && (
-    <Link to="/jobs" search={{ state: 'waiting' }}>
+    <Link to="/queue">
       {SHOWN} of {counted(total, 'job')}
     </Link>
   );
