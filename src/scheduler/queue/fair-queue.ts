@@ -11,7 +11,7 @@ import type { Request } from './request.ts';
 /** A turn may put a role this far ahead of the next, so that equals do not swap after every task. */
 const USE_PER_TURN = 0.0005;
 /** A job that has yet to start counts as this much use for each doubling of its work. */
-const USE_PER_DOUBLING = 0.15;
+const USE_PER_DOUBLING = 0.2;
 /** Work is time on the whole cluster. The doublings count from here. */
 const LITTLE_WORK_MS = MINUTE;
 /** A request that has had nothing placed for this long goes first. */

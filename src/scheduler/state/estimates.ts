@@ -15,8 +15,11 @@ const SHORTEST_MS = SECOND;
 export const USUAL_RUN_MS = 10 * MINUTE;
 /** People ask for about three times what their tasks take. */
 export const USUAL_PART_OF_LIMIT = 1 / 3;
-/** A task that outlasts its estimate is given this part of it more, and then four times as much each time. */
-const FIRST_EXTENSION = 1 / 8;
+/**
+ * A task that outlasts its estimate is given this part of it more, and then four times as much each
+ * time. An estimate from its own job is seldom far off. Any other often is.
+ */
+const FIRST_EXTENSION = { ofJob: 1 / 8, other: 3 };
 /** The tasks of one job are alike enough to average many. Of a role's, only the latest two say much. */
 const RUNS_OF_JOB = 16;
 const RUNS_OF_ROLE = 2;
@@ -94,7 +97,9 @@ export class Estimates {
     const isOverdue = estimateMs === undefined || startMs + estimateMs <= nowMs;
     const firstMs = estimateMs ?? USUAL_RUN_MS;
     let runMs = firstMs;
-    for (let more = FIRST_EXTENSION; startMs + runMs <= nowMs; more *= 4)
+    const isOfJob = this.#roles.get(config.spec.role)?.has(this.#kindsOf(config)[0]!);
+    const first = isOfJob ? FIRST_EXTENSION.ofJob : FIRST_EXTENSION.other;
+    for (let more = first; startMs + runMs <= nowMs; more *= 4)
       runMs = firstMs + Math.ceil(more * Math.max(firstMs, SHORTEST_MS));
     // One that is past its limit is being stopped.
     const latestMs = limitAtMs > nowMs ? limitAtMs : certainMs > nowMs ? certainMs : Infinity;
