@@ -1,17 +1,17 @@
 /** The order in which waiting requests will start, and when, if nothing new arrives. */
-import { stopBudgetMs } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { tierRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
-import { hasAnyVictim } from '../planning/slot.ts';
-import { FairQueue } from '../queue/fair-queue.ts';
-import { countWaiting, type Request, waitingTasks } from '../queue/request.ts';
+import { FairQueue, type Turn } from '../queue/fair-queue.ts';
+import { countWaiting, type Request } from '../queue/request.ts';
 import type { HostEntry } from '../state/host-entry.ts';
-import { wouldPreempt } from './rehearsal.ts';
+import { isAboutToPreempt, whenRoomIsMade, wouldFindVictims } from './displacing.ts';
 import { type Booking, startOf, Timeline } from './timeline.ts';
 
-/** Hosts, tasks and roles looked at. Beyond this, the rest are listed by tier and age, with no time. */
+/** Hosts and tasks looked at. The requests beyond this get no time. */
 const MAX_LOOKS = 500_000;
+/** Roles compared. The requests beyond this are listed by tier and age. */
+const MAX_COMPARISONS = 500_000;
 /** As in placement. */
 const TASKS_PER_TURN = 100;
 /** Each is a search of every host. */
@@ -27,168 +27,159 @@ export interface Start {
   readonly displaces?: true;
 }
 
-const hostsOf = (booking: Booking): HostEntry[] => [...new Set(booking.map(({ entry }) => entry))];
-
-/** It yields now and then. With `last`, it may leave out what is behind that job. */
+/** It yields now and then, and the cluster may change meanwhile. With `last`, what is behind that job is in no order. */
 export function* startsInOrder(cluster: Cluster, last?: string): Generator<void, Start[]> {
-  const { ledger, queue, clock } = cluster;
-  const timeline = new Timeline(ledger, clock.now());
+  const { queue } = cluster;
+  // Copies, since taking turns changes them.
   const requests = queue.all().map((request) => ({ ...request }));
-  const left = new Map(requests.map((request) => [request, countWaiting(cluster, request)]));
-  const starts = new Map<Request, Start>();
-  const isWaiting = (request: Request): boolean =>
-    cluster.tables.configs.get(request.config.key) === request.config &&
-    countWaiting(cluster, request) > 0;
-  const { order, take } = orderAsBooked(cluster);
+  const possible = requests.filter((request) => !queue.isImpossible(request));
+  const play = new Play(cluster);
+  for (const request of possible) yield* play.enter(request);
 
-  function note(request: Request, count: number, start: Omit<Start, 'request'>): void {
-    ensure(starts, request, () => ({ request, ...start }));
-    take(request, count);
-    left.set(request, count === 0 ? 0 : left.get(request)! - count);
-    if (left.get(request)! > 0) order.add(request);
-  }
-
-  // Those that hold room come first. Others are booked before them only if they will be done in time.
-  let held: { request: Request; booking: Booking }[] = [];
-  let preemptionsTried = 0;
-  for (const request of requests) {
-    if (!isWaiting(request)) continue;
-    const count = request.gang ? left.get(request)! : 1;
-    const mayTry = preemptionsTried < MAX_PREEMPTIONS_TRIED;
-    if (mayTry && isAboutToPreempt(cluster, request)) preemptionsTried++;
-    const displacing = whenDisplaced(cluster, request, mayTry);
-    const hosts = heldHostsOf(cluster, request);
-    if (displacing) note(request, request.gang ? count : left.get(request)!, displacing);
-    else if (hosts.length > 0) {
-      const booking = yield* timeline.soonest(request, count, hosts);
-      if (booking.length > 0) held.push({ request, booking });
-      note(request, count, { atMs: booking.length > 0 ? startOf(booking) : undefined, hosts });
-    } else if (!queue.isImpossible(request)) order.add(request);
-    yield;
-  }
-  held.sort((a, b) => startOf(a.booking) - startOf(b.booking));
-
-  const isLast = ({ config }: Request): boolean => config.job === last;
-  let unseen = requests.filter(
-    (request) =>
-      !starts.has(request) &&
-      !queue.isImpossible(request) &&
-      (last === undefined || isLast(request)),
-  ).length;
-  for (let looks = 0; unseen > 0 && timeline.looks + looks < MAX_LOOKS; looks += order.laneCount) {
-    const turn = order.next();
+  const awaited = new Set(
+    possible.filter(
+      (request) => !play.starts.has(request) && (last ?? request.config.job) === request.config.job,
+    ),
+  );
+  for (let compared = 0; awaited.size > 0 && compared < MAX_COMPARISONS; ) {
+    compared += play.order.laneCount;
+    const turn = play.order.next();
     if (!turn) break;
-    const { request } = turn;
-    order.delete(request);
-    const isFirst = !starts.has(request);
-    if (isFirst && (last === undefined || isLast(request))) unseen--;
-    if (!isWaiting(request)) continue;
-    const count = request.gang
-      ? left.get(request)!
-      : isFirst
-        ? 1
-        : Math.min(turn.tasks, TASKS_PER_TURN, left.get(request)!);
-    const home = request.sticky && ledger.host(request.sticky.host);
-    let booking = yield* timeline.soonest(request, count, home && [home]);
-    while (
-      held.length > 0 &&
-      booking.length > 0 &&
-      endOf(cluster, request, booking) > startOf(held[0]!.booking)
-    ) {
-      timeline.book(held[0]!.request, held[0]!.booking);
-      held = held.slice(1);
-      booking = yield* timeline.soonest(request, count, home && [home]);
-    }
-    timeline.book(request, booking);
-    request.order = cluster.tables.tasks.nextKey + looks;
-    request.sinceMs = clock.now();
-    note(request, booking.length, {
-      atMs: booking.length > 0 ? startOf(booking) : undefined,
-      hosts: hostsOf(booking),
-    });
-    yield;
+    awaited.delete(turn.request);
+    yield* play.take(turn);
   }
 
   const rest = requests
-    .filter((request) => !starts.has(request))
+    .filter((request) => !play.starts.has(request))
     .sort((a, b) => a.order - b.order)
     .map((request) => ({ request, atMs: undefined, hosts: [] }));
-  const rankOf = ({ request }: Start): number =>
-    queue.isImpossible(request) ? -9 : tierRank(request.demand.tier);
-  return [...starts.values(), ...rest]
-    .filter(({ request }) => isWaiting(request))
-    .sort((a, b) => rankOf(b) - rankOf(a));
+  const isLast = ({ request }: Start): number => Number(queue.isImpossible(request));
+  const rankOf = ({ request }: Start): number => tierRank(request.demand.tier);
+  return [...play.starts.values(), ...rest].sort(
+    (a, b) => isLast(a) - isLast(b) || rankOf(b) - rankOf(a),
+  );
 }
 
-function endOf({ estimates }: Cluster, { config }: Request, booking: Booking): number {
-  return startOf(booking) + (estimates.runMs(config) ?? Infinity);
-}
+/** Requests take turns in the queue's own order, and book room on a timeline. What is booked counts as use. */
+class Play {
+  /** In the order of their first turns. */
+  readonly starts = new Map<Request, Start>();
+  readonly order: FairQueue;
+  readonly #cluster: Cluster;
+  readonly #timeline: Timeline;
+  /** Tasks that have yet to be booked. */
+  readonly #left = new Map<Request, number>();
+  readonly #use = new Map<string, number>();
+  readonly #underWay = new Set<string>();
+  /** Held room that is not on the timeline yet, since others may be done with it in time. The soonest first. */
+  readonly #held: { readonly request: Request; readonly booking: Booking }[] = [];
+  #preemptionsTried = 0;
+  #lastOrder: number;
 
-/** The queue's own order, with what has been booked counted as in use. */
-function orderAsBooked({ ledger }: Cluster): {
-  order: FairQueue;
-  take(request: Request, tasks: number): void;
-} {
-  const { shares, estimates, clock } = ledger;
-  const use = new Map<string, number>();
-  const useOf = (role: string): number => ensure(use, role, () => shares.useOf(role));
-  const underWay = new Set<string>();
-  const order = new FairQueue({
-    estimates,
-    clock,
-    shares: {
-      useOf,
-      weightOf: (role) => shares.weightOf(role),
-      partOf: (config) => shares.partOf(config),
-    },
-    instancesOf: (config) => ledger.instancesOf(config),
-    isUnderWay: (job) => underWay.has(job) || ledger.isUnderWay(job),
-  });
-  function take({ config, demand: { role }, gang }: Request, tasks: number): void {
-    if (tasks === 0) return;
-    use.set(role, useOf(role) + ((gang ? 1 : tasks) * shares.partOf(config)) / 2);
-    underWay.add(config.job);
+  constructor(cluster: Cluster) {
+    const { ledger, estimates, clock, tables } = cluster;
+    this.#cluster = cluster;
+    this.#timeline = new Timeline(ledger, clock.now());
+    this.#lastOrder = tables.tasks.nextKey;
+    this.order = new FairQueue({
+      estimates,
+      clock,
+      shares: {
+        useOf: (role) => this.#useOf(role),
+        weightOf: (role) => ledger.shares.weightOf(role),
+        partOf: (config) => ledger.shares.partOf(config),
+      },
+      instancesOf: (config) => ledger.instancesOf(config),
+      isUnderWay: (job) => this.#underWay.has(job) || ledger.isUnderWay(job),
+    });
   }
-  return { order, take };
+
+  /** One for which room is being made, or is held, needs no turn for that. */
+  *enter(request: Request): Generator<void, void> {
+    yield;
+    const cluster = this.#cluster;
+    const waiting = countWaiting(cluster, request);
+    if (waiting === 0) return;
+    this.#left.set(request, waiting);
+    const made = whenRoomIsMade(cluster, request);
+    if (made) return this.#note({ request, ...made, displaces: true }, waiting);
+
+    const hosts = heldHostsOf(cluster, request);
+    const isWorthTrying =
+      isAboutToPreempt(cluster, request) && this.#preemptionsTried++ < MAX_PREEMPTIONS_TRIED;
+    if (isWorthTrying && (yield* wouldFindVictims(cluster, request))) {
+      const atMs = Math.max(
+        cluster.clock.now(),
+        request.sinceMs + cluster.settings.preemptionDelayMs,
+      );
+      return this.#note({ request, atMs, hosts: [], displaces: true }, waiting);
+    }
+    if (hosts.length === 0) return this.order.add(request);
+
+    const count = request.gang ? waiting : 1;
+    const booking = yield* this.#timeline.soonest(request, count, hosts);
+    if (booking.length > 0) this.#held.push({ request, booking });
+    this.#held.sort((a, b) => startOf(a.booking) - startOf(b.booking));
+    this.#note({ request, atMs: timeOf(booking), hosts }, count);
+  }
+
+  *take({ request, tasks }: Turn): Generator<void, void> {
+    const { ledger, estimates } = this.#cluster;
+    const timeline = this.#timeline;
+    this.order.delete(request);
+    const left = this.#left.get(request)!;
+    // In a full cluster room comes one task at a time, so equals alternate from their first tasks on.
+    const most = this.starts.has(request) ? Math.min(tasks, TASKS_PER_TURN) : 1;
+    const count = request.gang ? left : Math.min(most, left);
+    const home = request.sticky && ledger.host(request.sticky.host);
+    const runMs = estimates.runMs(request.config) ?? Infinity;
+
+    let booking: Booking = [];
+    while (timeline.looks < MAX_LOOKS) {
+      booking = yield* timeline.soonest(request, count, home && [home]);
+      const [held] = this.#held;
+      if (!held || booking.length === 0 || startOf(booking) + runMs <= startOf(held.booking)) break;
+      timeline.book(held.request, held.booking);
+      this.#held.shift();
+      booking = [];
+    }
+    timeline.book(request, booking);
+    const hosts = [...new Set(booking.map(({ entry }) => entry))];
+    // With no room in sight for one task, there is none for the rest.
+    this.#note(
+      { request, atMs: timeOf(booking), hosts },
+      booking.length || count,
+      booking.length > 0,
+    );
+    yield;
+  }
+
+  #note(start: Start, tasks: number, goesOn = true): void {
+    const { ledger, clock } = this.#cluster;
+    const { request } = start;
+    const { config, demand, gang } = request;
+    ensure(this.starts, request, () => start);
+    const part = (gang ? 1 : tasks) * ledger.shares.partOf(config);
+    this.#use.set(demand.role, this.#useOf(demand.role) + part / 2);
+    this.#underWay.add(config.job);
+    const left = this.#left.get(request)! - tasks;
+    this.#left.set(request, left);
+    request.order = ++this.#lastOrder;
+    request.sinceMs = clock.now();
+    if (left > 0 && goesOn) this.order.add(request);
+  }
+
+  #useOf(role: string): number {
+    return ensure(this.#use, role, () => this.#cluster.ledger.shares.useOf(role));
+  }
 }
+
+const timeOf = (booking: Booking): number | undefined =>
+  booking.length > 0 ? startOf(booking) : undefined;
 
 function heldHostsOf({ ledger, tables }: Cluster, { config, sticky }: Request): HostEntry[] {
   const holds = [...(ledger.backfills.get(config) ?? [])].filter(({ key }) =>
     sticky ? key === sticky.task : !tables.tasks.get(key)?.lineage.home,
   );
   return [...new Set(holds.map(({ host }) => ledger.host(host)!))];
-}
-
-const isAboutToPreempt = (cluster: Cluster, { config, failedAt }: Request): boolean =>
-  failedAt.preempt === undefined &&
-  cluster.ledger.preemptingFor(config) === 0 &&
-  hasAnyVictim(cluster, config);
-
-/** When the tasks that are stopped or moved for it will be gone, if there are any. */
-function whenDisplaced(
-  cluster: Cluster,
-  request: Request,
-  mayTry: boolean,
-): Omit<Start, 'request'> | undefined {
-  const { ledger, tables, settings, clock } = cluster;
-  if (mayTry && isAboutToPreempt(cluster, request) && wouldPreempt(cluster, request)) {
-    const atMs = Math.max(clock.now(), request.sinceMs + settings.preemptionDelayMs);
-    return { atMs, hosts: [], displaces: true };
-  }
-  if (ledger.preemptingFor(request.config) === 0) return undefined;
-  const { preempting } = waitingTasks(cluster, request, 1);
-  const holds = preempting.slice(0, request.gang ? Infinity : 1).flatMap(({ key }) => {
-    const hold = tables.holds.get(key);
-    return hold?.kind === 'preemption' ? hold : [];
-  });
-  if (holds.length === 0) return undefined;
-  const atMs = holds
-    .flatMap(({ awaited }) => awaited.flatMap((key) => tables.tasks.get(key) ?? []))
-    .reduce(
-      (most, { event, config }) => Math.max(most, event.atMs + stopBudgetMs(config.spec)),
-      clock.now(),
-    );
-  const hosts = [...new Set(holds.map(({ host }) => ledger.host(host)!))];
-  // Nothing tells how long a service's successor will take to be healthy.
-  return { atMs: holds.some(({ gap }) => gap) ? undefined : atMs, hosts, displaces: true };
 }

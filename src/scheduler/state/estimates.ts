@@ -1,14 +1,14 @@
 /** How long batch tasks will run, judged by their time limits and by what like tasks took. */
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { isLongRunning, stopBudgetMs } from '../../model/job.ts';
-import { ensure } from '../../model/maps.ts';
 import { isStopping } from '../../model/status.ts';
 import { type Config, enteredAtMs, exitedByItself, type Task } from '../../model/task.ts';
 import { type Indexes, startedTogether } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
 
-/** A role forgets the kinds of task that ended longest ago. */
+/** Beyond these, the kinds of task and the roles that had a task end longest ago are forgotten. */
 const KINDS_PER_ROLE = 300;
+const MAX_ROLES = 1000;
 /** Shorter runs count as this long. */
 const SHORTEST_MS = SECOND;
 /** The guess for a task of which nothing is known. */
@@ -133,17 +133,22 @@ export class Estimates {
     // A gang counts once: by its first member, or by the one whose failure stopped the others.
     if (spec.gang && instance > 0 && status !== 'FAILED') return;
     const runMs = Math.max(SHORTEST_MS, event.atMs - (enteredAtMs(task, 'ASSIGNED') ?? event.atMs));
-    const known = ensure(this.#roles, spec.role, () => new Map<string, Runs>());
+    const known = this.#roles.get(spec.role) ?? new Map<string, Runs>();
+    setLatest(this.#roles, spec.role, known, MAX_ROLES);
     for (const [i, name] of this.#kindsOf(config).entries()) {
       const timesMs = [runMs, ...(known.get(name)?.timesMs ?? [])].slice(
         0,
         i === 0 ? RUNS_OF_JOB : RUNS_OF_ROLE,
       );
       const meanLog = timesMs.reduce((sum, ms) => sum + Math.log(ms), 0) / timesMs.length;
-      known.delete(name);
-      known.set(name, { timesMs, meanMs: Math.round(Math.exp(meanLog)) });
-      if (known.size > KINDS_PER_ROLE) known.delete(known.keys().next().value!);
+      setLatest(known, name, { timesMs, meanMs: Math.round(Math.exp(meanLog)) }, KINDS_PER_ROLE);
     }
     this.version++;
   }
+}
+
+function setLatest<V>(map: Map<string, V>, key: string, value: V, most: number): void {
+  map.delete(key);
+  map.set(key, value);
+  if (map.size > most) map.delete(map.keys().next().value!);
 }
