@@ -162,7 +162,7 @@ function fitView(fit: Fit): string[] {
         ? `Each is a gang of ${number(gangSize)}, and a member takes ${size}.`
         : `Each takes ${size}.`,
       ...(withinQuota !== undefined && withinQuota < count
-        ? [busy(`Its role's quota covers only ${number(withinQuota)} of them.`)]
+        ? [busy(`Its role's quota allows only ${number(withinQuota)} of them.`)]
         : []),
       ...(isAtLeast || obstacles.length === 0 ? [] : [`Then: ${obstacleList(obstacles)}.`]),
     ]),
