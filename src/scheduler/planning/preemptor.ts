@@ -1,3 +1,4 @@
+import { SECOND } from '../../model/clock.ts';
 import { covers } from '../../model/room.ts';
 import type { Cluster } from '../cluster.ts';
 import {
@@ -7,6 +8,7 @@ import {
   type Request,
   waitingTasks,
 } from '../queue/request.ts';
+import type { HostEntry } from '../state/host-entry.ts';
 import { type Activity, NEVER, NOW } from '../work-loop.ts';
 import { type Contender, contenderFor } from './order.ts';
 import { CLAIMS_PER_STEP, Round } from './round.ts';
@@ -15,8 +17,12 @@ import { CLAIMS_PER_STEP, Round } from './round.ts';
  * A gang must test every host, however few have changed. After that was in vain, gangs wait this
  * long for each test, which keeps the cost to a few per cent of a core.
  */
-const REST_MS_PER_TEST = 0.2;
-const MAX_RESTS = 300;
+const REST_MS_PER_TEST = 0.4;
+/** They do not wait until they owe this much, so on a small cluster they never do. */
+const CREDIT_MS = 10 * SECOND;
+/** What it costs to find a gang's place in the order. */
+const TESTS_PER_TURN = 50;
+const MAX_RESTS = 100;
 
 /** Decides when to search, and for whom, and then claims what the search found. */
 export class Preemptor {
@@ -26,6 +32,7 @@ export class Preemptor {
   #round: Round | undefined;
   #steps: Generator<void, void> | undefined;
   #nextLookMs = NOW;
+  #gangsRestUntilMs = NOW;
   #seen = { blockages: 0, version: 0 };
 
   constructor(cluster: Cluster) {
@@ -89,7 +96,8 @@ export class Preemptor {
     // A quick way to see that none is unserved. Sticky tasks of one configuration are many requests.
     const isAllServed = countWaiting(cluster, request) === ledger.preemptingFor(config);
     if (isAllServed && !config.spec.sticky) return NEVER;
-    const notBeforeMs = this.#notBeforeMs.get(request) ?? NOW;
+    const restUntilMs = request.gang ? this.#gangsRestUntilMs : NOW;
+    const notBeforeMs = Math.max(this.#notBeforeMs.get(request) ?? NOW, restUntilMs);
     if (notBeforeMs > nowMs) return notBeforeMs;
     const [oldest] = waitingTasks(cluster, request, 1).unserved;
     if (!oldest) return NEVER;
@@ -116,11 +124,17 @@ export class Preemptor {
     const { ledger, settings, clock } = cluster;
     const { version } = ledger.changes;
     const contenders: Contender[] = [];
+    let everyHost: HostEntry[] | undefined;
     for (const request of requests) {
       const hosts = hostsToTry(ledger, request, 'preempt');
-      const pool = (hosts === 'all' ? allHostsFor(ledger, request) : hosts).filter(({ capacity }) =>
-        covers(capacity, request.demand.need),
-      );
+      // Most gangs may be put off to a later round, so they share one list of hosts.
+      const pool = request.gang
+        ? hosts === 'all'
+          ? (everyHost ??= ledger.hosts())
+          : hosts
+        : (hosts === 'all' ? allHostsFor(ledger, request) : hosts).filter(({ capacity }) =>
+            covers(capacity, request.demand.need),
+          );
       contenders.push(contenderFor(cluster, request, pool, nowMs - settings.preemptionDelayMs));
       if (contenders.length % CLAIMS_PER_STEP === 0) yield;
     }
@@ -131,21 +145,19 @@ export class Preemptor {
     // A search finds one slot on each host at most, so a successful one is followed by another at
     // once.
     const againAtMs = hasClaimed ? NOW : clock.now() + settings.preemptionSearchIntervalMs;
-    const restMs = Math.floor(wastedTests * REST_MS_PER_TEST);
-    const afterRests = (count: number): number => Math.max(againAtMs, clock.now() + count * restMs);
+    const restMs = Math.floor((wastedTests + putOff.size * TESTS_PER_TURN) * REST_MS_PER_TEST);
+    this.#gangsRestUntilMs = Math.max(this.#gangsRestUntilMs, clock.now() - CREDIT_MS) + restMs;
+    // A gang that has failed must not come round again before those that were put off.
+    const failedGangsAtMs = clock.now() + restMs * (1 + Math.min(putOff.size, MAX_RESTS));
     for (const contender of contenders) {
       const { request } = contender;
-      if (putOff.has(contender)) {
-        this.#notBeforeMs.set(request, afterRests(1));
-        continue;
-      }
+      if (putOff.has(contender)) continue;
       const foundNone = contender.candidates > 0 && !matched.has(contender);
       // A host whose slot went unused was not offered to the other requests, and no change will
       // wake them for it.
       if (foundNone && isAllUsed && !heldBack.has(contender)) request.failedAt.preempt = version;
-      // A gang that has failed must not come round again before those that were put off.
-      const rests = foundNone && request.gang ? 1 + Math.min(putOff.size, MAX_RESTS) : 0;
-      this.#notBeforeMs.set(request, afterRests(rests));
+      const atMs = foundNone && request.gang ? failedGangsAtMs : NOW;
+      this.#notBeforeMs.set(request, Math.max(againAtMs, atMs));
     }
   }
 }
