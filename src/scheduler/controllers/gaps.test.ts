@@ -69,7 +69,7 @@ test.for([
 ])('ten large tasks of %s get nine hosts, and no instance moves twice', async ([, jobs]) => {
   const cluster = await scattered();
   const fewest = watchServing(cluster);
-  run(cluster, ...jobs);
+  for (const job of jobs) run(cluster, job);
   cluster.advance(2 * MINUTE);
   expect(cluster.tasks(undefined, 'PENDING')).toHaveLength(1);
 

@@ -219,7 +219,10 @@ export class Gaps {
         this.work += WORK.move * tasks.length;
         const hold = gapHold(cluster, owner, slot);
         const targets = moveAside(cluster, tasks, eviction, wanted);
-        if (!targets) return void failures++;
+        if (!targets) {
+          failures++;
+          return undefined;
+        }
         for (const target of targets) wanted.delete(target);
         moves += tasks.length;
         apply(cluster, { holds: [hold] });

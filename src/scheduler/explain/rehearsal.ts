@@ -1,5 +1,6 @@
 /** Finds out what a change would do by making it, with the real rules, in a transaction that is undone. */
 import type { Job } from '../../model/intent.ts';
+import { isLongRunning } from '../../model/job.ts';
 import { ensure } from '../../model/maps.ts';
 import { intersect, type Ranges } from '../../model/ranges.ts';
 import { isStopping } from '../../model/status.ts';
@@ -70,11 +71,15 @@ export function playOut(
 ): Displaced {
   const { indexes, ledger } = cluster;
   const requests: Request[] = [];
+  // An update stops no task whose successor lacks room, so no request would ever wait for a gap.
+  const updated = new Set<Config>();
   for (const { job, instances } of trials) {
     if (job.gang && instances.length === 0) continue;
     converge(cluster, job, intersect(instances, unconverged(job)));
     divideQuota(cluster, job.config.spec.role);
     const tasks = (): Task[] => currentTasksOf(indexes.entryOf(job.config), instances);
+    if (isLongRunning(job.config.spec) && tasks().some(({ status }) => isStopping(status)))
+      updated.add(job.config);
     endIfStopping(cluster, tasks());
     if (job.gang) restartGang(cluster, indexes.entryOf(job.config));
     requests.push(newRequest(ledger, job.config));
@@ -110,7 +115,8 @@ export function playOut(
   }
   useHoldsOf(cluster, requests, claims);
   if (makesGaps) {
-    for (const task of makeGaps(cluster, requests)) endMoved(cluster, task, movedFrom);
+    const waiting = requests.filter(({ config }) => !updated.has(config));
+    for (const task of makeGaps(cluster, waiting)) endMoved(cluster, task, movedFrom);
     useHoldsOf(cluster, requests, claims);
   }
   return { victimsOf: claims.victimsOf, movedFrom };

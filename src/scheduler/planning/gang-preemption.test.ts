@@ -51,7 +51,8 @@ describe('for a gang', () => {
     ],
   ])('nobody is stopped if %s', async ([, job, others]) => {
     const cluster = await simulate({ hosts: inRacks('a', 'a', 'b', 'b') });
-    run(cluster, ...others, job);
+    for (const other of others) run(cluster, other);
+    run(cluster, job);
     const whyNot = explainJob(cluster.state, cluster.job('train')).groups[0].summary;
     cluster.advance(10 * MINUTE);
 

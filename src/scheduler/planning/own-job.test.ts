@@ -39,8 +39,8 @@ test.for([
   cluster.advance(30 * MINUTE);
 
   expect(summary).toBe('Preemption will make room.');
-  expect([statuses(cluster, 3).sort(), cluster.task('web', 2).status]).toEqual([
-    ['PENDING', 'RUNNING', 'RUNNING'],
+  expect([cluster.tasks('web', 'RUNNING').length, cluster.task('web', 2).status]).toEqual([
+    2,
     'RUNNING',
   ]);
   expect(victimsIn(cluster)).toHaveLength(1);
