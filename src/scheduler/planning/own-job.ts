@@ -80,6 +80,8 @@ export function placeUnderLimits(
       const candidates = hosts
         .filter((other) => other.link === 'up' && has(other, attribute, value))
         .flatMap((other) => ledger.tasksOn(other))
+        // One whose own limit is looser could come straight back, and be preempted again for ever.
+        .filter((task) => (task.config.spec.constraints[attribute]?.limit ?? Infinity) <= limit)
         .filter((task) => mayGo(task) && !tasks.includes(task));
       for (const task of candidates.sort(inOrder)) {
         if (siblings(attribute, value) < limit) break;
