@@ -60,11 +60,11 @@ export async function placeOneTask({ cluster }: Site): Promise<void> {
 const READS: Cases = {
   ...each(
     `/health /leaderhealth /v1/openapi.json /v1/job.schema.json /v1/whoami /v1/cluster /v1/overview
-     /v1/metrics/tracked /metrics /vars / /jobs /tasks /hosts /roles /updates /sign-in`,
+     /v1/metrics/tracked /metrics /vars / /jobs /queue /tasks /hosts /roles /updates /sign-in`,
     (url) => [{ path: url + UNKNOWN_QUERY, copies: 100 }],
   ),
   ...each(
-    `/jobs/* /tasks/* /hosts/* /roles/* /updates/* /sign-in/* /assets/* /scheduler /scheduler/*
+    `/jobs/* /queue/* /tasks/* /hosts/* /roles/* /updates/* /sign-in/* /assets/* /scheduler /scheduler/*
      /agents /slaves /utilization /structdump/task/* /structdump/cron/*`,
     (url) => [{ path: url.replace('*', '%20/'.repeat(3000)), statuses: [200, 302, 404] }],
   ),

@@ -54,7 +54,7 @@ const offered = async ({ boreal }, line) =>
   (await boreal('__complete', '--', ...line.split(' '))).stdout.match(/^[^\t\n]+/gm) ?? [];
 
 test.each([
-  ['help qu', ['quota']],
+  ['help qu', ['queue', 'quota']],
   ['server --driver ag', ['agents']],
   ['server --driver=', ['agents', 'kubernetes', 'mesos']],
   ['run --json=', []],

@@ -146,3 +146,12 @@ test.for([180, 400])(
     expect([fits, cluster.tasks('sweep', 'RUNNING').length]).toEqual([12, running + 12]);
   },
 );
+
+test('nobody is said to wait behind a gang that can never start', async () => {
+  const cluster = await simulate({ hosts: 1 });
+  run(cluster, sleeps('hog', 4, 600));
+  run(cluster, sleeps('huge', 4, 60, { role: 'ml', instances: 2, gang: true }));
+  run(cluster, sleeps('next', 4, 60));
+  expect(queueOf(cluster).map(({ behind }) => behind)).toEqual([[], []]);
+  expect(why(cluster, 'next').queue?.behind).toEqual([]);
+});

@@ -41,20 +41,23 @@ export function* forecast(cluster: Cluster, only?: string): Generator<void, Queu
     const { request } = first;
     const inPool = ensure(ahead, poolOf(request.config), () => []);
     const isImpossible = cluster.queue.isImpossible(request);
-    if ((only ?? job) === job) {
-      const isDoubtful =
-        isImpossible || (request.gang && first.atMs === undefined && first.hosts.length === 0);
-      const never =
-        isDoubtful && nevers++ < MAX_NEVERS ? whyNever(cluster.ledger, request.config) : undefined;
+    const isShown = (only ?? job) === job;
+    const isDoubtful =
+      isImpossible || (request.gang && first.atMs === undefined && first.hosts.length === 0);
+    // Nobody waits behind a gang that can never start, so it is asked of those that would be named.
+    const isNamed = !isImpossible && inPool.length < MAX_NAMED_JOBS;
+    const isAsked = isDoubtful && (only === job || ((isShown || isNamed) && nevers++ < MAX_NEVERS));
+    const never = isAsked ? whyNever(cluster.ledger, request.config) : undefined;
+    if (isShown) {
       const cause =
         never ??
         (isImpossible && cluster.ledger.hostCount > 0
           ? 'no host could take it now, even if empty'
           : undefined);
       queue.push(entryOf(cluster, waiting, position, cause ? [] : [...inPool], cause));
-      yield;
     }
-    if (inPool.length < MAX_NAMED_JOBS && !isImpossible) inPool.push(job);
+    if (isNamed && !never) inPool.push(job);
+    if (isShown || isAsked) yield;
   }
   return { queue, total: queue.length };
 }

@@ -16,7 +16,8 @@ import { PAGE_SIZE, Table } from '../../parts/table.tsx';
 import { At, Since } from '../../parts/time.tsx';
 import { Axis, HoldLane, JobLane, Legend } from './lanes.tsx';
 
-const MOST_SHOWN = 1000;
+/** Each row's times tick every second, which a much longer table would make sluggish. */
+const MOST_SHOWN = 250;
 const HOLDS_SHOWN = 10;
 
 function Asks({ of: { gang, waiting, resources } }: { of: QueueEntry }): ReactNode {
