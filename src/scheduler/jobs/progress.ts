@@ -18,11 +18,15 @@ const STATE_OF: Partial<Record<Status, InstanceState>> = {
 
 const stateOf = (status: Status): InstanceState => STATE_OF[status] ?? 'stopping';
 
+/** The state of most current tasks. While a whole job is being stopped, most are yet to be told. */
+const usualState = ({ intent }: Job, status: Status): InstanceState =>
+  intent.length === 0 ? 'stopping' : stateOf(status);
+
 type Visit = (instance: number, state: InstanceState, latest: Task | undefined) => 'stop' | void;
 
 /**
  * Visits the job's instances in order, and any beyond its count that are still stopping. `unsteady`
- * leaves out those whose state follows from the status of their current task alone.
+ * leaves out those whose current task is sure to be in its `usualState`.
  */
 export function visitInstances(
   job: Job,
@@ -54,6 +58,8 @@ export function visitInstances(
     return (lastEnded ? lastEnded.status === 'FAILED' : failed(instance)) ? 'failed' : 'finished';
   }
 
+  const isStopped = job.intent.length === 0;
+  const isUsual = (instance: number): boolean => (unapplied(instance) !== undefined) === isStopped;
   const history = entry.ended.take(Infinity);
   const kept = KINDS[job.config.spec.kind].fixedInstances ? job.instances : 0;
   let next = 0;
@@ -62,7 +68,7 @@ export function visitInstances(
     let lastEnded: Task | undefined;
     while (next < history.length && history[next]!.instance === instance)
       lastEnded = history[next++];
-    if (which === 'unsteady' && current[instance] !== undefined && !unapplied(instance)) continue;
+    if (which === 'unsteady' && current[instance] !== undefined && isUsual(instance)) continue;
     const task = current[instance] ?? outgoing?.get(instance);
     if (task) {
       if (visit(instance, stateOfActive(task), task) === 'stop') return;
@@ -102,11 +108,11 @@ export function countsOf(job: Job, entry: JobEntry): JobStatus['counts'] {
     failed: 0,
   };
   const { current, currentCounts } = entry;
-  for (const status of STATUSES) counts[stateOf(status)] += currentCounts[status];
+  for (const status of STATUSES) counts[usualState(job, status)] += currentCounts[status];
   // The rest are corrected a run at a time: looking a state up for each of a million is slow.
   let run: { countedAs?: Status; state: InstanceState; length: number } | undefined;
   const endRun = (): void => {
-    if (run?.countedAs) counts[stateOf(run.countedAs)] -= run.length;
+    if (run?.countedAs) counts[usualState(job, run.countedAs)] -= run.length;
     if (run) counts[run.state] += run.length;
   };
   const correct: Visit = (instance, state) => {
