@@ -92,16 +92,11 @@ test('on a quiet cluster a plan changes nothing, and new jobs then land and pree
       cluster.settle();
       expect(snapshot(cluster)).toEqual(before);
       const earlier = cluster.observed('preemption-claim').length;
-      let isPromised = false;
-      cluster.state.tables.holds.watch('applied', (_, hold) => (isPromised ||= hold?.byMs > 0));
       for (const job of jobs) cluster.deploy(job);
       cluster.advance(2 * MINUTE);
       // A plan does not foresee that the victims' replacements may go on to preempt in turn.
       const claims = cluster.observed('preemption-claim').slice(earlier);
       fc.pre(claims.every(({ config }) => config.spec.name.startsWith('new')));
-      // Nor the backfill holds by which one new job may keep another off a host.
-      const victims = planned.flatMap(({ placements }) => placements.flatMap((p) => p.preempts));
-      fc.pre(victims.every(({ job }) => job.includes('old')) && (jobs.length === 1 || !isPromised));
       // Gaps are put off for an hour here.
       fc.pre(planned.every(({ placements }) => placements.every(({ moves }) => !moves)));
       for (const { job, placements } of planned) {

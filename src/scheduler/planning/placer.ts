@@ -89,6 +89,7 @@ export function placer(cluster: Cluster): Activity {
     }
     queue.wake();
     for (let budget = TASKS_PER_STEP; budget > 0; ) {
+      if (queue.mustWake) return NOW;
       const startedAt = clock.elapsed();
       const next = queue.ready.next();
       const { version } = changes;
@@ -100,7 +101,7 @@ export function placer(cluster: Cluster): Activity {
       const turn = takeTurn(cluster, queue.ready, next, TASKS_PER_STEP);
       const { request, tried, placed, hostsTested } = turn;
       budget -= 1 + placed + hostsTested / HOSTS_PER_TASK.ranked;
-      if (placed > 0) queue.notePlaced(request, request.gang ? 1 : placed, hadHold);
+      queue.noteTurn(request, request.gang ? Math.min(1, placed) : placed, hadHold);
       if (placed < tried) queue.block(request);
       if (placed < tried && turn.triedAllHosts)
         budget -= survey(cluster, request) / HOSTS_PER_TASK.surveyed;

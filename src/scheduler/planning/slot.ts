@@ -236,7 +236,7 @@ function sortTasks(
 }
 
 function victimOf(
-  { ledger, indexes }: Cluster,
+  { ledger }: Cluster,
   task: Task,
   overBudget: boolean,
   { hasRoomElsewhere }: SlotOptions,
@@ -244,7 +244,7 @@ function victimOf(
   const demand = ledger.demandOfPlaced(task);
   if (!task.config.spec.gang)
     return { task, demand, overBudget, stranded: !hasRoomElsewhere?.(task) };
-  const size = indexes.entryOf(task.config).job?.instances ?? 1;
+  const size = ledger.instancesOf(task.config);
   return { task, demand, overBudget, stranded: true, gang: { size, beside: [] } };
 }
 

@@ -94,3 +94,24 @@ test('the age of a deep queue does not put it before a role that has had nothing
   run(cluster, sleeps('newcomer', 'b', 60));
   cluster.until(() => hostsOf(cluster, 'newcomer').length > 0, 2 * HOUR);
 });
+
+test('when one task ends, a long queue costs a few turns, and when many do, all that fit start in order', async () => {
+  const cluster = await simulate({ hosts: 10 });
+  run(cluster, service('one', cores(1)), service('rest', cores(1, { instances: 39 })));
+  const jobs = Array.from({ length: 200 }, (_, i) =>
+    sleeps(`job${i}`, 'a', 50, { ...cores(1), timeLimit: i % 5 === 4 ? '1m' : '1d' }),
+  );
+  run(cluster, ...jobs);
+  const turns = cluster.observed('placement').length;
+
+  cluster.change('one', stopJob);
+  cluster.settle();
+  expect(cluster.observed('placement').length - turns).toBeLessThan(5);
+
+  cluster.change('rest', stopJob);
+  cluster.settle();
+  const started = cluster.tasks(undefined, 'RUNNING').map(({ config }) => config.spec.timeLimit);
+  expect(started.length).toBe(40);
+  // But for the long ones that had been passed over.
+  expect(started.filter((limit) => limit === MINUTE).length).toBeGreaterThanOrEqual(35);
+});

@@ -36,11 +36,17 @@ export interface Turn {
   readonly size: number;
 }
 
-interface Queued {
+interface Sized {
   readonly request: Request;
   /** Its job's work, in doublings, so that jobs of about one size are equals and take turns. */
   readonly size: number;
 }
+
+interface Queued extends Sized {
+  readonly lane: string;
+}
+
+const lastQueued = new WeakMap<Request, Queued>();
 
 /** The requests of one role in one tier. */
 interface Lane {
@@ -49,13 +55,12 @@ interface Lane {
   readonly byAge: SortedSet<Queued>;
 }
 
-const byPriority = (a: Queued, b: Queued): number =>
+const byPriority = (a: Sized, b: Sized): number =>
   b.request.demand.priority - a.request.demand.priority;
-const byOrder = ({ request: a }: Queued, { request: b }: Queued): number =>
+const byOrder = ({ request: a }: Sized, { request: b }: Sized): number =>
   a.order - b.order || a.config.key - b.config.key;
-const byAge = (a: Queued, b: Queued): number => byPriority(a, b) || byOrder(a, b);
-const bySize = (a: Queued, b: Queued): number =>
-  byPriority(a, b) || a.size - b.size || byOrder(a, b);
+const byAge = (a: Sized, b: Sized): number => byPriority(a, b) || byOrder(a, b);
+const bySize = (a: Sized, b: Sized): number => byPriority(a, b) || a.size - b.size || byOrder(a, b);
 
 /** A sticky task can go on one host alone, so it goes before every tier, unless it borrows. */
 const rankOf = ({ sticky, demand }: Request): number =>
@@ -71,11 +76,27 @@ export function compareTurns(a: Turn, b: Turn): number {
   return a.isByAge || b.isByAge ? byAge(a, b) : bySize(a, b);
 }
 
+/** Of requests that have been in some queue: those that would get each lane's next `count` turns. */
+export function firstOfEachLane(requests: readonly Request[], count: number): Request[] {
+  const lanes = new Map<string, Queued[]>();
+  for (const request of requests) {
+    const queued = lastQueued.get(request)!;
+    ensure(lanes, queued.lane, () => []).push(queued);
+  }
+  return [...lanes.values()].flatMap((lane) => {
+    if (lane.length <= count) return lane.map(({ request }) => request);
+    const oldest = lane.reduce((a, b) => (byAge(a, b) <= 0 ? a : b));
+    return [...new Set([oldest, ...lane.sort(bySize).slice(0, count)])].map(
+      ({ request }) => request,
+    );
+  });
+}
+
 export class FairQueue {
   readonly #state: State;
   readonly #isPassedOver: (request: Request) => boolean;
   readonly #lanes = new Map<string, Lane>();
-  readonly #queued = new Map<Request, Queued & { readonly lane: string }>();
+  readonly #queued = new Map<Request, Queued>();
 
   /** A request that `isPassedOver` goes before the shorter ones of its role, if it is the oldest. */
   constructor(state: State, isPassedOver: (request: Request) => boolean = () => false) {
@@ -96,12 +117,13 @@ export class FairQueue {
     const queued = { request, size: this.#sizeOf(request.config), lane: laneName(request) };
     const lane = ensure(this.#lanes, queued.lane, () => ({
       rank: rankOf(request),
-      bySize: new SortedSet(bySize),
-      byAge: new SortedSet(byAge),
+      bySize: new SortedSet<Queued>(bySize),
+      byAge: new SortedSet<Queued>(byAge),
     }));
     lane.bySize.add(queued);
     lane.byAge.add(queued);
     this.#queued.set(request, queued);
+    lastQueued.set(request, queued);
   }
 
   delete(request: Request): void {

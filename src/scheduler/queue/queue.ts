@@ -1,22 +1,21 @@
-import { ensure } from '../../model/maps.ts';
-import { covers, mostOfEach, NO_ROOM } from '../../model/room.ts';
 import type { Config, Task } from '../../model/task.ts';
 import type { Indexes } from '../../store/indexes.ts';
 import type { Tables } from '../../store/tables.ts';
-import { couldEverHold, fitsOn, tasksThatFit } from '../state/fit.ts';
-import type { HostEntry } from '../state/host-entry.ts';
-import { isEligible, type Ledger } from '../state/ledger.ts';
-import { FairQueue } from './fair-queue.ts';
+import { couldEverHold } from '../state/fit.ts';
+import type { Ledger } from '../state/ledger.ts';
+import { FairQueue, firstOfEachLane } from './fair-queue.ts';
 import { Heads } from './heads.ts';
 import {
   countWaiting,
   followQuota,
   hasWrongRank,
-  hostsToTry,
   newRequest,
   oldestKey,
   type Request,
 } from './request.ts';
+import { mayFitTest } from './waking.ts';
+
+const WOKEN_PER_LANE = 8;
 
 /**
  * Every PENDING task is in one request, and every request is ready, blocked or impossible.
@@ -41,6 +40,10 @@ export class Queue {
   readonly #requests = new Map<Config | number, Request>();
   readonly #state: { tables: Tables; indexes: Indexes; ledger: Ledger };
   #seenVersion = 0;
+  /** Those that `wake` has made ready, and that have not had their turns. */
+  readonly #woken = new Set<Request>();
+  /** While the changes `since` a version may still have room for some: the turns until it looks again. */
+  #waking: { readonly since: number; readonly turns: number; turnsLeft: number } | undefined;
 
   constructor(tables: Tables, indexes: Indexes, ledger: Ledger) {
     this.#state = { tables, indexes, ledger };
@@ -99,7 +102,11 @@ export class Queue {
     return this.#blocked.has(request);
   }
 
-  notePlaced(request: Request, starts: number, hadHold: boolean): void {
+  /** Call after each turn. A gang is one start. */
+  noteTurn(request: Request, starts: number, hadHold: boolean): void {
+    this.#woken.delete(request);
+    if (this.#waking) this.#waking.turnsLeft--;
+    if (starts === 0) return;
     this.placements++;
     this.heads.noteStarts(request, starts, hadHold);
   }
@@ -118,45 +125,45 @@ export class Queue {
     this.#impossible.add(request);
   }
 
-  /** Makes ready each blocked request that a change has made room for. */
+  /** No turn may be given until `wake` has looked again. */
+  get mustWake(): boolean {
+    return this.#waking !== undefined && (this.#waking.turnsLeft <= 0 || this.#woken.size === 0);
+  }
+
+  /**
+   * Makes ready the blocked requests that a change has made room for. When one task ends, thousands may
+   * fit in its room, and only the first will get it. So it wakes the first few of each role, and looks
+   * again after one turn, then two, then four.
+   */
   wake(): void {
     const { ledger } = this.#state;
     const { changes } = ledger;
-    if (changes.version === this.#seenVersion) return;
-    const changed = this.#blocked.size > 0 ? changes.hostsSince(this.#seenVersion) : [];
+    const waking = this.#waking;
+    const isDue = this.mustWake;
+    if (changes.version === this.#seenVersion && !isDue) return;
+    const since = waking?.since ?? this.#seenVersion;
     this.#seenVersion = changes.version;
-    // Most requests need more than any changed host offers, which one comparison shows.
-    const most = changed.reduce((room, { offer }) => mostOfEach(room, offer), NO_ROOM);
-    const eligible = new Map<string, HostEntry[]>();
-    let holding: Set<Config> | undefined;
-    const holders = (): Set<Config> =>
-      (holding ??= new Set(changed.flatMap(({ holds }) => holds.map(({ config }) => config))));
-    const mayFit = (request: Request): boolean => {
-      const { config, demand, sticky, gang } = request;
-      const { need, filter } = demand;
-      const fits = (entry: HostEntry): boolean =>
-        covers(entry.offer, need) && fitsOn(ledger, entry, config);
-      const hosts = hostsToTry(ledger, request, 'fit');
-      if (hosts === 'all') return true;
-      if (sticky) return hosts.some(fits);
-      // Its own holds are no part of a host's offer.
-      if (gang && holders().has(config)) return true;
-      if (!covers(most, need)) return false;
-      const admitted = (): HostEntry[] => changed.filter((entry) => isEligible(entry, demand));
-      const some = ensure(eligible, filter.signature, admitted);
-      if (!gang) return some.some(fits);
-      for (const entry of some) {
-        const members = tasksThatFit(ledger, entry, config);
-        if (members > 0) gang.partRoom.add(entry);
-        gang.lacks -= members;
-        if (members > 0 && gang.lacks <= 0) return true;
-      }
-      return false;
-    };
+    this.#waking = undefined;
+    if (this.#blocked.size + this.#woken.size === 0) return;
+
+    const mayFit = mayFitTest(ledger, changes.hostsSince(since));
+    const fitting: Request[] = [];
     for (const request of this.#blocked) {
-      if (mayFit(request)) this.#makeReady(request);
+      if (mayFit(request)) fitting.push(request);
       else request.failedAt.fit = changes.version;
     }
+    for (const request of this.#woken) {
+      if (request.gang || mayFit(request)) continue;
+      this.#leaveReady(request);
+      request.failedAt.fit = changes.version;
+      this.block(request);
+    }
+    const turns = (waking?.turns ?? 1) * (isDue ? 2 : 1);
+    for (const request of firstOfEachLane(fitting, WOKEN_PER_LANE + turns)) {
+      this.#makeReady(request);
+      this.#woken.add(request);
+    }
+    if (this.#woken.size > 0) this.#waking = { since, turns, turnsLeft: turns };
   }
 
   /** Moves the requests of these roles to where they belong, now that more or less quota is free. */
@@ -164,7 +171,7 @@ export class Queue {
     const { ledger } = this.#state;
     for (const request of this.#requests.values()) {
       if (!roles.has(request.demand.role) || !hasWrongRank(ledger, request)) continue;
-      this.ready.delete(request);
+      this.#leaveReady(request);
       this.#unblock(request);
       followQuota(ledger, request);
       if (!this.#impossible.has(request)) this.#makeReady(request);
@@ -179,6 +186,11 @@ export class Queue {
     request.order = Math.max(request.order, oldest.key);
     request.sinceMs = Math.max(request.placedAtMs, oldest.event.atMs);
     this.ready.add(request);
+  }
+
+  #leaveReady(request: Request): void {
+    this.ready.delete(request);
+    this.#woken.delete(request);
   }
 
   #unblock(request: Request): void {
@@ -201,7 +213,9 @@ export class Queue {
     const request = this.#requests.get(nameOf(task));
     if (!request || countWaiting(this.#state, request) > 0) return;
     this.#unblock(request);
-    for (const set of [this.ready, this.#impossible, this.liftedByJob]) set.delete(request);
+    this.#leaveReady(request);
+    this.#impossible.delete(request);
+    this.liftedByJob.delete(request);
     this.#requests.delete(nameOf(task));
   }
 }
