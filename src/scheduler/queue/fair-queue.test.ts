@@ -115,3 +115,14 @@ test('when one task ends, a long queue costs a few turns, and when many do, all 
   // But for the long ones that had been passed over.
   expect(started.filter((limit) => limit === MINUTE).length).toBeGreaterThanOrEqual(35);
 });
+
+test.for([
+  ['gang', { gang: true, instances: 3 }],
+  ['large task', {}],
+  ['small task', cores(1)],
+])('a long %s does not wait for all of a busier role’s sweep', async ([, fields]) => {
+  const cluster = await simulate({ hosts: 4 });
+  run(cluster, sleeps('sweep', 'a', 60, { ...cores(1), instances: 2000, timeLimit: '3m' }));
+  run(cluster, sleeps('train', 'b', 600, { ...fields, timeLimit: '2d' }));
+  expect(cluster.until(() => cluster.launchCount('train') > 0)).toBeLessThan(6 * MINUTE);
+});

@@ -152,8 +152,27 @@ export class FairQueue {
     if (!best || best.score < 0) return best;
     const { shares } = this.#state;
     const { config, demand } = best.request;
+    const owed = this.#state.isUnderWay(config.job) ? this.#firstOwed(rank, best.score) : undefined;
+    if (owed) return owed;
     const lead = (nextScore - best.score) * shares.weightOf(demand.role) + USE_PER_TURN;
     return { ...best, tasks: Math.max(1, Math.floor((2 * lead) / shares.partOf(config))) };
+  }
+
+  /**
+   * Of the roles with less use than `score`. Their jobs let shorter ones start first, but not the
+   * further tasks of a job that is under way: those may keep the whole cluster for days.
+   */
+  #firstOwed(rank: number, score: number): Turn | undefined {
+    const { shares } = this.#state;
+    const useOf = ({ demand: { role } }: Request): number =>
+      shares.useOf(role) / shares.weightOf(role);
+    let first: Turn | undefined;
+    for (const lane of this.#lanes.values()) {
+      if (lane.rank < rank || useOf(lane.byAge.first()!.request) >= score) continue;
+      const turn = this.#firstIn(lane);
+      if (!first || compareTurns(turn, first) < 0) first = turn;
+    }
+    return first && { ...first, score: useOf(first.request) };
   }
 
   #firstIn(lane: Lane): Turn {
