@@ -4,6 +4,7 @@ import { tierRank } from '../../model/tiers.ts';
 import type { Cluster } from '../cluster.ts';
 import { FairQueue, type Turn } from '../queue/fair-queue.ts';
 import { countWaiting, type Request } from '../queue/request.ts';
+import { holdsAheadOf } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import { isAboutToPreempt, whenRoomIsMade, wouldFindVictims } from './displacing.ts';
 import { type Booking, startOf, Timeline } from './timeline.ts';
@@ -79,7 +80,7 @@ class Play {
   constructor(cluster: Cluster) {
     const { ledger, estimates, clock, tables } = cluster;
     this.#cluster = cluster;
-    this.#timeline = new Timeline(ledger, clock.now());
+    this.#timeline = new Timeline(cluster, clock.now());
     this.#lastOrder = tables.tasks.nextKey;
     this.order = new FairQueue({
       estimates,
@@ -112,6 +113,7 @@ class Play {
         cluster.clock.now(),
         request.sinceMs + cluster.settings.preemptionDelayMs,
       );
+      for (const entry of hosts) this.#timeline.unbookedHolds.add(entry);
       return this.#note({ request, atMs, hosts: [], displaces: true }, waiting);
     }
     if (hosts.length === 0) return this.order.add(request);
@@ -119,6 +121,7 @@ class Play {
     const count = request.gang ? waiting : 1;
     const booking = yield* this.#timeline.soonest(request, count, hosts);
     if (booking.length > 0) this.#held.push({ request, booking });
+    else for (const entry of hosts) this.#timeline.unbookedHolds.add(entry);
     this.#held.sort((a, b) => startOf(a.booking) - startOf(b.booking));
     this.#note({ request, atMs: timeOf(booking), hosts }, count);
   }
@@ -138,7 +141,10 @@ class Play {
     while (timeline.looks < MAX_LOOKS) {
       booking = yield* timeline.soonest(request, count, home && [home]);
       const [held] = this.#held;
-      if (!held || booking.length === 0 || startOf(booking) + runMs <= startOf(held.booking)) break;
+      if (!held || booking.length === 0) break;
+      // An estimate that is short enough may not do: a promise asks for a short enough limit too.
+      const isKeptOut = booking.some(({ entry }) => holdsAheadOf(ledger, entry, request.config)[0]);
+      if (!isKeptOut && startOf(booking) + runMs <= startOf(held.booking)) break;
       timeline.book(held.request, held.booking);
       this.#held.shift();
       booking = [];

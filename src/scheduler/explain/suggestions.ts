@@ -62,6 +62,8 @@ export function* suggestionsFor(
   waiting: readonly number[],
   hosts: readonly Assessment[],
 ): Generator<void, WhyGroup['suggestions']> {
+  const isCurrent = (): boolean => cluster.tables.jobs.get(job.key)?.version === job.version;
+  if (!isCurrent()) return [];
   const spec = specOf(job);
   const tried = waiting.slice(0, job.gang ? Infinity : MAX_INSTANCES_TRIED);
   // A change may replace the running instances too, and so free room, or run failed ones again.
@@ -72,8 +74,6 @@ export function* suggestionsFor(
     job.instances <= MAX_INSTANCES_TRIED
       ? job.intent
       : rangesOf([...tried, ...placed.slice(0, MAX_INSTANCES_TRIED)].sort((a, b) => a - b));
-
-  const isCurrent = (): boolean => cluster.tables.jobs.get(job.key)?.version === job.version;
 
   function* verified(ideas: readonly Idea[]): Generator<void, WhyGroup['suggestions']> {
     const suggestions: WhyGroup['suggestions'] = [];

@@ -3,8 +3,9 @@
  * with the same openings that backfill holds. A task whose end is only a guess never ends here.
  */
 import { ensure } from '../../model/maps.ts';
-import { covers } from '../../model/room.ts';
+import { combine, covers, NO_ROOM, type Room } from '../../model/room.ts';
 import type { Config } from '../../model/task.ts';
+import type { Cluster } from '../cluster.ts';
 import { soonestGroup } from '../planning/groups.ts';
 import {
   bySoonest,
@@ -16,8 +17,8 @@ import {
   openingsIn,
   outlookOn,
 } from '../planning/openings.ts';
-import type { Request } from '../queue/request.ts';
-import { couldEverHold } from '../state/fit.ts';
+import { countWaiting, type Request } from '../queue/request.ts';
+import { couldEverHold, holdsAheadOf } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
 
@@ -31,12 +32,16 @@ export const startOf = (booking: Booking): number =>
 export class Timeline {
   /** The hosts and tasks that it has looked at. */
   looks = 0;
+  /** Hosts whose room is held for a request that has no booking. */
+  readonly unbookedHolds = new Set<HostEntry>();
+  readonly #cluster: Cluster;
   readonly #ledger: Ledger;
   readonly #nowMs: number;
   readonly #outlooks = new Map<HostEntry, Outlook<Freed>>();
 
-  constructor(ledger: Ledger, nowMs: number) {
-    this.#ledger = ledger;
+  constructor(cluster: Cluster, nowMs: number) {
+    this.#cluster = cluster;
+    this.#ledger = cluster.ledger;
     this.#nowMs = nowMs;
   }
 
@@ -52,12 +57,15 @@ export class Timeline {
     const found: Opening<Freed>[] = [];
     for (const [i, entry] of hosts.entries()) {
       if ((i + 1) % HOSTS_PER_STEP === 0) yield;
+      // Its job may have been deleted meanwhile.
+      if (countWaiting(this.#cluster, request) === 0) return [];
       this.looks++;
       // The room of its own holds is no part of a host's offer.
       if (!(only || mayOpen(entry, demand.need)) || !covers(entry.capacity, demand.need)) continue;
       if (entry.link !== 'up' || !couldEverHold(entry, demand, siblings)) continue;
       const most = gang || !demand.isLiftedByJob ? count : 1;
-      for (const opening of openingsIn(this.#outlookOn(entry), demand.need, most))
+      const kept = this.#keptFrom(config, entry);
+      for (const opening of openingsIn(this.#outlookOn(entry), demand.need, most, kept))
         found.push(opening);
     }
     this.looks += found.length;
@@ -84,6 +92,12 @@ export class Timeline {
       this.#outlooks.set(entry, { entry, fromMs, usage, endings: endings.sort(bySoonest) });
       this.looks += 1 + endings.length;
     }
+  }
+
+  #keptFrom(config: Config, entry: HostEntry): Room {
+    const ledger = this.#ledger;
+    const holds = this.unbookedHolds.has(entry) ? holdsAheadOf(ledger, entry, config) : [];
+    return holds.reduce((sum, hold) => combine(sum, ledger.demandOf(hold.config).need, 1), NO_ROOM);
   }
 
   #runMs(config: Config): number {
