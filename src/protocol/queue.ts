@@ -14,6 +14,7 @@ export const queueEntry = z.object({
   job: z.string(),
   role: z.string(),
   tier: z.string(),
+  borrows: z.boolean().describe("It is beyond its role's quota, so it waits behind every tier."),
   position: z.int().describe('In the whole queue, where 1 is next.'),
   waiting: count.describe('How many of its instances wait.'),
   gang: z.boolean().describe('They start together or not at all.'),

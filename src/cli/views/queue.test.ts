@@ -10,6 +10,7 @@ const TRAIN: QueueEntry = {
   job: 'ml/devel/train',
   role: 'ml',
   tier: 'preemptible',
+  borrows: false,
   position: 1,
   waiting: 4,
   gang: true,
@@ -35,6 +36,13 @@ test('the table says when each job starts, or that this is unknown', () => {
     '2 | ml/devel/eval | 4 | 8 gpu, 32 cpu, 256GiB | 5m | unknown | ml/devel/train',
     '… and 1 more job; --limit shows more',
   ]);
+});
+
+test('the table names the job ahead before a running one, and says who borrows', () => {
+  const last = { ...UNKNOWN, tier: 'preferred', borrows: true, behind: ['ml/devel/ahead'] };
+  expect(queueView({ queue: [last], total: 1 }, NOON)[1]).toMatch(
+    / borrowing .* ml\/devel\/ahead$/,
+  );
 });
 
 test('why gives the place, the times, and who has the room', () => {

@@ -40,17 +40,20 @@ function sizeOf({ resources: { cpu, ram, gpu } }: QueueEntry): string {
   return [...(gpu > 0 ? [`${gpu} gpu`] : []), `${cpu} cpu`, rounded(ram)].join(', ');
 }
 
-function waitsFor({ heldBy, behind }: QueueEntry): string {
-  const jobs = heldBy.length > 0 ? heldBy.map(({ job }) => job) : behind;
+const tierOf = ({ tier, borrows }: QueueEntry): string => (borrows ? 'borrowing' : tier);
+
+/** Until room is held for it, the jobs ahead get what comes free. */
+function waitsFor({ heldBy, behind, holdCount }: QueueEntry): string {
+  const jobs = holdCount === 0 && behind.length > 0 ? behind : heldBy.map(({ job }) => job);
   return jobs.length > 1 ? `${jobs[0]}, …` : (jobs[0] ?? '');
 }
 
 export function queueView({ queue, total }: QueueView, nowMs = Date.now()): string[] {
-  const tiers = new Set(queue.map(({ tier }) => tier));
+  const hasTiers = queue.some(({ tier, borrows }) => borrows || tier !== queue[0]?.tier);
   const rows = queue.map((entry) => [
     number(entry.position),
     entry.job,
-    tiers.size > 1 ? entry.tier : '',
+    hasTiers ? tierOf(entry) : '',
     `${entry.gang ? 'gang of ' : ''}${number(entry.waiting)}`,
     sizeOf(entry),
     length(nowMs - Date.parse(entry.since)),

@@ -10,7 +10,7 @@ import { constraintText } from '../rules/constraints.ts';
 import { bareView } from '../rules/demand.ts';
 import { needText, roughly, shortagesOf } from '../rules/resources.ts';
 import { allVetoes, passes, reasonOf, ruleOf, scoreOf, type Veto } from '../rules/rules.ts';
-import { aheadOf, couldEverHold, viewNow } from '../state/fit.ts';
+import { aheadOf, couldEverHold, holdsAheadOf, viewNow } from '../state/fit.ts';
 import type { HostEntry } from '../state/host-entry.ts';
 import type { Ledger } from '../state/ledger.ts';
 import { whyGangNever } from './gang.ts';
@@ -55,6 +55,27 @@ export function viewsOn(ledger: Ledger, config: Config, { entry, vetoes }: Asses
   });
 }
 
+/** Undefined unless a task would fit on some host, were the room there not held for another job. */
+export function whyHeld(
+  ledger: Ledger,
+  config: Config,
+  hosts: readonly Assessment[],
+): string | undefined {
+  const { checks } = ledger.demandOf(config);
+  const held = hosts.flatMap(({ entry, vetoes }) => {
+    const [hold] = vetoes.length > 0 ? holdsAheadOf(ledger, entry, config) : [];
+    return hold && passes(checks, { ...viewNow(ledger, entry, config), room: entry.offer })
+      ? hold
+      : [];
+  });
+  const [first] = held;
+  if (!first) return undefined;
+  const { job } = first.config;
+  const where = held.length === 1 ? first.host : counted(held.length, 'host');
+  const others = held.some((hold) => hold.config.job !== job) ? ' and others' : '';
+  return `The free room on ${where} is held for ${job}${others}.`;
+}
+
 /** Fractions of different GPUs do not add up, which the host's total does not show. */
 function devicesNote({ host, usage }: HostEntry): string {
   const free = usage.freeGpus(host);
@@ -97,18 +118,26 @@ export function countObstacles(
     .map((obstacle) => ({
       reason: reasonOf(obstacle.best),
       hosts: obstacle.hosts,
-      detail: obstacleDetail(config, obstacle),
+      detail: obstacleDetail(config, obstacle, obstacle.hosts === hosts.length),
     }));
 }
 
-function obstacleDetail(config: Config, { best, hosts, lacking }: Obstacle): string | undefined {
+function obstacleDetail(
+  config: Config,
+  { best, hosts, lacking }: Obstacle,
+  isEverywhere: boolean,
+): string | undefined {
   if ('attribute' in best) {
     const asks = `the job asks for ${constraintText(config.spec, best.attribute)}`;
     if (lacking === 0) return asks;
     return `${asks}; the attribute is missing on ${lacking === hosts ? 'these' : counted(lacking, 'host')}`;
   }
   if (!('free' in best)) return undefined;
-  const has = best.free > 0 ? `the best has ${roughly(best.resource, best.free)}` : 'none has any';
+  const which = isEverywhere ? '' : ' of these';
+  const has =
+    best.free > 0
+      ? `the best${which} has ${roughly(best.resource, best.free)}`
+      : `none${which} has any`;
   return `needs ${needText(best)}; ${has} free`;
 }
 

@@ -5,7 +5,7 @@ import { MINUTE, SECOND } from '../../model/clock.ts';
 import { deleteJob } from '../controllers/changes.ts';
 import { forecast } from './queue.ts';
 import { runToEnd } from './rehearsal.ts';
-import { explainJob } from './why.ts';
+import { explaining, explainJob } from './why.ts';
 
 const sleeps = (name, cpu, seconds, more = {}) =>
   batch(name, cores(cpu, { command: `sleep ${seconds}`, ...more }));
@@ -154,4 +154,69 @@ test('nobody is said to wait behind a gang that can never start', async () => {
   run(cluster, sleeps('next', 4, 60));
   expect(queueOf(cluster).map(({ behind }) => behind)).toEqual([[], []]);
   expect(why(cluster, 'next').queue?.behind).toEqual([]);
+});
+
+test('a job that is kept out of held room is not expected before the holder', async () => {
+  const cluster = await simulate({ hosts: 2 });
+  run(cluster, sleeps('endless', 1, 99_999));
+  run(cluster, sleeps('gang', 4, 60, { role: 'ml', instances: 2, gang: true }));
+  run(cluster, sleeps('small', 1, 5, { role: 'new' }));
+  expect(queueOf(cluster)).toMatchObject([
+    { name: 'gang', expected: null },
+    { name: 'small', expected: null },
+  ]);
+});
+
+test('nor is one whose estimate is short enough, but whose lack of a limit could break a promise', async () => {
+  const cluster = await simulate();
+  run(cluster, sleeps('earlier', 1, 5));
+  cluster.advance(MINUTE);
+  run(cluster, sleeps('first', 2, 600, { timeLimit: '30m' }));
+  run(cluster, sleeps('big', 4, 600, { role: 'ml', timeLimit: '30m' }), sleeps('small', 1, 5));
+  expect(queueOf(cluster)).toMatchObject([
+    { name: 'big', expected: 10 },
+    { name: 'small', expected: 20 },
+  ]);
+  expect(why(cluster, 'small').groups[0].summary).toBe(
+    'The free room on host-0 is held for ml/devel/big.',
+  );
+});
+
+test('why answers for a job that is deleted while its start is forecast', async () => {
+  const cluster = await simulate();
+  run(cluster, sleeps('first', 3, 600), sleeps('next', 4, 5));
+  const steps = explaining(cluster.state, cluster.job('next'));
+  steps.next();
+  cluster.change('next', deleteJob);
+  cluster.until(() => cluster.state.tables.jobs.size === 1);
+  expect(runToEnd(steps).groups[0].suggestions).toEqual([]);
+});
+
+test('why does not say that no host has room, of a gang with room for one member', async () => {
+  const cluster = await simulate({ hosts: 2 });
+  run(cluster, service('web', cores(4)), sleeps('gang', 4, 60, { instances: 2, gang: true }));
+  expect(why(cluster, 'gang').groups[0].obstacles).toMatchObject([
+    { hosts: 1, detail: 'needs 4 cpu; none of these has any free' },
+  ]);
+});
+
+test('a job beyond its quota is marked as borrowing', async () => {
+  const cluster = await simulate({ settings: { unlimitedQuota: false } });
+  run(cluster, service('web', cores(4)), sleeps('beyond', 1, 5, { tier: 'preferred' }));
+  run(cluster, sleeps('usual', 1, 5));
+  expect(queueOf(cluster)).toMatchObject([
+    { name: 'usual', borrows: false },
+    { name: 'beyond', borrows: true },
+  ]);
+});
+
+test('a job that is kept out of held room may be deleted while the queue is worked out', async () => {
+  const cluster = await simulate();
+  run(cluster, sleeps('endless', 1, 99_999), sleeps('big', 4, 60, { role: 'ml' }));
+  run(cluster, sleeps('small', 1, 5), sleeps('other', 4, 5, { role: 'ml' }));
+  const steps = forecast(cluster.state);
+  for (let i = 0; i < 4; i++) steps.next();
+  cluster.change('small', deleteJob);
+  cluster.until(() => cluster.state.tables.jobs.size === 3);
+  expect(runToEnd(steps).total).toBe(2);
 });

@@ -89,6 +89,7 @@ function entryOf(
     job: config.job,
     role: config.spec.role,
     tier: config.spec.tier,
+    borrows: request.demand.tier.borrowed === true,
     position,
     waiting: starts.reduce((sum, each) => sum + countWaiting(cluster, each.request), 0),
     gang: request.gang !== undefined,

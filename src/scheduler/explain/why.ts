@@ -30,6 +30,7 @@ import {
   countObstacles,
   ifWell,
   viewsOn,
+  whyHeld,
   whyNever,
 } from './obstacles.ts';
 import { forecast } from './queue.ts';
@@ -170,13 +171,14 @@ function explainPending(cluster: Cluster, job: Job, config: Config, tasks: Task[
     : willPreempt
       ? 'Preemption will make room.'
       : undefined;
+  const lacks = [gangWaits, whyHeld(ledger, config, hosts)].join(' ').trim();
   const instances = tasks.map((task) => task.instance);
   return {
     ...group,
     verdict: never ? 'never' : 'not-now',
     summary: never
       ? [`Waiting will not help: ${never}.`, cluster.driver.blindSpot].join(' ').trim()
-      : (roomIsComing ?? gangWaits ?? obstacle(ledger, config, hosts)),
+      : (roomIsComing ?? (lacks || obstacle(ledger, config, hosts))),
     reasons: [...(gangWaits ? [GANG_REASON] : []), ...nearest.vetoes.map(reasonOf)],
     nearestHost: nearest.host,
     vetoes: viewsOn(ledger, config, onNearest),

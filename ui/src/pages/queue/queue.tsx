@@ -57,7 +57,7 @@ function Holds({ of, scale }: { of: readonly QueueEntry[]; scale: TimeScale }): 
 
 function Jobs({ of: { queue, total }, scale }: { of: QueueView; scale: TimeScale }): ReactNode {
   const more = Math.min(total, 5 * queue.length, MOST_SHOWN);
-  const hasTiers = queue.some(({ tier }) => tier !== queue[0]?.tier);
+  const hasTiers = queue.some(({ tier, borrows }) => borrows || tier !== queue[0]?.tier);
   return (
     <Card title="Waiting jobs" aside={<Legend />}>
       <Table
@@ -68,10 +68,10 @@ function Jobs({ of: { queue, total }, scale }: { of: QueueView; scale: TimeScale
           { head: '#', cell: ({ position }) => figure(position), as: 'number' },
           {
             head: 'Job',
-            cell: ({ job, tier, reason }) => (
+            cell: ({ job, tier, borrows, reason }) => (
               <>
                 <JobLink job={job} />
-                {hasTiers && <span className="faint"> · {tier}</span>}
+                {hasTiers && <span className="faint"> · {borrows ? 'borrowing' : tier}</span>}
                 <small title={reason}>{reason}</small>
               </>
             ),
