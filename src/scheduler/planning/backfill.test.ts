@@ -3,7 +3,7 @@ import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
 import { exitWith } from '../../../test/simulation/host.ts';
 import { cores, hostsOf, preferred, run } from '../../../test/simulation/stories.ts';
 import { HOUR, MINUTE, SECOND } from '../../model/clock.ts';
-import { stopJob } from '../controllers/changes.ts';
+import { scaleJob, stopJob } from '../controllers/changes.ts';
 import { drainHost } from '../hosts/modes.ts';
 
 const held = (cluster) => cluster.state.tables.holds.all();
@@ -240,4 +240,17 @@ test('a GPU job holds room although CPU work is ahead of it', async () => {
   );
   run(cluster, gpus('both', 2, 60));
   cluster.until(() => cluster.launchCount('both') === 1, 2 * MINUTE);
+});
+
+test.for([
+  [3, 3],
+  [4, 0],
+])('a waiting gang that grows to %i on three hosts holds room on %i', async ([size, holds]) => {
+  const cluster = await simulate({ hosts: 3 });
+  run(cluster, batch('long', cores(3, { instances: 2, command: 'sleep 9999' })));
+  run(cluster, batch('gang', cores(4, { role: 'ml', instances: 2, gang: true })));
+  expect(held(cluster)).toHaveLength(2);
+  cluster.change('gang', scaleJob, size);
+  cluster.settle();
+  expect(held(cluster)).toHaveLength(holds);
 });

@@ -48,6 +48,10 @@ export class Backfill {
       if (ledger.backfills.size === 0 || !after?.host || before?.host) return;
       if (ledger.host(after.host)?.holds.length) this.#reviewAtMs = NOW;
     });
+    // A gang that has grown holds too little, and may never fit.
+    tables.jobs.watch('applied', (_, after) => {
+      if (after?.gang && ledger.backfills.has(after.config)) this.#reviewAtMs = NOW;
+    });
   }
 
   /**
