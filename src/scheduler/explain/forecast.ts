@@ -55,9 +55,10 @@ export function* startsInOrder(cluster: Cluster, last?: string): Generator<void,
     .sort((a, b) => a.order - b.order)
     .map((request) => ({ request, atMs: undefined, hosts: [] }));
   const isLast = ({ request }: Start): number => Number(queue.isImpossible(request));
+  const isSoon = ({ displaces }: Start): number => Number(displaces ?? false);
   const rankOf = ({ request }: Start): number => tierRank(request.demand.tier);
   return [...play.starts.values(), ...rest].sort(
-    (a, b) => isLast(a) - isLast(b) || rankOf(b) - rankOf(a),
+    (a, b) => isLast(a) - isLast(b) || rankOf(b) - rankOf(a) || isSoon(b) - isSoon(a),
   );
 }
 

@@ -22,7 +22,8 @@ import { missesOf, NO_HOST_REASON, nearestMiss } from '../queue/nearest-fit.ts';
 import { reasonOf } from '../rules/rules.ts';
 import type { Ledger } from '../state/ledger.ts';
 import { diff } from './diff.ts';
-import { assessHost, viewsOn } from './obstacles.ts';
+import { whyGangWaits } from './gang.ts';
+import { assessHost, viewsOn, whyNever } from './obstacles.ts';
 import { type Displaced, playOut, type Trial } from './rehearsal.ts';
 
 /** A plan runs without yielding to other work, so it tries out only this many instances. */
@@ -176,6 +177,11 @@ function describeHindrance(
       ...NO_OBSTACLE,
       reasons: [home ? `Keeps to host ${home}, which is not connected` : NO_HOST_REASON],
     };
+  }
+  if (config.spec.gang && nearest.vetoes.length === 0) {
+    const never = whyNever(ledger, config);
+    const reason = never ? `Waiting will not help: ${never}.` : whyGangWaits(ledger, config);
+    if (reason) return { ...NO_OBSTACLE, reasons: [reason] };
   }
   return {
     reasons: nearest.vetoes.map(reasonOf),

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
-import { batch, service, simulate } from '../../../test/simulation/cluster.ts';
+import { batch, service, simulate, specOf } from '../../../test/simulation/cluster.ts';
 import { cores, hostsOf, preferred, run } from '../../../test/simulation/stories.ts';
 import { MINUTE, SECOND } from '../../model/clock.ts';
 import { deleteJob } from '../controllers/changes.ts';
+import { planJobs } from './plan.ts';
 import { forecast } from './queue.ts';
 import { runToEnd } from './rehearsal.ts';
 import { explaining, explainJob } from './why.ts';
@@ -219,4 +220,30 @@ test('a job that is kept out of held room may be deleted while the queue is work
   cluster.change('small', deleteJob);
   cluster.until(() => cluster.state.tables.jobs.size === 3);
   expect(runToEnd(steps).total).toBe(2);
+});
+
+test('a job that preempts by priority is ahead of one that holds room', async () => {
+  const cluster = await simulate({ hosts: 2 });
+  run(cluster, sleeps('running', 4, 600, { instances: 2, timeLimit: '30m' }));
+  run(cluster, sleeps('low', 4, 60), sleeps('high', 4, 60, { priority: 5 }));
+  expect(queueOf(cluster)).toMatchObject([{ name: 'high', behind: [] }, { name: 'low' }]);
+});
+
+test('plan and why speak of a gang for which one host is free and one is not', async () => {
+  const cluster = await simulate({ hosts: 2 });
+  const gang = (instances) => sleeps('gang', 4, 60, { role: 'ml', instances, gang: true });
+  const reasons = (job) => planJobs(cluster.state, [specOf(job)], () => {}).jobs[0].reasons;
+  run(cluster, sleeps('first', 2, 600));
+  expect(reasons(gang(3)).join()).toMatch(/^Waiting will not help: its 3 instances must start/);
+
+  run(cluster, gang(2));
+  const { waitingOn, suggestions } = why(cluster, 'gang').groups[0];
+  expect(waitingOn.map(({ detail }) => detail.split(', and ')[1]).sort()).toEqual([
+    'comes free as batch tasks there end',
+    'is free already',
+  ]);
+  expect(suggestions[0].text).toBe('cpu 2 or less fits on 2 hosts, enough for both');
+  expect(reasons({ ...gang(2), role: 'urgent', resources: { cpu: 3 }, timeLimit: '1s' })).toEqual([
+    'Its 2 instances start together, and there is room for only 1 now.',
+  ]);
 });

@@ -174,10 +174,12 @@ function shrinkings(spec: JobSpec, hosts: readonly Assessment[]): Idea[] {
     );
     const most = amounts.reduce((a, b) => Math.max(a, b), 0);
     if (most === 0) return [];
+    // A gang may wait while some hosts have room for a member.
+    const roomy = hosts.filter(({ vetoes }) => vetoes.length === 0).length;
     return {
       change: { resources: { ...spec.resources, [name]: most } },
       text: `${name} ${formatAmount(name, most)} or less`,
-      hosts: amounts.filter((amount) => amount === most).length,
+      hosts: roomy + amounts.filter((amount) => amount === most).length,
     };
   });
 }

@@ -262,11 +262,9 @@ function waitsOf(cluster: Cluster, config: Config, tasks: Task[], hosts: Assessm
       const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to leave it`;
       waits.push({ kind: 'moves', host, tasks: stopping.map((task) => task.id), detail });
     } else if (kind === 'backfill') {
-      waits.push({
-        kind: 'gathering',
-        host,
-        detail: `${held}, and comes free as batch tasks there end`,
-      });
+      const isFree = config.spec.gang && hold.awaited.length === 0;
+      const state = isFree ? 'is free already' : 'comes free as batch tasks there end';
+      waits.push({ kind: 'gathering', host, detail: `${held}, and ${state}` });
     } else {
       const detail = `${held}, waiting for ${counted(stopping.length, 'task')} to stop`;
       waits.push({ kind: 'victims', host, tasks: stopping.map((task) => task.id), detail });
