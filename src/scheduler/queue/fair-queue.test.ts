@@ -126,3 +126,11 @@ test.for([
   run(cluster, sleeps('train', 'b', 600, { ...fields, timeLimit: '2d' }));
   expect(cluster.until(() => cluster.launchCount('train') > 0)).toBeLessThan(6 * MINUTE);
 });
+
+test('nor for all of its many small jobs', async () => {
+  const cluster = await simulate({ hosts: 4 });
+  const small = (i) => sleeps(`job${i}`, 'a', 60, { ...cores(1), timeLimit: '3m' });
+  run(cluster, ...Array.from({ length: 400 }, (_, i) => small(i)));
+  run(cluster, sleeps('train', 'b', 600, { gang: true, instances: 4, timeLimit: '4h' }));
+  expect(cluster.until(() => cluster.launchCount('train') > 0)).toBeLessThan(6 * MINUTE);
+});

@@ -16,7 +16,7 @@ const USE_PER_DOUBLING = 0.2;
 const LITTLE_WORK_MS = MINUTE;
 /** A request that has had nothing placed for this long goes first. */
 export const OVERDUE_MS = 36 * HOUR;
-/** A role with more requests than this waits behind its own work, so their age earns it nothing. */
+/** A role with more requests than this waits behind its own work, so neither their age nor their shortness earns it anything. */
 const DEEP_QUEUE = 10;
 
 export type State = Pick<Ledger, 'estimates' | 'clock' | 'instancesOf'> & {
@@ -152,23 +152,27 @@ export class FairQueue {
     if (!best || best.score < 0) return best;
     const { shares } = this.#state;
     const { config, demand } = best.request;
-    const owed = this.#state.isUnderWay(config.job) ? this.#firstOwed(rank, best.score) : undefined;
+    const isDeep = this.#lanes.get(laneName(best.request))!.byAge.size > DEEP_QUEUE;
+    const owed =
+      isDeep || this.#state.isUnderWay(config.job)
+        ? this.#firstOwed(rank, best.request)
+        : undefined;
     if (owed) return owed;
     const lead = (nextScore - best.score) * shares.weightOf(demand.role) + USE_PER_TURN;
     return { ...best, tasks: Math.max(1, Math.floor((2 * lead) / shares.partOf(config))) };
   }
 
   /**
-   * Of the roles with less use than `score`. Their jobs let shorter ones start first, but not the
-   * further tasks of a job that is under way: those may keep the whole cluster for days.
+   * Of the roles with less use than that request's. Their jobs let shorter ones start first, but not the
+   * further tasks of a job that is under way, or a deep queue: those may keep the whole cluster for days.
    */
-  #firstOwed(rank: number, score: number): Turn | undefined {
+  #firstOwed(rank: number, than: Request): Turn | undefined {
     const { shares } = this.#state;
     const useOf = ({ demand: { role } }: Request): number =>
       shares.useOf(role) / shares.weightOf(role);
     let first: Turn | undefined;
     for (const lane of this.#lanes.values()) {
-      if (lane.rank < rank || useOf(lane.byAge.first()!.request) >= score) continue;
+      if (lane.rank < rank || useOf(lane.byAge.first()!.request) >= useOf(than)) continue;
       const turn = this.#firstIn(lane);
       if (!first || compareTurns(turn, first) < 0) first = turn;
     }
