@@ -1,4 +1,5 @@
 import type { Clock } from './clock.ts';
+import { ensure } from './maps.ts';
 import { Turns } from './turns.ts';
 
 /** How long a walk over many rows may keep requests and placement waiting. */
@@ -10,10 +11,15 @@ export const SLICE_MS = 4;
  */
 const turnsOf = new WeakMap<Clock, Turns>();
 
+const turnsOn = (clock: Clock): Turns => ensure(turnsOf, clock, () => new Turns(clock, SLICE_MS));
+
 export function pause(clock: Clock): Promise<void> {
-  const turns = turnsOf.get(clock) ?? new Turns(clock, SLICE_MS);
-  turnsOf.set(clock, turns);
-  return new Promise((resolve) => turns.later(resolve));
+  return new Promise((resolve) => turnsOn(clock).later(resolve));
+}
+
+/** For costly work that follows a commit: all who waited for that commit go on in one round. */
+export function inTurn<T>(clock: Clock, work: () => T): Promise<T> {
+  return new Promise((resolve) => turnsOn(clock).take(() => resolve((async () => work())())));
 }
 
 /**

@@ -7,6 +7,7 @@ import { advertisedUrl } from '../../server/advertise.ts';
 import { period } from '../../server/config.ts';
 import { addressSchema } from '../../server/listen.ts';
 import { databaseUrl } from '../../server/open-storage.ts';
+import { lowerBackgroundThreads } from '../../server/background-threads.ts';
 import { startServer } from '../../server/server.ts';
 import { UsageError } from '../failure.ts';
 import { type Output, show } from '../output.ts';
@@ -37,6 +38,7 @@ export async function serve(flags: ServerFlags): Promise<void> {
   const listen = parseFlag('--listen', addressSchema, flags.listen);
   const advertise = parseFlag('--advertise', advertisedUrl.optional(), flags.advertise);
   const advertisedHost = advertise && urlToHttpOptions(new URL(advertise)).hostname;
+  lowerBackgroundThreads();
   const server = await startServer({
     dataDir: flags.dataDir,
     listen,

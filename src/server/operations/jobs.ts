@@ -2,7 +2,7 @@ import { type Mistake, Refusal, refusalOfMistakes } from '../../model/errors.ts'
 import { type Job, specOf } from '../../model/intent.ts';
 import { type JobInput, type JobSpec, jobKeyOf, roleOf } from '../../model/job.ts';
 import { writeJob } from '../../model/job-schema.ts';
-import { mapPaced, pacer } from '../../model/pacer.ts';
+import { inTurn, mapPaced, pacer } from '../../model/pacer.ts';
 import { formatRanges, type Ranges } from '../../model/ranges.ts';
 import type { Task } from '../../model/task.ts';
 import type { Update } from '../../model/update.ts';
@@ -69,7 +69,10 @@ function viewOfApplied({ job, result, update, superseded }: Outcome): Applied {
 }
 
 /** It may take a pass over the hosts, so it is no part of the transaction. */
-function withWarnings(cluster: ClusterView, applied: Applied): Applied {
+const withWarnings = (cluster: ClusterView, applied: Applied): Promise<Applied> =>
+  inTurn(cluster.clock, () => addWarnings(cluster, applied));
+
+function addWarnings(cluster: ClusterView, applied: Applied): Applied {
   const job = cluster.indexes.job(applied.job);
   const never = job && whyNever(cluster, job.config);
   const warnings = never ? [`It can never fit on today's hosts: ${never}.`] : [];
@@ -219,7 +222,7 @@ export async function putJobs(
       return specs.map((spec) => put(pin(spec)));
     }),
   );
-  return mapPaced(cluster.clock, applied, (each) => withWarnings(cluster, each));
+  return mapPaced(cluster.clock, applied, (each) => addWarnings(cluster, each));
 }
 
 export function plan(context: Context, specs: readonly JobSpec[], only?: Ranges): Promise<Plan> {
