@@ -6,6 +6,7 @@ import { rangeHolding, rangesOf } from '../../src/model/ranges.ts';
 import { type Config, exitedByItself, type Task } from '../../src/model/task.ts';
 import type { Cluster } from '../../src/scheduler/cluster.ts';
 import { instancesIn } from '../../src/scheduler/jobs/progress.ts';
+import { isBusy } from '../../src/store/indexes.ts';
 
 const HARMLESS = { priority: 0, metadata: 0, timeLimit: 0, maxFailures: 0, partition: 0 };
 const AMENDABLE = { ...HARMLESS, tier: 0, constraints: 0, sticky: 0, atMostOne: 0 };
@@ -53,10 +54,12 @@ export function watchProgress({ tables }: Cluster, blame: (error: unknown) => vo
 /** Makes a change, which must leave the finished instances of a batch job finished. */
 export function keepingFinished(
   { indexes }: Cluster,
-  { name, config, intent }: Job,
+  { name, config, intent, gang }: Job,
   change: () => unknown,
 ): void {
   const finished = () => instancesIn(indexes.job(name)!, indexes.entryOf(config), ['finished']);
+  // A gang has a result only once all of it has ended.
+  if (gang && isBusy(indexes.entryOf(config))) return void change();
   const isBatch = config.spec.kind === 'batch' && intent.every((span) => span.config === config);
   const before = isBatch ? finished() : rangesOf([]);
   change();

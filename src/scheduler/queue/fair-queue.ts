@@ -58,7 +58,7 @@ interface Lane {
 const byPriority = (a: Sized, b: Sized): number =>
   b.request.demand.priority - a.request.demand.priority;
 const byOrder = ({ request: a }: Sized, { request: b }: Sized): number =>
-  a.order - b.order || a.config.key - b.config.key;
+  a.order - b.order || a.config.key - b.config.key || (a.sticky?.task ?? 0) - (b.sticky?.task ?? 0);
 const byAge = (a: Sized, b: Sized): number => byPriority(a, b) || byOrder(a, b);
 const bySize = (a: Sized, b: Sized): number => byPriority(a, b) || a.size - b.size || byOrder(a, b);
 
