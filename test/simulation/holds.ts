@@ -20,8 +20,8 @@ export function watchHolds(cluster: Cluster, blame: (error: unknown) => void): v
 function checkKeepsRoom({ tables, indexes, ledger }: Cluster, task: Task): void {
   const ended = indexes.task(task.lineage.ancestor ?? '');
   if (tables.tasks.get(task.key) !== task || !ended || !exitedByItself(ended)) return;
-  // A member of a gang may have ended long before the last one did.
-  const isRecent = ended.status === 'FAILED' && task.event.atMs - ended.event.atMs < SECOND;
+  // Whether a member of a gang kept its room was decided when it ended, perhaps under another promise or back-off.
+  const isRecent = ended.status === 'FAILED' && task.event.atMs === ended.event.atMs;
   if (task.config.spec.gang && !isRecent) return;
   const { link, host, holds } = ledger.host(ended.host!)!;
   const isOpen = link === 'up' && !host.mode.startsWith('DRAIN') && host.fault === undefined;
